@@ -1,0 +1,60 @@
+//! Refuses allocations beyond a number of live bytes.
+
+use std::sync::Arc;
+
+use crate::error::Bytes;
+use crate::ledger::Ledger;
+use crate::{Error, MemoryResource, Result, Stream};
+
+pub struct LimitingAdaptor {
+    upstream: Arc<dyn MemoryResource>,
+    ledger: Ledger,
+    limit: u64,
+    unit: u64,
+}
+
+impl LimitingAdaptor {
+    /// Each block counts as its size rounded up to `unit`.
+    pub fn new(upstream: Arc<dyn MemoryResource>, limit: u64, unit: u64) -> Result<Self> {
+        if unit == 0 {
+            return Err(Error::InvalidArgument("the alignment of a limit must be positive, not 0".into()));
+        }
+        Ok(Self { upstream, ledger: Ledger::with_limit(limit), limit, unit })
+    }
+
+    pub fn counted_bytes(&self) -> u64 {
+        self.ledger.live()
+    }
+
+    fn counted(&self, size: u64) -> u64 {
+        size.checked_next_multiple_of(self.unit).unwrap_or(u64::MAX)
+    }
+
+    #[cold]
+    fn refusal(&self, size: u64, live: u64) -> Error {
+        Error::OutOfMemory(format!(
+            "requested {}, but the pool is full; pool size {} is a limit, live {}, largest free block {}; {}",
+            Bytes(size),
+            Bytes(self.limit),
+            Bytes(live),
+            Bytes((self.limit - live) / self.unit * self.unit),
+            self.device().describe_free_memory()
+        ))
+    }
+}
+
+impl MemoryResource for LimitingAdaptor {
+    fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
+        let counted = self.counted(size);
+        self.ledger.charge(counted).map_err(|live| self.refusal(size, live))?;
+        self.upstream.allocate(size, stream).inspect_err(|_| self.ledger.refund(counted))
+    }
+
+    fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
+        let outcome = self.upstream.deallocate(address, size, stream);
+        self.ledger.refund(self.counted(size));
+        outcome
+    }
+
+    super::wraps_upstream!();
+}

@@ -1,0 +1,51 @@
+//! Counts live bytes and their peaks.
+
+use std::sync::Arc;
+
+use crate::ledger::Ledger;
+use crate::{MemoryResource, Result, Stream};
+
+pub struct TrackingAdaptor {
+    upstream: Arc<dyn MemoryResource>,
+    pub(super) ledger: Ledger,
+}
+
+impl TrackingAdaptor {
+    pub fn new(upstream: Arc<dyn MemoryResource>) -> Self {
+        Self { upstream, ledger: Ledger::with_peaks() }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.ledger.live()
+    }
+
+    pub fn peak(&self) -> u64 {
+        self.ledger.peak()
+    }
+
+    /// The highest value of a signed counter that follows the total.
+    pub fn scoped_peak(&self) -> i64 {
+        self.ledger.scoped_peak()
+    }
+
+    /// Sets that counter and its peak to `value`.
+    pub fn reset_scope(&self, value: i64) {
+        self.ledger.reset_scope(value);
+    }
+}
+
+impl MemoryResource for TrackingAdaptor {
+    fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
+        let address = self.upstream.allocate(size, stream)?;
+        self.ledger.charge(size).expect("a ledger without a limit refuses nothing");
+        Ok(address)
+    }
+
+    fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
+        // First, or a thread that reuses the block could count it twice and set a false peak.
+        self.ledger.refund(size);
+        self.upstream.deallocate(address, size, stream)
+    }
+
+    super::wraps_upstream!();
+}

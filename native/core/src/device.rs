@@ -1,0 +1,137 @@
+//! A backend behind the rule that no dead stream handle is ever touched.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::backend::{Backend, EventHandle, EventOptions, StreamHandle};
+use crate::error::Bytes;
+use crate::stream::{Origin, StreamId, next_serial};
+use crate::{Error, Result, Stream};
+
+pub struct Device {
+    backend: Arc<dyn Backend>,
+    streams: RwLock<HashMap<StreamId, Arc<OwnedStream>>>,
+    /// Never destroyed, so that dropping a [`Fence`] needs no driver call.
+    spare_events: Mutex<Vec<EventHandle>>,
+}
+
+impl Device {
+    pub fn new(backend: Arc<dyn Backend>) -> Arc<Self> {
+        Arc::new(Self { backend, streams: RwLock::default(), spare_events: Mutex::default() })
+    }
+
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    pub fn create_stream(&self, non_blocking: bool) -> Result<Stream> {
+        let handle = self.backend.create_stream(non_blocking)?;
+        let id = StreamId::new(Origin::Owned, next_serial());
+        self.streams.write().insert(id, Arc::new(OwnedStream { handle, backend: self.backend.clone() }));
+        Ok(Stream::remembered(id, handle))
+    }
+
+    /// The handle is destroyed once the calls that are using it have returned.
+    pub fn close_stream(&self, id: StreamId) {
+        let closed = self.streams.write().remove(&id);
+        drop(closed);
+    }
+
+    pub fn owns(&self, id: StreamId) -> bool {
+        self.streams.read().contains_key(&id)
+    }
+
+    /// Identifies the stream that a live handle names now, whoever made it.
+    pub fn identify(&self, handle: u64) -> Result<Stream> {
+        if let Some((&id, _)) = self.streams.read().iter().find(|(_, owned)| owned.handle == handle) {
+            return Ok(Stream::remembered(id, handle));
+        }
+        self.backend.check_foreign_stream(handle)?;
+        self.identify_foreign(handle)
+    }
+
+    /// The quick part of [`Self::identify`], for a handle that has been through it.
+    pub fn identify_foreign(&self, handle: u64) -> Result<Stream> {
+        let id = StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?);
+        Ok(Stream { id, handle, vouched: true })
+    }
+
+    /// Runs `action` with the stream's handle, or returns `None` if that cannot be touched from here.
+    pub fn try_on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> T) -> Option<T> {
+        match stream.id.origin() {
+            Origin::BuiltIn => (stream.id == Stream::LEGACY.id).then(|| action(StreamHandle::Legacy)),
+            Origin::Thread => (stream.id == Stream::per_thread().id).then(|| action(StreamHandle::PerThread)),
+            Origin::Foreign => stream.vouched.then(|| action(StreamHandle::Explicit(stream.handle))),
+            Origin::Owned => {
+                let owned = self.streams.read().get(&stream.id).cloned()?;
+                Some(action(StreamHandle::Explicit(owned.handle)))
+            }
+        }
+    }
+
+    pub fn on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> Result<T>) -> Result<T> {
+        self.try_on(stream, action).unwrap_or_else(|| {
+            Err(Error::Closed(format!("stream {:#x} is closed or belongs to another device", stream.handle)))
+        })
+    }
+
+    /// Marks the work queued on `stream` so far; all of the device's if the stream is out of reach.
+    pub fn fence(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
+        let spare = self.spare_events.lock().pop();
+        let event = spare.map_or_else(|| self.backend.create_event(EventOptions::default()), Ok)?;
+        let fence = Fence { event, device: self.clone() };
+        self.try_on(stream, |handle| self.backend.record(event, handle))
+            .unwrap_or_else(|| self.backend.record_device(event))?;
+        Ok(fence)
+    }
+
+    /// The closing words of an out-of-memory message.
+    pub(crate) fn describe_free_memory(&self) -> String {
+        match self.backend.memory_info() {
+            Ok(info) => format!("device free {} of {}", Bytes(info.free), Bytes(info.total)),
+            Err(error) => format!("device free unknown ({error})"),
+        }
+    }
+}
+
+struct OwnedStream {
+    handle: u64,
+    backend: Arc<dyn Backend>,
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        if let Err(error) = self.backend.destroy_stream(self.handle) {
+            log::warn!("could not destroy stream {:#x}: {error}", self.handle);
+        }
+    }
+}
+
+/// A point in queued work that others can wait for.
+pub struct Fence {
+    event: EventHandle,
+    device: Arc<Device>,
+}
+
+impl Fence {
+    pub fn is_passed(&self) -> Result<bool> {
+        self.device.backend.is_complete(self.event)
+    }
+
+    /// Orders `stream`'s later work behind the fence, without blocking the caller.
+    pub fn hold(&self, stream: Stream) -> Result<()> {
+        self.device.on(stream, |handle| self.device.backend.wait(handle, self.event))
+    }
+
+    pub fn block_until_passed(&self) -> Result<()> {
+        self.device.backend.synchronize_event(self.event)
+    }
+}
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        self.device.spare_events.lock().push(self.event);
+    }
+}

@@ -1,0 +1,84 @@
+//! The one error type, and the way sizes are written in messages.
+
+use std::any::Any;
+use std::fmt;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The only error that an event handler may answer with a retry.
+    #[error("{0}")]
+    OutOfMemory(String),
+    #[error("{message}")]
+    Device { fault: Fault, message: String },
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// A resource, stream or event was used after it was closed, or never existed.
+    #[error("{0}")]
+    Closed(String),
+    #[error("{action}: {source}")]
+    Io { action: String, source: std::io::Error },
+    /// Carries whatever a user's callback threw, untouched, back to the user.
+    #[error("a callback failed")]
+    Callback(Box<dyn Any + Send>),
+}
+
+/// Why a backend call failed. Codes are the backend's own and mean nothing to this crate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    InvalidValue,
+    InvalidHandle,
+    InvalidDevice,
+    NoDriver,
+    Code(u32),
+    /// The device is unusable until the process ends.
+    Fatal(u32),
+}
+
+impl Error {
+    pub fn device(fault: Fault, message: impl Into<String>) -> Self {
+        Self::Device { fault, message: message.into() }
+    }
+
+    pub fn io(action: impl Into<String>, source: std::io::Error) -> Self {
+        Self::Io { action: action.into(), source }
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::OutOfMemory(_))
+    }
+}
+
+/// Displays a size exactly, with a readable form beside it: `3145728 bytes (3.0 MiB)`.
+#[derive(Clone, Copy)]
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+        write!(out, "{} bytes", self.0)?;
+        match self.0.max(1).ilog2() / 10 {
+            0 => Ok(()),
+            power => {
+                let scaled = self.0 as f64 / (1u64 << (10 * power)) as f64;
+                write!(out, " ({scaled:.1} {})", UNITS[power as usize - 1])
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Bytes;
+
+    #[test]
+    fn sizes_are_exact_and_readable() {
+        assert_eq!(Bytes(0).to_string(), "0 bytes");
+        assert_eq!(Bytes(1023).to_string(), "1023 bytes");
+        assert_eq!(Bytes(3 << 19).to_string(), "1572864 bytes (1.5 MiB)");
+        assert_eq!(Bytes(u64::MAX).to_string(), "18446744073709551615 bytes (16.0 EiB)");
+    }
+}

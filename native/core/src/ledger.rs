@@ -1,0 +1,210 @@
+//! An exact count of live bytes, with peaks or a limit, that threads rarely have to share.
+//!
+//! Each thread holds *credit*: bytes it may allocate without telling anyone.
+//!
+//! ```text
+//! charged = live + all credit
+//! charged <= ceiling            (the limit, or the peak since the scope was last reset)
+//! ```
+//!
+//! An allocation inside its credit therefore neither sets a peak nor breaks the limit. Before raising
+//! the ceiling, refusing, or reporting a total, the ledger *recalls* all credit. That freezes each
+//! account, so its thread queues on the lock and `charged` is exactly `live`.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use crossbeam_utils::CachePadded;
+
+use crate::sync::{AtomicU64, BriefLock, PerThread};
+
+/// Above any real credit, and the sum with any real size does not overflow.
+const FROZEN: u64 = 1 << 63;
+
+pub(crate) struct Ledger {
+    accounts: PerThread<Account>,
+    books: CachePadded<BriefLock<Books>>,
+}
+
+struct Account {
+    credit: AtomicU64,
+    // Only the owning thread uses the fields below.
+    /// More credit than this goes back to the books, where other threads can get it without a recall.
+    most_credit: AtomicU64,
+    before: AtomicU64,
+    after: AtomicU64,
+}
+
+impl Default for Account {
+    fn default() -> Self {
+        let zero = || AtomicU64::new(0);
+        Self { credit: AtomicU64::new(FROZEN), most_credit: zero(), before: zero(), after: zero() }
+    }
+}
+
+#[derive(Default)]
+struct Books {
+    charged: u64,
+    ceiling: u64,
+    /// Accounts that are not frozen.
+    holders: u32,
+    /// How many threads competed for credit at the last shortage.
+    rivals: u32,
+    /// While there are any, nobody gets credit.
+    watchers: u32,
+    limited: bool,
+    peak: u64,
+    /// The scoped counter is `live + scope_offset`.
+    scope_offset: i128,
+}
+
+/// The live total on either side of one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub before: u64,
+    pub after: u64,
+}
+
+impl Ledger {
+    pub fn with_peaks() -> Self {
+        Self::new(Books::default())
+    }
+
+    pub fn with_limit(limit: u64) -> Self {
+        Self::new(Books { ceiling: limit.min(FROZEN - 1), limited: true, ..Books::default() })
+    }
+
+    fn new(books: Books) -> Self {
+        Self { accounts: PerThread::default(), books: CachePadded::new(BriefLock::new(books)) }
+    }
+
+    /// Counts an allocation, or returns the live total that leaves no room for it under the limit.
+    #[inline]
+    pub fn charge(&self, size: u64) -> Result<(), u64> {
+        let account = self.accounts.mine();
+        let credit = account.credit.load(Relaxed);
+        if (size..FROZEN).contains(&credit) && account.replace_credit(credit, credit - size) {
+            return Ok(());
+        }
+        self.charge_shared(account, size)
+    }
+
+    #[inline]
+    pub fn refund(&self, size: u64) {
+        let account = self.accounts.mine();
+        let credit = account.credit.load(Relaxed);
+        if credit + size > account.most_credit.load(Relaxed) || !account.replace_credit(credit, credit + size)
+        {
+            self.refund_shared(account, size);
+        }
+    }
+
+    #[cold]
+    fn charge_shared(&self, account: &Account, size: u64) -> Result<(), u64> {
+        let mut books = self.books.lock();
+        books.freeze(account);
+        if size > books.ceiling - books.charged {
+            books.rivals = books.holders + 1;
+            self.recall(&mut books);
+        }
+        let before = books.charged;
+        if size > books.ceiling - before {
+            if books.limited {
+                return Err(before);
+            }
+            books.ceiling = before + size;
+            books.peak = books.peak.max(books.ceiling);
+        }
+        books.settle(account, Change { before, after: before + size });
+        Ok(())
+    }
+
+    #[cold]
+    fn refund_shared(&self, account: &Account, size: u64) {
+        let mut books = self.books.lock();
+        books.freeze(account);
+        let before = books.charged;
+        books.settle(account, Change { before, after: before - size });
+    }
+
+    fn recall(&self, books: &mut Books) {
+        if books.holders > 0 {
+            self.accounts.iter().for_each(|account| books.freeze(account));
+        }
+    }
+
+    pub fn live(&self) -> u64 {
+        let mut books = self.books.lock();
+        self.recall(&mut books);
+        books.charged
+    }
+
+    pub fn peak(&self) -> u64 {
+        self.books.lock().peak
+    }
+
+    pub fn scoped_peak(&self) -> i64 {
+        let books = self.books.lock();
+        i64::try_from(i128::from(books.ceiling) + books.scope_offset).unwrap_or(i64::MAX)
+    }
+
+    pub fn reset_scope(&self, value: i64) {
+        let mut books = self.books.lock();
+        self.recall(&mut books);
+        books.ceiling = books.charged;
+        books.scope_offset = i128::from(value) - i128::from(books.charged);
+    }
+
+    /// Until the matching [`Self::unwatch`], every operation learns its exact [`Change`].
+    pub fn watch(&self) {
+        let mut books = self.books.lock();
+        self.recall(&mut books);
+        books.watchers += 1;
+    }
+
+    pub fn unwatch(&self) {
+        self.books.lock().watchers -= 1;
+    }
+
+    /// Runs `operation` and tells what it did to a watched total; equal totals if nothing.
+    pub fn observe<T>(&self, operation: impl FnOnce() -> T) -> (T, Change) {
+        let account = self.accounts.mine();
+        account.after.store(account.before.load(Relaxed), Relaxed);
+        let outcome = operation();
+        (outcome, Change { before: account.before.load(Relaxed), after: account.after.load(Relaxed) })
+    }
+}
+
+impl Account {
+    /// Fails only if the account was frozen meanwhile.
+    #[inline]
+    fn replace_credit(&self, old: u64, new: u64) -> bool {
+        self.credit.compare_exchange(old, new, AcqRel, Acquire).is_ok()
+    }
+}
+
+impl Books {
+    fn freeze(&mut self, account: &Account) {
+        if account.credit.load(Acquire) != FROZEN {
+            self.charged -= account.credit.swap(FROZEN, AcqRel);
+            self.holders -= 1;
+        }
+    }
+
+    /// Applies a frozen account's operation, then gives it a share of the room under the ceiling.
+    fn settle(&mut self, account: &Account, change: Change) {
+        self.charged = change.after;
+        if self.watchers > 0 {
+            account.before.store(change.before, Relaxed);
+            account.after.store(change.after, Relaxed);
+            return;
+        }
+        let sharers = self.rivals.max(self.holders + 1);
+        let share = (self.ceiling - self.charged) / u64::from(sharers);
+        if share > 0 {
+            self.charged += share;
+            self.holders += 1;
+            account.most_credit.store(if sharers == 1 { FROZEN - 1 } else { 2 * share }, Relaxed);
+            account.credit.store(share, Release);
+        }
+    }
+}

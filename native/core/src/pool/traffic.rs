@@ -1,0 +1,159 @@
+//! Movement between lanes and the depot. None of it makes one stream wait for another.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::depot::Depot;
+use super::free_space::{Class, Piece};
+use super::lane::Lane;
+use super::{Pool, Request};
+use crate::placement::Extent;
+use crate::resource::ALIGNMENT;
+use crate::{Error, Result, Stream};
+
+/// All lanes together may keep this fraction of the pool, so a pool with room never needs a drain.
+const LANES_SHARE: u64 = 8;
+const LARGEST_REFILL: u64 = 32 << 20;
+/// Holes are short, so one visit to the depot fetches several.
+const HOLES_PER_REFILL: usize = 16;
+const LANES_BEFORE_SWEEP: usize = 16;
+
+impl Pool {
+    #[cold]
+    pub(super) fn allocate_elsewhere(&self, asked: u64, request: Request) -> Result<u64> {
+        let refilled = self.refill(&mut self.depot.lock(), request)?;
+        refilled.map_or_else(|| self.reclaim(asked, request), Ok)
+    }
+
+    /// Serves a request from memory that its stream can use as it is.
+    pub(super) fn refill(&self, depot: &mut Depot, request: Request) -> Result<Option<u64>> {
+        if depot.closed {
+            return Err(Error::Closed("the pool is closed".into()));
+        }
+        self.sweep_if_crowded(depot)?;
+        depot.collect_completed()?;
+        let taken = depot.take_own(request).or_else(|| depot.idle.take(request, self.refill_size()));
+        if let Some(extent) = taken {
+            return Ok(Some(self.deliver(depot, extent, request)));
+        }
+        let own = depot.take_all_own(request.stream.id);
+        Ok(self.with_lane(depot, request.stream, |lane, _| {
+            restore(lane, own);
+            lane.take(request)
+        }))
+    }
+
+    /// Answers a request with the start of an extent that its stream may use; its lane gets the rest.
+    pub(super) fn deliver(&self, depot: &mut Depot, extent: Extent, request: Request) -> u64 {
+        depot.counters.refills += 1;
+        self.with_lane(depot, request.stream, |lane, depot| {
+            for rest in extent.without(extent.head(request.size)) {
+                lane.put(rest, request.class);
+            }
+            let mut room = self.refill_size().min(depot.grain).saturating_sub(extent.len());
+            for _ in 1..HOLES_PER_REFILL {
+                let fetch = request.class == Class::Small && room >= request.size;
+                let Some(hole) = fetch.then(|| depot.idle.take_hole(request.size, room)).flatten() else {
+                    break;
+                };
+                room -= hole.len();
+                lane.put(hole, Class::Small);
+            }
+        });
+        extent.start
+    }
+
+    /// Finishes a free that put its lane over budget, or whose `block` found no lane.
+    #[cold]
+    pub(super) fn hand_over(&self, block: Option<Extent>, request: Request) -> Result<()> {
+        let mut depot = self.depot.lock();
+        if depot.closed {
+            depot.written_off += block.map_or(0, Extent::len);
+            drop(depot);
+            return self.release_if_unused();
+        }
+        let mut surplus = self.with_lane(&mut depot, request.stream, |lane, _| {
+            let held = block.map_or(lane.bytes(), |block| lane.put(block, request.class));
+            let budget = self.budget.load(Relaxed);
+            if held > budget { lane.shed(budget / 2) } else { Vec::new() }
+        });
+        if let Err(error) = depot.deposit(request.stream, &mut surplus) {
+            self.with_lane(&mut depot, request.stream, |lane, _| restore(lane, surplus));
+            return Err(error);
+        }
+        self.sweep_if_crowded(&mut depot)
+    }
+
+    /// Empties every lane into the depot, behind one fence over the whole device.
+    pub(super) fn drain(&self, depot: &mut Depot) -> Result<()> {
+        // All are locked at once, or memory could dodge the drain by being freed and taken in turn.
+        let mut threads: Vec<_> = self.lanes.iter().map(|lanes| lanes.lock()).collect();
+        let lanes = threads.iter_mut().flat_map(|lanes| &mut lanes.0);
+        let shed: Vec<Vec<Piece>> = lanes.map(|lane| lane.shed(0)).collect();
+        drop(threads);
+        // The fence has to be recorded after the last of these frees.
+        if let Err(error) = depot.deposit_mixed(&mut shed.concat()) {
+            let mut shed = shed.into_iter();
+            for lanes in self.lanes.iter() {
+                lanes.lock().0.iter_mut().zip(&mut shed).for_each(|(lane, pieces)| restore(lane, pieces));
+            }
+            return Err(error);
+        }
+        depot.counters.drains += 1;
+        depot.collect_completed()
+    }
+
+    /// Retires unused lanes whenever their number has doubled. Nothing announces the end of a thread or
+    /// of a foreign stream, so this is what bounds the bookkeeping.
+    fn sweep_if_crowded(&self, depot: &mut Depot) -> Result<()> {
+        if depot.lane_count < LANES_BEFORE_SWEEP + depot.lanes_after_sweep * 3 / 2 {
+            return Ok(());
+        }
+        let mut outcome = Ok(());
+        for lanes in self.lanes.iter() {
+            let unused = lanes.lock().retire(|lane| !std::mem::take(&mut lane.used));
+            for mut lane in unused {
+                let mut pieces = lane.shed(0);
+                match depot.deposit(lane.stream, &mut pieces) {
+                    Ok(()) => depot.lane_count -= 1,
+                    Err(error) => {
+                        restore(&mut lane, pieces);
+                        lanes.lock().0.push(lane);
+                        outcome = Err(error);
+                    }
+                }
+            }
+        }
+        depot.lanes_after_sweep = depot.lane_count;
+        self.update_budget(depot);
+        outcome
+    }
+
+    fn with_lane<T>(
+        &self,
+        depot: &mut Depot,
+        stream: Stream,
+        action: impl FnOnce(&mut Lane, &mut Depot) -> T,
+    ) -> T {
+        let mut lanes = self.lanes.mine().lock();
+        if lanes.find(stream.id).is_none() {
+            lanes.open(stream, &depot.seams);
+            depot.lane_count += 1;
+            self.update_budget(depot);
+        }
+        action(lanes.find(stream.id).expect("the lane was just opened"), depot)
+    }
+
+    pub(super) fn update_budget(&self, depot: &Depot) {
+        self.budget.store(depot.size / LANES_SHARE / depot.lane_count.max(2) as u64, Relaxed);
+    }
+
+    pub(super) fn refill_size(&self) -> u64 {
+        (self.budget.load(Relaxed) / 4).min(LARGEST_REFILL) / ALIGNMENT * ALIGNMENT
+    }
+}
+
+fn restore(lane: &mut Lane, pieces: Vec<Piece>) {
+    for piece in pieces {
+        lane.put(piece.extent, piece.class);
+    }
+}

@@ -1,0 +1,51 @@
+//! One driver allocation per block.
+
+use std::sync::Arc;
+
+use crate::backend::MemoryKind;
+use crate::error::Bytes;
+use crate::{Device, Error, MemoryResource, Result, Stream};
+
+pub struct DirectResource {
+    device: Arc<Device>,
+    kind: MemoryKind,
+}
+
+impl DirectResource {
+    pub fn new(device: Arc<Device>, kind: MemoryKind) -> Self {
+        Self { device, kind }
+    }
+}
+
+/// Adds the request and the device's state to a backend's out-of-memory.
+pub(super) fn explain(error: Error, size: u64, device: &Device) -> Error {
+    match error {
+        Error::OutOfMemory(cause) => Error::OutOfMemory(format!(
+            "requested {}, but {cause}; {}",
+            Bytes(size),
+            device.describe_free_memory()
+        )),
+        other => other,
+    }
+}
+
+impl MemoryResource for DirectResource {
+    fn allocate(&self, size: u64, _: Stream) -> Result<u64> {
+        if size == 0 {
+            return Ok(0);
+        }
+        self.device.backend().allocate(self.kind, size).map_err(|error| explain(error, size, &self.device))
+    }
+
+    fn deallocate(&self, address: u64, size: u64, _: Stream) -> Result<()> {
+        if size == 0 { Ok(()) } else { self.device.backend().free(self.kind, address, size) }
+    }
+
+    fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    fn is_plain_device_memory(&self) -> bool {
+        self.kind == MemoryKind::Device
+    }
+}

@@ -1,0 +1,75 @@
+//! Stream identity. Drivers reuse handles, so memory is always tied to a [`StreamId`].
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Names one stream for the life of the process. The top two bits hold its [`Origin`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StreamId(pub u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    BuiltIn = 0,
+    Thread = 1,
+    Owned = 2,
+    Foreign = 3,
+}
+
+impl StreamId {
+    const ORIGIN_SHIFT: u32 = 62;
+
+    pub(crate) fn new(origin: Origin, serial: u64) -> Self {
+        Self((origin as u64) << Self::ORIGIN_SHIFT | serial & ((1 << Self::ORIGIN_SHIFT) - 1))
+    }
+
+    pub(crate) fn origin(self) -> Origin {
+        [Origin::BuiltIn, Origin::Thread, Origin::Owned, Origin::Foreign]
+            [(self.0 >> Self::ORIGIN_SHIFT) as usize]
+    }
+}
+
+/// The stream that one call is ordered on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream {
+    pub id: StreamId,
+    /// The caller's name for the stream, as logs show it.
+    pub handle: u64,
+    /// The caller vouches that a foreign handle stays alive during this call.
+    pub vouched: bool,
+}
+
+impl Stream {
+    pub const LEGACY: Self = Self::remembered(StreamId(1), 0);
+
+    /// For a free whose block any stream might still be using. Nothing can be allocated on it.
+    pub const UNKNOWN: Self = Self::remembered(StreamId(0), 0);
+
+    #[inline]
+    pub fn per_thread() -> Self {
+        Self::remembered(StreamId::new(Origin::Thread, thread_token()), 0)
+    }
+
+    /// A stream seen earlier, which may have been destroyed since.
+    pub const fn remembered(id: StreamId, handle: u64) -> Self {
+        Self { id, handle, vouched: false }
+    }
+
+    pub const fn labelled(self, handle: u64) -> Self {
+        Self { handle, ..self }
+    }
+
+    pub(crate) const fn to_remember(self) -> Self {
+        Self::remembered(self.id, self.handle)
+    }
+}
+
+pub(crate) fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// Never 0, and unlike an OS thread id never reused.
+#[inline]
+pub(crate) fn thread_token() -> u64 {
+    crate::sync::thread_local!(static TOKEN: u64 = next_serial());
+    TOKEN.with(|token| *token)
+}

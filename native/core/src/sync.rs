@@ -1,0 +1,107 @@
+//! The synchronization that the pool and the ledger use, swapped for loom's under `--cfg loom`.
+
+#[cfg(loom)]
+pub(crate) use model::*;
+#[cfg(not(loom))]
+pub(crate) use real::*;
+
+#[cfg(not(loom))]
+mod real {
+    use crossbeam_utils::{Backoff, CachePadded};
+    use spin::mutex::{SpinMutex, SpinMutexGuard};
+    use thread_local::ThreadLocal;
+
+    pub(crate) use parking_lot::{Mutex, MutexGuard};
+    pub(crate) use std::sync::atomic::AtomicU64;
+    pub(crate) use std::thread_local;
+
+    /// For short sections that call no driver: one atomic instruction where a mutex takes two.
+    #[derive(Default)]
+    pub(crate) struct BriefLock<T>(SpinMutex<T>);
+
+    impl<T> BriefLock<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(SpinMutex::new(value))
+        }
+
+        #[inline]
+        pub(crate) fn lock(&self) -> SpinMutexGuard<'_, T> {
+            self.0.try_lock().unwrap_or_else(|| self.lock_contended())
+        }
+
+        #[cold]
+        fn lock_contended(&self) -> SpinMutexGuard<'_, T> {
+            let backoff = Backoff::new();
+            loop {
+                backoff.snooze();
+                if !self.0.is_locked()
+                    && let Some(guard) = self.0.try_lock()
+                {
+                    return guard;
+                }
+            }
+        }
+    }
+
+    /// One value per running thread. A new thread inherits the value of one that has exited, so the
+    /// count is bounded by the most threads alive at once and nothing runs at thread exit.
+    #[derive(Default)]
+    pub(crate) struct PerThread<T: Send>(ThreadLocal<CachePadded<T>>);
+
+    impl<T: Default + Send + Sync> PerThread<T> {
+        #[inline]
+        pub(crate) fn mine(&self) -> &T {
+            self.0.get_or_default()
+        }
+
+        pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+            self.0.iter().map(|padded| &**padded)
+        }
+    }
+}
+
+#[cfg(loom)]
+mod model {
+    pub(crate) use loom::sync::MutexGuard;
+    pub(crate) use loom::sync::atomic::AtomicU64;
+    pub(crate) use loom::thread_local;
+
+    pub(crate) type BriefLock<T> = Mutex<T>;
+
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.lock().expect("a model thread panicked")
+        }
+    }
+
+    /// Loom's threads share one OS thread, so they are told apart by token.
+    #[derive(Default)]
+    pub(crate) struct PerThread<T> {
+        owners: parking_lot::Mutex<Vec<u64>>,
+        values: [T; 4],
+    }
+
+    impl<T> PerThread<T> {
+        pub(crate) fn mine(&self) -> &T {
+            let token = crate::stream::thread_token();
+            let mut owners = self.owners.lock();
+            let index = owners.iter().position(|&owner| owner == token).unwrap_or_else(|| {
+                owners.push(token);
+                owners.len() - 1
+            });
+            &self.values[index]
+        }
+
+        pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+            let used = self.owners.lock().len();
+            self.values[..used].iter()
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The driver's entry points, and its result codes as errors.
+//!
+//! cudarc supplies the types only. Its own wrappers panic on a missing symbol and return a closed enum,
+//! for which a newer driver's code is undefined behaviour. These return plain `u32`.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::mem::ManuallyDrop;
+
+use cudarc::driver::sys::{
+    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUmemAccessDesc,
+    CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemGenericAllocationHandle, CUmemPool_attribute,
+    CUmemPoolProps, CUmemoryPool, CUstream, CUuuid,
+};
+use libloading::Library;
+use rmm_core::{Error, Fault, Result};
+
+pub const INVALID_VALUE: u32 = 1;
+const OUT_OF_MEMORY: u32 = 2;
+const DEINITIALIZED: u32 = 4;
+pub const INVALID_CONTEXT: u32 = 201;
+pub const NOT_READY: u32 = 600;
+/// After one of these, every call in the process fails.
+const STICKY: [u32; 13] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
+
+macro_rules! entry_points {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {
+        /// An entry point is `None` where the driver is too old to have it.
+        #[allow(non_snake_case)]
+        pub struct Driver {
+            describe: Option<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>,
+            $(pub $name: Option<unsafe extern "C" fn($($type),*) -> u32>,)*
+        }
+
+        #[allow(non_snake_case)]
+        impl Driver {
+            fn resolve(library: &Library) -> Self {
+                // SAFETY: each signature is the one that cuda.h declares for the symbol, and the
+                // library is never unloaded.
+                unsafe {
+                    Self {
+                        describe: library.get("cuGetErrorName").ok().map(|symbol| *symbol),
+                        $($name: library.get(stringify!($name)).ok().map(|symbol| *symbol),)*
+                    }
+                }
+            }
+
+            $(
+                /// # Safety
+                /// The arguments must be valid as cuda.h describes them.
+                #[inline]
+                pub unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
+                    let Some(entry) = self.$name else { return Err(missing(stringify!($name))) };
+                    // SAFETY: passed on to the caller.
+                    match unsafe { entry($($argument),*) } {
+                        0 => Ok(()),
+                        code => Err(self.failure(stringify!($name), code)),
+                    }
+                }
+            )*
+        }
+    };
+}
+
+entry_points! {
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
+    cuDeviceGetUuid(uuid: *mut CUuuid, device: CUdevice);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+    cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+    cuCtxGetCurrent(context: *mut CUcontext);
+    cuCtxSetCurrent(context: CUcontext);
+    cuCtxGetDevice(device: *mut CUdevice);
+    cuCtxSynchronize();
+    cuCtxRecordEvent(context: CUcontext, event: CUevent);
+    cuProfilerStart();
+    cuProfilerStop();
+
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    cuMemAlloc_v2(address: *mut CUdeviceptr, size: usize);
+    cuMemAllocManaged(address: *mut CUdeviceptr, size: usize, flags: c_uint);
+    cuMemFree_v2(address: CUdeviceptr);
+    cuMemHostAlloc(address: *mut *mut c_void, size: usize, flags: c_uint);
+    cuMemFreeHost(address: *mut c_void);
+    cuMemHostRegister_v2(address: *mut c_void, size: usize, flags: c_uint);
+    cuMemHostUnregister(address: *mut c_void);
+
+    cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const CUmemPoolProps);
+    cuMemPoolDestroy(pool: CUmemoryPool);
+    cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
+    cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
+    cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize);
+    cuMemAllocFromPoolAsync(address: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream);
+    cuMemFreeAsync(address: CUdeviceptr, stream: CUstream);
+
+    cuMemGetAllocationGranularity(size: *mut usize, properties: *const CUmemAllocationProp, which: CUmemAllocationGranularity_flags);
+    cuMemAddressReserve(address: *mut CUdeviceptr, size: usize, alignment: usize, hint: CUdeviceptr, flags: u64);
+    cuMemAddressFree(address: CUdeviceptr, size: usize);
+    cuMemCreate(chunk: *mut CUmemGenericAllocationHandle, size: usize, properties: *const CUmemAllocationProp, flags: u64);
+    cuMemRelease(chunk: CUmemGenericAllocationHandle);
+    cuMemMap(address: CUdeviceptr, size: usize, offset: usize, chunk: CUmemGenericAllocationHandle, flags: u64);
+    cuMemSetAccess(address: CUdeviceptr, size: usize, access: *const CUmemAccessDesc, count: usize);
+    cuMemUnmap(address: CUdeviceptr, size: usize);
+
+    cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+    cuStreamDestroy_v2(stream: CUstream);
+    cuStreamGetId(stream: CUstream, id: *mut u64);
+    cuStreamSynchronize(stream: CUstream);
+    cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+    cuStreamWaitValue32_v2(stream: CUstream, address: CUdeviceptr, value: u32, flags: c_uint);
+    cuEventCreate(event: *mut CUevent, flags: c_uint);
+    cuEventDestroy_v2(event: CUevent);
+    cuEventRecord(event: CUevent, stream: CUstream);
+    cuEventQuery(event: CUevent);
+    cuEventSynchronize(event: CUevent);
+    cuMemcpyAsync(target: CUdeviceptr, source: CUdeviceptr, size: usize, stream: CUstream);
+    cuMemsetD8Async(target: CUdeviceptr, value: u8, size: usize, stream: CUstream);
+}
+
+impl Driver {
+    pub fn load(name: &OsStr) -> Result<Self> {
+        // SAFETY: loading runs the driver's initializers, which have no preconditions.
+        let library = unsafe { Library::new(name) }.map_err(|error| {
+            let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+            Error::device(Fault::NoDriver, format!("NVIDIA's driver could not be loaded: {cause}"))
+        })?;
+        Ok(Self::resolve(&ManuallyDrop::new(library)))
+    }
+
+    #[cold]
+    fn failure(&self, call: &str, code: u32) -> Error {
+        // Polling asks this often, and nobody reads the message.
+        if code == NOT_READY {
+            return Error::device(Fault::Code(code), "");
+        }
+        let message = format!("{call} failed with {} ({code})", self.name_of(code));
+        match code {
+            OUT_OF_MEMORY => Error::OutOfMemory(message),
+            _ if STICKY.contains(&code) => Error::device(Fault::Fatal(code), message),
+            _ => Error::device(Fault::Code(code), message),
+        }
+    }
+
+    fn name_of(&self, code: u32) -> String {
+        let mut name = std::ptr::null();
+        // SAFETY: the pointer is to a local, which the driver sets to a static C string or to null.
+        unsafe {
+            match self.describe.map(|describe| describe(code, &mut name)) {
+                Some(0) if !name.is_null() => CStr::from_ptr(name).to_string_lossy().into_owned(),
+                _ => "an unknown error".into(),
+            }
+        }
+    }
+}
+
+#[cold]
+fn missing(call: &str) -> Error {
+    Error::Unsupported(format!("the installed NVIDIA driver is too old: it has no {call}"))
+}
+
+/// For calls that give something back: once the process is exiting, the driver has taken it all anyway.
+pub fn unless_exiting(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(Error::Device { fault: Fault::Code(DEINITIALIZED), .. }) => Ok(()),
+        other => other,
+    }
+}

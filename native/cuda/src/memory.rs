@@ -1,0 +1,137 @@
+//! Device, managed and driver-pool allocations.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{
+    CUdevice_attribute as Attribute, CUmemAllocationHandleType as HandleType, CUmemAllocationType,
+    CUmemAttach_flags, CUmemLocation, CUmemLocationType, CUmemPool_attribute as PoolAttribute,
+    CUmemPoolProps, CUmemoryPool,
+};
+use rmm_core::backend::{Memory, MemoryInfo, MemoryKind, PoolHandle, StreamHandle, VirtualMemory};
+use rmm_core::{Error, Result};
+
+use crate::driver::unless_exiting;
+use crate::streams::raw_stream;
+use crate::{CudaDevice, pinned};
+
+fn raw_pool(pool: PoolHandle) -> CUmemoryPool {
+    pool.0 as CUmemoryPool
+}
+
+impl CudaDevice {
+    pub(crate) fn location(&self) -> CUmemLocation {
+        CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: self.device }
+    }
+
+    /// The driver answers absurd sizes with various codes, and for managed memory with success.
+    fn refuse_beyond(size: u64, capacity: u64, what: &str) -> Result<()> {
+        if size > capacity { Err(Error::OutOfMemory(format!("that is more than {what}"))) } else { Ok(()) }
+    }
+
+    fn require(&self, attribute: Attribute, feature: &str) -> Result<()> {
+        match self.supports(attribute)? {
+            true => Ok(()),
+            false => Err(Error::Unsupported(format!("device {} does not support {feature}", self.device))),
+        }
+    }
+
+    fn reserved_by(&self, pool: PoolHandle) -> Result<u64> {
+        let mut bytes = 0u64;
+        let attribute = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+        // SAFETY: the pool is live, and this attribute is 64 bits wide.
+        self.call(|driver| unsafe {
+            driver.cuMemPoolGetAttribute(raw_pool(pool), attribute, (&raw mut bytes).cast())
+        })?;
+        Ok(bytes)
+    }
+}
+
+impl Memory for CudaDevice {
+    fn memory_info(&self) -> Result<MemoryInfo> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        self.call(|driver| unsafe { driver.cuMemGetInfo_v2(&mut free, &mut total) })?;
+        Ok(MemoryInfo { free: free as u64, total: total as u64 })
+    }
+
+    fn allocate(&self, kind: MemoryKind, size: u64) -> Result<u64> {
+        let mut address = 0;
+        match kind {
+            MemoryKind::Device => {
+                Self::refuse_beyond(size, self.total_memory, "the device has")?;
+                // SAFETY: the pointer is to a local.
+                self.call(|driver| unsafe { driver.cuMemAlloc_v2(&mut address, size as usize) })?;
+            }
+            MemoryKind::Managed => {
+                self.require(Attribute::CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, "managed memory")?;
+                Self::refuse_beyond(size, self.total_memory + pinned::host_memory(), "device and host have")?;
+                let flags = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
+                // SAFETY: the pointer is to a local.
+                self.call(|driver| unsafe { driver.cuMemAllocManaged(&mut address, size as usize, flags) })?;
+            }
+            MemoryKind::Pinned { threads } => return self.allocate_pinned(size, threads),
+        }
+        Ok(address)
+    }
+
+    fn free(&self, kind: MemoryKind, address: u64, _size: u64) -> Result<()> {
+        unless_exiting(match kind {
+            MemoryKind::Pinned { .. } => self.free_pinned(address),
+            // SAFETY: the driver checks the address, and waits for queued work.
+            _ => self.call(|driver| unsafe { driver.cuMemFree_v2(address) }),
+        })
+    }
+
+    fn create_pool(&self, mut release_threshold: u64, fabric: bool) -> Result<PoolHandle> {
+        self.require(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, "async memory pools")?;
+        // SAFETY: zero is a valid value of every field, and the one that cuda.h demands of reserved ones.
+        let mut properties: CUmemPoolProps = unsafe { std::mem::zeroed() };
+        properties.allocType = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location = self.location();
+        if fabric {
+            self.require(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, "fabric handles")?;
+            properties.handleTypes = HandleType::CU_MEM_HANDLE_TYPE_FABRIC;
+        }
+        let mut pool = null_mut();
+        let threshold = PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        // SAFETY: the pointers are to locals, the threshold is 64 bits wide, and the pool is the new one.
+        self.call(|driver| unsafe {
+            driver.cuMemPoolCreate(&mut pool, &properties)?;
+            driver
+                .cuMemPoolSetAttribute(pool, threshold, (&raw mut release_threshold).cast())
+                .inspect_err(|_| drop(driver.cuMemPoolDestroy(pool)))
+        })?;
+        Ok(PoolHandle(pool as u64))
+    }
+
+    fn destroy_pool(&self, pool: PoolHandle) -> Result<()> {
+        // SAFETY: the pool is live, and is not used again.
+        unless_exiting(self.call(|driver| unsafe { driver.cuMemPoolDestroy(raw_pool(pool)) }))
+    }
+
+    fn pool_allocate(&self, pool: PoolHandle, size: u64, stream: StreamHandle) -> Result<u64> {
+        Self::refuse_beyond(size, self.total_memory, "the device has")?;
+        let mut address = 0;
+        // SAFETY: the pointer is to a local; the pool and the stream are live.
+        self.call(|driver| unsafe {
+            driver.cuMemAllocFromPoolAsync(&mut address, size as usize, raw_pool(pool), raw_stream(stream))
+        })?;
+        Ok(address)
+    }
+
+    fn pool_free(&self, address: u64, stream: StreamHandle) -> Result<()> {
+        // SAFETY: the stream is live, and the driver checks the address.
+        unless_exiting(self.call(|driver| unsafe { driver.cuMemFreeAsync(address, raw_stream(stream)) }))
+    }
+
+    fn trim_pool(&self, pool: PoolHandle, keep: u64) -> Result<u64> {
+        let before = self.reserved_by(pool)?;
+        // SAFETY: the pool is live.
+        self.call(|driver| unsafe { driver.cuMemPoolTrimTo(raw_pool(pool), keep as usize) })?;
+        Ok(before.saturating_sub(self.reserved_by(pool)?))
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        self.granularity.map(|_| self as &dyn VirtualMemory)
+    }
+}

@@ -1,0 +1,121 @@
+//! Page-locked host memory.
+//!
+//! The driver's own allocator clears small pages on one thread. Large blocks are therefore mapped with
+//! huge pages, faulted in by several threads, and only then registered.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::fs::read_to_string;
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{
+    CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE,
+};
+use memmap2::{Advice, MmapMut};
+use parking_lot::Mutex;
+use rmm_core::error::Bytes;
+use rmm_core::{Error, Fault, Result};
+
+use crate::CudaDevice;
+use crate::driver::INVALID_VALUE;
+
+const SMALLEST_REGISTERED: u64 = 32 << 20;
+const HUGE_PAGE: usize = 2 << 20;
+const PAGE: usize = 4096;
+/// Codes with which a system says that it cannot register memory at all.
+const CANNOT_REGISTER: [u32; 3] = [INVALID_VALUE, 304, 801];
+
+/// The mappings behind registered blocks, by block address.
+pub type Registered = Mutex<HashMap<u64, MmapMut>>;
+
+fn meminfo(field: &str) -> Option<u64> {
+    let text = read_to_string("/proc/meminfo").ok()?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
+}
+
+pub fn host_memory() -> u64 {
+    // SAFETY: takes no pointer.
+    let (pages, page_size) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    pages.max(0) as u64 * page_size.max(0) as u64
+}
+
+/// Touching more than this would get the process killed instead of an error.
+fn obtainable_host_memory() -> u64 {
+    let container_limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+        .into_iter()
+        .filter_map(|path| read_to_string(path).ok()?.trim().parse().ok());
+    container_limits.chain(meminfo("MemAvailable:")).min().unwrap_or_else(host_memory)
+}
+
+fn fault_in(memory: &mut [u8], threads: u32) {
+    let pieces = Mutex::new(memory.chunks_mut(8 * HUGE_PAGE));
+    let work = || {
+        while let Some(piece) = { pieces.lock().next() } {
+            piece.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0);
+        }
+    };
+    let helpers = (threads as usize).min(pieces.lock().len()).saturating_sub(1);
+    std::thread::scope(|scope| {
+        for _ in 0..helpers {
+            // A thread that cannot start leaves its share to the others.
+            let _ = std::thread::Builder::new().name("rmm-pin".into()).spawn_scoped(scope, work);
+        }
+        work();
+    });
+}
+
+impl CudaDevice {
+    pub(crate) fn allocate_pinned(&self, size: u64, threads: u32) -> Result<u64> {
+        if size >= SMALLEST_REGISTERED {
+            let obtainable = obtainable_host_memory();
+            if size > obtainable {
+                return Err(Error::OutOfMemory(format!("the host has only {} to pin", Bytes(obtainable))));
+            }
+            match self.map_and_register(size as usize, threads) {
+                Err(Error::Device { fault: Fault::Code(code), .. }) if CANNOT_REGISTER.contains(&code) => {}
+                outcome => return outcome,
+            }
+        }
+        let mut address = null_mut();
+        // SAFETY: the pointer is to a local.
+        self.call(|driver| unsafe {
+            driver.cuMemHostAlloc(&mut address, size as usize, CU_MEMHOSTALLOC_PORTABLE)
+        })?;
+        Ok(address as u64)
+    }
+
+    fn map_and_register(&self, size: usize, threads: u32) -> Result<u64> {
+        let size = size.next_multiple_of(HUGE_PAGE);
+        let mut mapping = MmapMut::map_anon(size + HUGE_PAGE)
+            .map_err(|error| Error::OutOfMemory(format!("host memory could not be mapped: {error}")))?;
+        // Both are hints. The second keeps a forked child from sharing pages that the device writes.
+        let _ = mapping.advise(Advice::HugePage);
+        let _ = mapping.advise(Advice::DontFork);
+        let offset = mapping.as_ptr().align_offset(HUGE_PAGE);
+        let block = &mut mapping[offset..offset + size];
+        fault_in(block, threads);
+        let address = block.as_mut_ptr();
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: the range is mapped, and stays so until it has been unregistered.
+        self.call(|driver| unsafe { driver.cuMemHostRegister_v2(address.cast(), size, flags) })?;
+        self.registered.lock().insert(address as u64, mapping);
+        Ok(address as u64)
+    }
+
+    pub(crate) fn free_pinned(&self, address: u64) -> Result<()> {
+        if !self.registered.lock().contains_key(&address) {
+            // SAFETY: the driver checks the address, and waits for queued work.
+            return self.call(|driver| unsafe { driver.cuMemFreeHost(address as *mut c_void) });
+        }
+        // SAFETY: the address was registered here, and no queued copy outlasts the synchronization.
+        self.call(|driver| unsafe {
+            driver.cuCtxSynchronize()?;
+            driver.cuMemHostUnregister(address as *mut c_void)
+        })?;
+        let mapping = self.registered.lock().remove(&address);
+        drop(mapping);
+        Ok(())
+    }
+}

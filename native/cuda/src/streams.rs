@@ -1,0 +1,137 @@
+//! Streams, events, and the work that can be queued.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamWaitValue_flags};
+use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
+use rmm_core::{Error, Fault, Result};
+
+use crate::CudaDevice;
+use crate::driver::{NOT_READY, unless_exiting};
+
+pub fn raw_stream(stream: StreamHandle) -> CUstream {
+    (match stream {
+        StreamHandle::Legacy => 1,
+        StreamHandle::PerThread => 2,
+        StreamHandle::Explicit(handle) => handle,
+    }) as CUstream
+}
+
+fn raw_event(event: EventHandle) -> CUevent {
+    event.0 as CUevent
+}
+
+/// The driver dereferences a stream handle unchecked, so an obviously made-up one is caught here.
+fn is_plausible_handle(handle: u64) -> bool {
+    let mut resident = 0u8;
+    // SAFETY: mincore only looks the page up, and writes one byte for it to a local.
+    handle.is_multiple_of(8)
+        && unsafe {
+            let page = handle & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
+            libc::mincore(page as *mut libc::c_void, 1, &mut resident) == 0
+        }
+}
+
+impl Streams for CudaDevice {
+    fn create_stream(&self, non_blocking: bool) -> Result<u64> {
+        let flags = if non_blocking { CUstream_flags::CU_STREAM_NON_BLOCKING as u32 } else { 0 };
+        let mut stream = null_mut();
+        // SAFETY: the pointer is to a local.
+        self.call(|driver| unsafe { driver.cuStreamCreate(&mut stream, flags) })?;
+        Ok(stream as u64)
+    }
+
+    fn destroy_stream(&self, handle: u64) -> Result<()> {
+        // SAFETY: the stream is live, and is not used again.
+        unless_exiting(self.call(|driver| unsafe { driver.cuStreamDestroy_v2(handle as CUstream) }))
+    }
+
+    fn check_foreign_stream(&self, handle: u64) -> Result<()> {
+        match is_plausible_handle(handle) {
+            true => Ok(()),
+            false => Err(Error::device(Fault::InvalidHandle, format!("{handle:#x} is not a CUDA stream"))),
+        }
+    }
+
+    fn stream_serial(&self, handle: u64) -> Result<u64> {
+        let mut serial = 0;
+        // SAFETY: the pointer is to a local, and whoever lent the stream keeps it alive.
+        self.call(|driver| unsafe { driver.cuStreamGetId(handle as CUstream, &mut serial) })?;
+        Ok(serial)
+    }
+
+    fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.call(|driver| unsafe { driver.cuStreamSynchronize(raw_stream(stream)) })
+    }
+
+    fn synchronize_device(&self) -> Result<()> {
+        // SAFETY: takes no argument.
+        unless_exiting(self.call(|driver| unsafe { driver.cuCtxSynchronize() }))
+    }
+
+    fn create_event(&self, options: EventOptions) -> Result<EventHandle> {
+        let timing = if options.timing { 0 } else { CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
+        let blocking = if options.blocking_sync { CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 } else { 0 };
+        let mut event = null_mut();
+        // SAFETY: the pointer is to a local.
+        self.call(|driver| unsafe { driver.cuEventCreate(&mut event, timing | blocking) })?;
+        Ok(EventHandle(event as u64))
+    }
+
+    fn destroy_event(&self, event: EventHandle) -> Result<()> {
+        // SAFETY: the event is live, and is not used again.
+        unless_exiting(self.call(|driver| unsafe { driver.cuEventDestroy_v2(raw_event(event)) }))
+    }
+
+    fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
+        // SAFETY: both handles are live.
+        self.call(|driver| unsafe { driver.cuEventRecord(raw_event(event), raw_stream(stream)) })
+    }
+
+    fn record_device(&self, event: EventHandle) -> Result<()> {
+        if self.driver.cuCtxRecordEvent.is_none() {
+            // Before CUDA 12.5. Afterwards nothing is pending, and the event, recorded or not, says so.
+            return self.synchronize_device();
+        }
+        // SAFETY: both handles are live.
+        self.call(|driver| unsafe { driver.cuCtxRecordEvent(self.context(), raw_event(event)) })
+    }
+
+    fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
+        // SAFETY: both handles are live.
+        self.call(|driver| unsafe { driver.cuStreamWaitEvent(raw_stream(stream), raw_event(event), 0) })
+    }
+
+    fn is_complete(&self, event: EventHandle) -> Result<bool> {
+        // SAFETY: the event is live.
+        match self.call(|driver| unsafe { driver.cuEventQuery(raw_event(event)) }) {
+            Err(Error::Device { fault: Fault::Code(NOT_READY), .. }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    fn synchronize_event(&self, event: EventHandle) -> Result<()> {
+        // SAFETY: the event is live.
+        self.call(|driver| unsafe { driver.cuEventSynchronize(raw_event(event)) })
+    }
+
+    fn copy(&self, target: u64, source: u64, size: u64, stream: StreamHandle) -> Result<()> {
+        // SAFETY: the stream is live. The driver checks device ranges, and pageable ones come from
+        // open buffers or are vouched for by a caller who passes raw addresses.
+        self.call(|driver| unsafe { driver.cuMemcpyAsync(target, source, size as usize, raw_stream(stream)) })
+    }
+
+    fn fill(&self, target: u64, value: u8, size: u64, stream: StreamHandle) -> Result<()> {
+        // SAFETY: the stream is live, and the driver checks the range.
+        self.call(|driver| unsafe {
+            driver.cuMemsetD8Async(target, value, size as usize, raw_stream(stream))
+        })
+    }
+
+    fn wait_for_flag(&self, flag: u64, stream: StreamHandle) -> Result<()> {
+        let equal = CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_EQ as u32;
+        // SAFETY: the stream is live, and only the device reads the address.
+        self.call(|driver| unsafe { driver.cuStreamWaitValue32_v2(raw_stream(stream), flag, 1, equal) })
+    }
+}

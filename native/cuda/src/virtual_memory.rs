@@ -1,0 +1,87 @@
+//! Physical chunks and their mappings.
+
+use cudarc::driver::sys::{
+    CUdevice_attribute as Attribute, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationGranularity_flags,
+    CUmemAllocationProp, CUmemAllocationType,
+};
+use rmm_core::Result;
+use rmm_core::backend::{ChunkHandle, VirtualMemory};
+
+use crate::CudaDevice;
+use crate::driver::unless_exiting;
+
+impl CudaDevice {
+    pub(crate) fn probe_virtual_memory(&mut self) -> Result<()> {
+        if self.driver.cuMemCreate.is_none()
+            || !self.supports(Attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED)?
+        {
+            return Ok(());
+        }
+        self.rdma_chunks =
+            self.supports(Attribute::CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED)?;
+        let (mut granularity, properties) = (0, self.chunk_properties());
+        let minimum = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+        // SAFETY: the pointers are to locals.
+        unsafe { self.driver.cuMemGetAllocationGranularity(&mut granularity, &properties, minimum) }?;
+        self.granularity = Some(granularity as u64).filter(|size| size.is_power_of_two());
+        Ok(())
+    }
+
+    fn chunk_properties(&self) -> CUmemAllocationProp {
+        // SAFETY: zero is a valid value of every field, and the one that cuda.h demands of reserved ones.
+        let mut properties: CUmemAllocationProp = unsafe { std::mem::zeroed() };
+        properties.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location = self.location();
+        properties.allocFlags.gpuDirectRDMACapable = self.rdma_chunks.into();
+        properties
+    }
+}
+
+impl VirtualMemory for CudaDevice {
+    fn granularity(&self) -> u64 {
+        self.granularity.expect("virtual memory is offered only with a granularity")
+    }
+
+    fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
+        let mut address = 0;
+        // SAFETY: the pointer is to a local.
+        self.call(|driver| unsafe {
+            driver.cuMemAddressReserve(&mut address, size as usize, alignment as usize, 0, 0)
+        })?;
+        Ok(address)
+    }
+
+    fn unreserve(&self, address: u64, size: u64) -> Result<()> {
+        // SAFETY: the driver checks that this is a reservation with nothing mapped.
+        unless_exiting(self.call(|driver| unsafe { driver.cuMemAddressFree(address, size as usize) }))
+    }
+
+    fn create_chunk(&self, size: u64) -> Result<ChunkHandle> {
+        let (mut chunk, properties) = (0, self.chunk_properties());
+        // SAFETY: the pointers are to locals.
+        self.call(|driver| unsafe { driver.cuMemCreate(&mut chunk, size as usize, &properties, 0) })?;
+        Ok(ChunkHandle(chunk))
+    }
+
+    fn destroy_chunk(&self, chunk: ChunkHandle) -> Result<()> {
+        // SAFETY: the chunk is live, and is not used again.
+        unless_exiting(self.call(|driver| unsafe { driver.cuMemRelease(chunk.0) }))
+    }
+
+    fn map(&self, address: u64, size: u64, chunk: ChunkHandle) -> Result<()> {
+        // SAFETY: the chunk is live, and the driver checks that the range is reserved and unmapped.
+        self.call(|driver| unsafe { driver.cuMemMap(address, size as usize, 0, chunk.0, 0) })
+    }
+
+    fn enable(&self, address: u64, size: u64) -> Result<()> {
+        let flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+        let access = CUmemAccessDesc { location: self.location(), flags };
+        // SAFETY: the pointer is to one local descriptor.
+        self.call(|driver| unsafe { driver.cuMemSetAccess(address, size as usize, &access, 1) })
+    }
+
+    fn unmap(&self, address: u64, size: u64) -> Result<()> {
+        // SAFETY: the driver checks the range, and the caller has waited for the work that uses it.
+        unless_exiting(self.call(|driver| unsafe { driver.cuMemUnmap(address, size as usize) }))
+    }
+}

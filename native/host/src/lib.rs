@@ -1,0 +1,90 @@
+//! A device made of ordinary memory and threads, with a GPU's rules.
+//!
+//! Memory is real but committed only when touched, streams run behind the caller, and chunks are
+//! remapped through a memory file. A wrong address or handle is an error, never a crash.
+
+mod mapping;
+mod memory;
+mod scheduler;
+mod streams;
+mod virtual_memory;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rmm_core::Result;
+use rmm_core::backend::{Backend, Platform, Properties};
+
+use crate::memory::Heap;
+use crate::scheduler::Scheduler;
+use crate::streams::Handles;
+
+thread_local!(static CURRENT_DEVICE: Cell<u32> = const { Cell::new(0) });
+
+pub struct HostPlatform {
+    devices: u32,
+    capacity: u64,
+    /// Shared, as a GPU's addresses are, so that one device can copy from another.
+    heap: Arc<Mutex<Heap>>,
+}
+
+impl HostPlatform {
+    /// Each device has `capacity` bytes.
+    pub fn new(devices: u32, capacity: u64) -> Self {
+        Self { devices, capacity, heap: Arc::new(Mutex::new(Heap::new(devices))) }
+    }
+}
+
+impl Platform for HostPlatform {
+    fn name(&self) -> &'static str {
+        "host"
+    }
+
+    fn device_count(&self) -> Result<u32> {
+        Ok(self.devices)
+    }
+
+    fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>> {
+        Ok(Arc::new(HostDevice {
+            ordinal,
+            capacity: self.capacity,
+            heap: self.heap.clone(),
+            scheduler: Arc::default(),
+            handles: Mutex::default(),
+        }))
+    }
+
+    fn current_device(&self) -> Result<u32> {
+        Ok(CURRENT_DEVICE.get())
+    }
+
+    fn driver_version(&self) -> Result<u32> {
+        Ok(0)
+    }
+}
+
+struct HostDevice {
+    ordinal: u32,
+    capacity: u64,
+    heap: Arc<Mutex<Heap>>,
+    scheduler: Arc<Scheduler>,
+    handles: Mutex<Handles>,
+}
+
+impl Backend for HostDevice {
+    fn bind_thread(&self) -> Result<()> {
+        CURRENT_DEVICE.set(self.ordinal);
+        Ok(())
+    }
+
+    fn properties(&self) -> Result<Properties> {
+        let mut uuid = *b"rmm-rs host \0\0\0\0";
+        uuid[12..].copy_from_slice(&self.ordinal.to_be_bytes());
+        Ok(Properties { uuid, ..Properties::default() })
+    }
+
+    fn set_profiling(&self, _: bool) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! Stream and event handles, and the work that can be queued.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
+use rmm_core::{Error, Fault, Result};
+
+use crate::HostDevice;
+use crate::mapping::Mapping;
+use crate::memory::invalid_value;
+use crate::scheduler::{Queue, Ticket, Work};
+
+#[derive(Default)]
+pub struct Handles {
+    streams: HashMap<u64, Queue>,
+    /// Given out again at once, as CUDA does.
+    destroyed_streams: Vec<u64>,
+    events: HashMap<EventHandle, Vec<Ticket>>,
+}
+
+fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn invalid_handle(what: &str, handle: u64) -> Error {
+    Error::device(Fault::InvalidHandle, format!("{handle:#x} is not a live {what}"))
+}
+
+impl HostDevice {
+    fn queue(&self, stream: StreamHandle) -> Result<Queue> {
+        thread_local!(static OWN_SERIAL: u64 = next_serial());
+        match stream {
+            StreamHandle::Legacy => Ok(Queue::Legacy),
+            StreamHandle::PerThread => Ok(Queue::Blocking(OWN_SERIAL.with(|serial| *serial))),
+            StreamHandle::Explicit(handle) => self
+                .handles
+                .lock()
+                .streams
+                .get(&handle)
+                .copied()
+                .ok_or_else(|| invalid_handle("stream", handle)),
+        }
+    }
+
+    fn submit(&self, stream: StreamHandle, after: &[Ticket], work: Work) -> Result<Ticket> {
+        let queue = self.queue(stream)?;
+        self.scheduler
+            .submit(queue, after, work)
+            .map_err(|error| Error::io("cannot start a stream's thread", error))
+    }
+
+    fn with_event<T>(&self, event: EventHandle, action: impl FnOnce(&mut Vec<Ticket>) -> T) -> Result<T> {
+        self.handles.lock().events.get_mut(&event).map(action).ok_or_else(|| invalid_handle("event", event.0))
+    }
+
+    fn captured_by(&self, event: EventHandle) -> Result<Vec<Ticket>> {
+        self.with_event(event, |tickets| tickets.clone())
+    }
+
+    fn device_accessible(&self, address: u64, size: u64) -> Result<Arc<Mapping>> {
+        let located = self.heap.lock().locate(address, size)?;
+        located.ok_or_else(|| invalid_value(format!("{address:#x} is neither device nor pinned memory")))
+    }
+}
+
+impl Streams for HostDevice {
+    fn create_stream(&self, non_blocking: bool) -> Result<u64> {
+        let serial = next_serial();
+        let mut handles = self.handles.lock();
+        let handle = handles.destroyed_streams.pop().unwrap_or(0x5000_0000 + 16 * serial);
+        handles
+            .streams
+            .insert(handle, if non_blocking { Queue::NonBlocking(serial) } else { Queue::Blocking(serial) });
+        Ok(handle)
+    }
+
+    fn destroy_stream(&self, handle: u64) -> Result<()> {
+        let mut handles = self.handles.lock();
+        handles.streams.remove(&handle).ok_or_else(|| invalid_handle("stream", handle))?;
+        handles.destroyed_streams.push(handle);
+        Ok(())
+    }
+
+    fn stream_serial(&self, handle: u64) -> Result<u64> {
+        match self.queue(StreamHandle::Explicit(handle))? {
+            Queue::Legacy => Ok(0),
+            Queue::Blocking(serial) | Queue::NonBlocking(serial) => Ok(serial),
+        }
+    }
+
+    fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
+        self.scheduler.block_until_finished(&self.scheduler.outstanding(Some(self.queue(stream)?)));
+        Ok(())
+    }
+
+    fn synchronize_device(&self) -> Result<()> {
+        self.scheduler.block_until_finished(&self.scheduler.outstanding(None));
+        Ok(())
+    }
+
+    fn create_event(&self, _: EventOptions) -> Result<EventHandle> {
+        let event = EventHandle(next_serial());
+        self.handles.lock().events.insert(event, Vec::new());
+        Ok(event)
+    }
+
+    fn destroy_event(&self, event: EventHandle) -> Result<()> {
+        self.handles.lock().events.remove(&event).map(drop).ok_or_else(|| invalid_handle("event", event.0))
+    }
+
+    fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
+        let outstanding = self.scheduler.outstanding(Some(self.queue(stream)?));
+        self.with_event(event, |tickets| *tickets = outstanding)
+    }
+
+    fn record_device(&self, event: EventHandle) -> Result<()> {
+        let outstanding = self.scheduler.outstanding(None);
+        self.with_event(event, |tickets| *tickets = outstanding)
+    }
+
+    fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
+        let tickets = self.captured_by(event)?;
+        if self.scheduler.are_finished(&tickets) {
+            return self.queue(stream).map(drop);
+        }
+        self.submit(stream, &tickets, Box::new(|| true)).map(drop)
+    }
+
+    fn is_complete(&self, event: EventHandle) -> Result<bool> {
+        Ok(self.scheduler.are_finished(&self.captured_by(event)?))
+    }
+
+    fn synchronize_event(&self, event: EventHandle) -> Result<()> {
+        self.scheduler.block_until_finished(&self.captured_by(event)?);
+        Ok(())
+    }
+
+    fn copy(&self, target: u64, source: u64, size: u64, stream: StreamHandle) -> Result<()> {
+        let mut heap = self.heap.lock();
+        let mappings = [heap.locate(target, size)?, heap.locate(source, size)?];
+        drop(heap);
+        let pageable = mappings.iter().any(Option::is_none);
+        let work = move || {
+            let _alive = &mappings;
+            // SAFETY: each range is in a mapping held here, or is the caller's own memory, and then the
+            // caller is blocked below. Unordered jobs may race, as on a GPU, but only on plain bytes.
+            unsafe { std::ptr::copy(source as *const u8, target as *mut u8, size as usize) };
+            true
+        };
+        let ticket = self.submit(stream, &[], Box::new(work))?;
+        if pageable {
+            self.scheduler.block_until_finished(&[ticket]);
+        }
+        Ok(())
+    }
+
+    fn fill(&self, target: u64, value: u8, size: u64, stream: StreamHandle) -> Result<()> {
+        let mapping = self.device_accessible(target, size)?;
+        let work = move || {
+            let _alive = &mapping;
+            // SAFETY: the range is in a mapping held here.
+            unsafe { std::ptr::write_bytes(target as *mut u8, value, size as usize) };
+            true
+        };
+        self.submit(stream, &[], Box::new(work)).map(drop)
+    }
+
+    fn wait_for_flag(&self, flag: u64, stream: StreamHandle) -> Result<()> {
+        if !flag.is_multiple_of(4) {
+            return Err(invalid_value(format!("the flag at {flag:#x} is not aligned")));
+        }
+        let mapping = self.device_accessible(flag, 4)?;
+        let work = move || {
+            let _alive = &mapping;
+            // SAFETY: the word is aligned and in a mapping held here.
+            unsafe { AtomicU32::from_ptr(flag as *mut u32) }.load(Ordering::Acquire) == 1
+        };
+        self.submit(stream, &[], Box::new(work)).map(drop)
+    }
+}
