@@ -21,6 +21,9 @@ pub enum Error {
     Closed(String),
     #[error("{action}: {source}")]
     Io { action: String, source: std::io::Error },
+    /// A fault of this library itself.
+    #[error("internal error: {0}")]
+    Internal(String),
     /// Carries whatever a user's callback threw, untouched, back to the user.
     #[error("a callback failed")]
     Callback(Box<dyn Any + Send>),
@@ -33,6 +36,7 @@ pub enum Fault {
     InvalidHandle,
     InvalidDevice,
     NoDriver,
+    NoDevice,
     Code(u32),
     /// The device is unusable until the process ends.
     Fatal(u32),
@@ -45,6 +49,14 @@ impl Error {
 
     pub fn io(action: impl Into<String>, source: std::io::Error) -> Self {
         Self::Io { action: action.into(), source }
+    }
+
+    pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
+        let text = panic
+            .downcast_ref::<&str>()
+            .copied()
+            .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        Self::Internal(text.unwrap_or("a panic without a message").to_owned())
     }
 
     pub fn is_out_of_memory(&self) -> bool {

@@ -37,6 +37,14 @@ impl PinnedResource {
         Ok(address)
     }
 
+    /// `None` if there is no room.
+    pub fn try_allocate(&self, size: u64) -> Result<Option<u64>> {
+        match self.allocate(size) {
+            Err(Error::OutOfMemory(_)) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
     /// Changes nothing unless `address` is a live block of exactly `size` bytes.
     pub fn free(&self, address: u64, size: u64) -> Result<()> {
         let mut live = self.live.lock();
@@ -56,10 +64,6 @@ impl PinnedResource {
         };
         drop(live);
         self.source.deallocate(address, size, Stream::LEGACY)
-    }
-
-    pub fn owns(&self, address: u64) -> bool {
-        self.live.lock().contains_key(&address)
     }
 
     /// A pool's memory lives until its last block is freed.

@@ -1,0 +1,91 @@
+//! Calls a Java `RmmEventHandler`.
+
+use jni::objects::{JMethodID, JObject, JValue};
+use jni::refs::Global;
+use jni::signature::{Primitive, ReturnType};
+use jni::sys::jvalue;
+use jni::{Env, JavaVM, jni_sig, jni_str};
+use rmm_core::adaptors::EventHandler;
+use rmm_core::{Error, Result};
+
+use super::boundary::{Thrown, from_jni};
+
+pub struct JavaHandler {
+    vm: JavaVM,
+    handler: Global<JObject<'static>>,
+    on_failure: JMethodID,
+    on_rise: JMethodID,
+    on_fall: JMethodID,
+    on_allocated: JMethodID,
+    on_deallocated: JMethodID,
+}
+
+/// Runs `call` on this thread's JVM side. An exception is caught and travels on as an error, so that
+/// more callbacks can run while the failed operation is undone.
+pub fn call_java<T>(vm: &JavaVM, call: impl FnOnce(&mut Env<'_>) -> jni::errors::Result<T>) -> Result<T> {
+    let attached = vm.attach_current_thread(|env| {
+        let outcome = call(env);
+        let Some(exception) = env.exception_occurred() else { return outcome.map(Ok) };
+        env.exception_clear();
+        let thrown: Thrown = env.new_global_ref(exception)?;
+        Ok(Err(Error::Callback(Box::new(thrown))))
+    });
+    attached.map_err(from_jni)?
+}
+
+impl JavaHandler {
+    pub fn new(env: &mut Env<'_>, handler: &JObject<'_>) -> Result<Self> {
+        let mut build = || {
+            let class = env.get_object_class(handler)?;
+            Ok(Self {
+                on_failure: env.get_method_id(&class, jni_str!("onAllocFailure"), jni_sig!("(JI)Z"))?,
+                on_rise: env.get_method_id(&class, jni_str!("onAllocThreshold"), jni_sig!("(J)V"))?,
+                on_fall: env.get_method_id(&class, jni_str!("onDeallocThreshold"), jni_sig!("(J)V"))?,
+                on_allocated: env.get_method_id(&class, jni_str!("onAllocated"), jni_sig!("(J)V"))?,
+                on_deallocated: env.get_method_id(&class, jni_str!("onDeallocated"), jni_sig!("(J)V"))?,
+                handler: env.new_global_ref(handler)?,
+                vm: env.get_java_vm()?,
+            })
+        };
+        build().map_err(from_jni)
+    }
+
+    fn notify(&self, method: JMethodID, bytes: u64) -> Result<()> {
+        let (returns, arguments) = (ReturnType::Primitive(Primitive::Void), [long(bytes)]);
+        // SAFETY: the method was looked up on the handler's class with the signature (J)V.
+        call_java(&self.vm, |env| {
+            unsafe { env.call_method_unchecked(&self.handler, method, returns, &arguments) }.map(drop)
+        })
+    }
+}
+
+fn long(value: u64) -> jvalue {
+    JValue::Long(value as i64).as_jni()
+}
+
+impl EventHandler for JavaHandler {
+    fn on_failure(&self, size: u64, retries: u32) -> Result<bool> {
+        let arguments = [long(size), JValue::Int(retries.try_into().unwrap_or(i32::MAX)).as_jni()];
+        let returns = ReturnType::Primitive(Primitive::Boolean);
+        // SAFETY: the method was looked up on the handler's class with the signature (JI)Z.
+        call_java(&self.vm, |env| {
+            unsafe { env.call_method_unchecked(&self.handler, self.on_failure, returns, &arguments) }?.z()
+        })
+    }
+
+    fn on_rise(&self, total: u64) -> Result<()> {
+        self.notify(self.on_rise, total)
+    }
+
+    fn on_fall(&self, total: u64) -> Result<()> {
+        self.notify(self.on_fall, total)
+    }
+
+    fn on_allocated(&self, size: u64) -> Result<()> {
+        self.notify(self.on_allocated, size)
+    }
+
+    fn on_deallocated(&self, size: u64) -> Result<()> {
+        self.notify(self.on_deallocated, size)
+    }
+}

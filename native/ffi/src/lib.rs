@@ -1,0 +1,7 @@
+//! The one shared library: the state of the process, and the exports that Java calls.
+
+mod diagnostics;
+mod events;
+mod java;
+mod pinned_pools;
+mod runtime;
