@@ -1,0 +1,33 @@
+package ai.rapids.cudf;
+
+import java.util.Locale;
+
+/** Runs any action as a cleaner. */
+final class ActionCleaner extends OnceCleaner {
+  private final String description;
+  private final Runnable action;
+
+  ActionCleaner(String description, Runnable action) {
+    super(ThreadState.current());
+    this.description = description;
+    this.action = action;
+  }
+
+  /** For owners that are not buffers. The action must not refer to the owner. */
+  static ActionCleaner watch(Object owner, String description, Runnable action) {
+    ActionCleaner cleaner = new ActionCleaner(description, action);
+    cleaner.addRef();
+    cleaner.register(owner, ThreadState.current(), false);
+    return cleaner;
+  }
+
+  @Override
+  void release(boolean leaked) {
+    action.run();
+  }
+
+  @Override
+  public String toString() {
+    return description.toUpperCase(Locale.ROOT);
+  }
+}

@@ -1,0 +1,217 @@
+package ai.rapids.cudf;
+
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicReferenceFieldUpdater;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Frees buffers, streams and events that were collected without being closed, and logs each as a leak. With
+ * {@code ai.rapids.refcount.debug=true} the log shows where every reference was taken and dropped, and what
+ * is still open at exit is logged too.
+ */
+public final class MemoryCleaner {
+  private static final Thread EXIT_HOOK = new Thread(MemoryCleaner::logWhatIsOpen, "rmm-leak-report");
+
+  static {
+    Thread daemon = new Thread(MemoryCleaner::cleanCollected, "rmm-leak-cleaner");
+    daemon.setDaemon(true);
+    daemon.setContextClassLoader(null);
+    daemon.start();
+    if (Settings.REF_COUNT_DEBUG) {
+      try {
+        Runtime.getRuntime().addShutdownHook(EXIT_HOOK);
+      } catch (IllegalStateException e) {
+        log().debug("The JVM is exiting already, so there will be no leak report", e);
+      }
+    }
+  }
+
+  private MemoryCleaner() {}
+
+  /** Releases what one object holds. It must not refer to that object, or the object is never collected. */
+  public abstract static class Cleaner {
+    private static final AtomicReferenceFieldUpdater<Cleaner, Registration> REGISTRATION =
+        AtomicReferenceFieldUpdater.newUpdater(Cleaner.class, Registration.class, "registration");
+
+    /** Tells this cleaner from all others in logs. */
+    public final long id;
+    private final List<Throwable> history = Settings.REF_COUNT_DEBUG ? new ArrayList<>() : null;
+    private volatile Registration registration;
+    private boolean leakExpected;
+
+    /** Creates a cleaner with a new id. */
+    public Cleaner() {
+      this(ThreadState.current());
+    }
+
+    Cleaner(ThreadState thread) {
+      id = thread.nextId();
+    }
+
+    /** Notes the caller's stack as taking a reference, if reference counts are being debugged. */
+    public final void addRef() {
+      if (Settings.REF_COUNT_DEBUG) {
+        note("INC");
+      }
+    }
+
+    /** Notes the caller's stack as dropping a reference, if reference counts are being debugged. */
+    public final void delRef() {
+      if (Settings.REF_COUNT_DEBUG) {
+        note("DEC");
+      }
+    }
+
+    /** Logs the noted stacks under a message, if reference counts are being debugged. */
+    public final void logRefCountDebug(String message) {
+      if (Settings.REF_COUNT_DEBUG) {
+        StringBuilder text = new StringBuilder();
+        synchronized (history) {
+          for (Throwable change : history) {
+            text.append('\n').append(change.getMessage());
+            for (StackTraceElement frame : change.getStackTrace()) {
+              text.append("\n    at ").append(frame);
+            }
+          }
+        }
+        log().error("{} (ID: {}):{}", message, id, text);
+      }
+    }
+
+    /**
+     * Releases the memory, unless that has been done.
+     *
+     * @param logErrorIfNotClean whether having anything to release means a leak
+     * @return whether there was anything to release
+     */
+    public final boolean clean(boolean logErrorIfNotClean) {
+      try {
+        return cleanImpl(logErrorIfNotClean && !leakExpected);
+      } finally {
+        Registration left = claim();
+        if (left != null) {
+          left.remove();
+        }
+      }
+    }
+
+    /** Does the work of {@link #clean}. It may be called more than once, and from any thread. */
+    protected abstract boolean cleanImpl(boolean logErrorIfNotClean);
+
+    /** Tells whether the memory has been released. */
+    public abstract boolean isClean();
+
+    /** Lets the object be collected unclosed without a log entry. */
+    public void noWarnLeakExpected() {
+      leakExpected = true;
+    }
+
+    /** Tells whether {@link #noWarnLeakExpected()} was called. */
+    public boolean isLeakExpected() {
+      return leakExpected;
+    }
+
+    /** Runs this cleaner if {@code owner} is collected first. */
+    final void register(Object owner, ThreadState thread, boolean blocksShutdown) {
+      REGISTRATION.lazySet(this, thread.register(owner, this, blocksShutdown));
+    }
+
+    /** Returns the registration to exactly one caller, and null to all others. */
+    final Registration claim() {
+      return registration == null ? null : REGISTRATION.getAndSet(this, null);
+    }
+
+    final boolean isClaimed() {
+      return registration == null;
+    }
+
+    /** Whether the memory is still held, for a cleaner that is registered. */
+    boolean isHolding() {
+      return !isClean();
+    }
+
+    /** The device bytes that this cleaner frees, where it knows them. */
+    long deviceBytes() {
+      return 0;
+    }
+
+    private void note(String change) {
+      synchronized (history) {
+        history.add(new Throwable(change + " by " + Thread.currentThread().getName() + " at " + Instant.now()));
+      }
+    }
+  }
+
+  /**
+   * Frees every device buffer, including those that are still in use, so that {@link Rmm#shutdown()} can go
+   * ahead. Such a buffer must not be used afterwards, except to close it.
+   */
+  public static void cleanAllRmmBlockers() {
+    for (Cleaner blocker : shutdownBlockers()) {
+      cleanLeak(blocker);
+    }
+  }
+
+  /** Tells whether a hook was installed that logs what is still open at exit. */
+  public static boolean configuredDefaultShutdownHook() {
+    return Settings.REF_COUNT_DEBUG;
+  }
+
+  /** Removes that hook and returns its action, to be run after one's own clean-up; null if there is none. */
+  public static Runnable removeDefaultShutdownHook() {
+    if (!Settings.REF_COUNT_DEBUG) {
+      return null;
+    }
+    Runtime.getRuntime().removeShutdownHook(EXIT_HOOK);
+    return MemoryCleaner::logWhatIsOpen;
+  }
+
+  static List<Cleaner> shutdownBlockers() {
+    List<Cleaner> blockers = new ArrayList<>();
+    ThreadState.forEachRegistration(entry -> {
+      if (entry.blocksShutdown() && entry.cleaner.isHolding()) {
+        blockers.add(entry.cleaner);
+      }
+    });
+    return blockers;
+  }
+
+  /** Does nothing but make sure that the daemon runs. */
+  static void start() {}
+
+  /** Looked up late, because starting a logging framework is slow and most programs never leak. */
+  static Logger log() {
+    return LoggerFactory.getLogger(MemoryCleaner.class);
+  }
+
+  private static void cleanCollected() {
+    while (true) {
+      try {
+        cleanLeak(((Registration) Registration.COLLECTED.remove()).cleaner);
+      } catch (InterruptedException | OutOfMemoryError e) {
+        // Neither a stray interrupt nor a full heap may end leak cleaning for the whole process.
+        continue;
+      }
+    }
+  }
+
+  private static void cleanLeak(Cleaner cleaner) {
+    try {
+      cleaner.clean(true);
+    } catch (Throwable e) {
+      log().error("Freeing a leaked object failed (ID: {})", cleaner.id, e);
+    }
+  }
+
+  /** Frees nothing, since other threads may still be running. */
+  private static void logWhatIsOpen() {
+    ThreadState.forEachRegistration(entry -> {
+      if (entry.cleaner.isHolding() && !entry.cleaner.isLeakExpected()) {
+        entry.cleaner.logRefCountDebug("LEAKED, still open at exit: " + entry.cleaner);
+      }
+    });
+  }
+}

@@ -1,0 +1,174 @@
+package ai.rapids.cudf;
+
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicLong;
+
+/**
+ * One layer of a native resource chain.
+ *
+ * <p>Closing gives back what the layer holds, but the small object behind {@link #pointer} is freed only once
+ * this one has been collected. Buffers and running calls refer to this object, so they can never meet a
+ * dangling pointer, and they need no shared reference count.
+ */
+final class NativeResource {
+  /** Starts at random, so that neither a made-up handle nor one from another class loader is valid. */
+  private static final AtomicLong NEXT_HANDLE =
+      new AtomicLong(ThreadLocalRandom.current().nextLong(1L << 60, 1L << 61));
+  private static final Map<Long, NativeResource> OPEN = new ConcurrentHashMap<>();
+  private static final Map<Integer, NativeResource> PLAIN_BY_DEVICE = new ConcurrentHashMap<>();
+
+  final long handle = NEXT_HANDLE.getAndIncrement();
+  /** This chain without the event handlers on its outside. */
+  final NativeResource withoutHandlers;
+  private final long pointer;
+
+  private NativeResource(long pointer, NativeResource withoutHandlers) {
+    this.pointer = pointer;
+    this.withoutHandlers = withoutHandlers == null ? this : withoutHandlers;
+    ActionCleaner.watch(this, "resource", () -> destroy(pointer)).noWarnLeakExpected();
+    OPEN.put(handle, this);
+  }
+
+  private NativeResource(long pointer) {
+    this(pointer, null);
+  }
+
+  /** Finds the native side of any resource, a user's own forwarding class included. */
+  static NativeResource of(RmmDeviceMemoryResource resource) {
+    long handle = Objects.requireNonNull(resource, "The resource is null").getHandle();
+    NativeResource found = OPEN.get(handle);
+    if (found == null) {
+      throw new RmmException(resource + (handle == 0 ? " is closed"
+          : " has the handle 0x" + Long.toHexString(handle) + ", which is not that of an open resource"));
+    }
+    return found;
+  }
+
+  /** Plain memory of the calling thread's device. */
+  static NativeResource plain() {
+    NativeLibrary.startForAllocator();
+    return PLAIN_BY_DEVICE.computeIfAbsent(NativeCuda.bindDevice(true), device -> direct(false));
+  }
+
+  static NativeResource direct(boolean managed) {
+    NativeLibrary.startForAllocator();
+    return new NativeResource(newDirect(managed));
+  }
+
+  static NativeResource async(long size, long releaseThreshold, boolean fabric) {
+    NativeLibrary.startForAllocator();
+    return new NativeResource(newAsync(size, releaseThreshold, fabric));
+  }
+
+  static long checkedSize(long size) {
+    if (size < 0) {
+      throw new IllegalArgumentException("The size must not be negative, but is " + size);
+    }
+    return size;
+  }
+
+  NativeResource pooled(long initialSize, long maximumSize, boolean dumpOnFailure) {
+    return new NativeResource(newPool(pointer, initialSize, maximumSize, Settings.remap(), dumpOnFailure));
+  }
+
+  NativeResource limited(long limit, long alignment) {
+    return new NativeResource(newLimiter(pointer, limit, alignment));
+  }
+
+  NativeResource logged(Rmm.LogConf conf, boolean flushEveryRow) {
+    String path = conf.file == null ? null : conf.file.getAbsolutePath();
+    return new NativeResource(newLogger(pointer, path, conf.toStdout, flushEveryRow));
+  }
+
+  NativeResource tracked() {
+    return new NativeResource(newTracker(pointer));
+  }
+
+  NativeResource handled(NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug) {
+    long adaptor = newEventAdaptor(pointer, tracker, tracker.pointer, handler, rise, fall, debug);
+    return new NativeResource(adaptor, withoutHandlers);
+  }
+
+  long allocate(long size, StreamIdentity stream) {
+    return checkedSize(size) == 0 ? 0 : Rmm.allocateFrom(this, pointer, size, stream.handle, stream.id);
+  }
+
+  void free(long address, long size, long streamHandle, long streamId) {
+    if (address != 0) {
+      Rmm.freeTo(this, pointer, address, size, streamHandle, streamId);
+    }
+  }
+
+  int device() {
+    return deviceOf(pointer);
+  }
+
+  long totalBytes() {
+    return readTracker(pointer, 0);
+  }
+
+  long peakBytes() {
+    return readTracker(pointer, 1);
+  }
+
+  long scopedPeakBytes() {
+    return readTracker(pointer, 2);
+  }
+
+  void resetScope(long value) {
+    resetScope(pointer, value);
+  }
+
+  long trim(long bytesToKeep) {
+    return trim(pointer, bytesToKeep);
+  }
+
+  RmmPoolSnapshot snapshot() {
+    long[] figures = snapshot(pointer);
+    return figures == null ? null : new RmmPoolSnapshot(figures);
+  }
+
+  long handleIfOpen() {
+    return OPEN.containsKey(handle) ? handle : 0;
+  }
+
+  void close() {
+    if (OPEN.remove(handle) != null) {
+      closeLayer(pointer);
+    }
+  }
+
+  private static native long newDirect(boolean managed);
+
+  private static native long newAsync(long size, long releaseThreshold, boolean fabric);
+
+  private static native void destroy(long pointer);
+
+  // Being instance methods keeps this object, and so the pointer, alive while they run.
+
+  private native long newPool(long upstream, long initial, long maximum, boolean remap, boolean dumpOnFailure);
+
+  private native long newLimiter(long upstream, long limit, long alignment);
+
+  private native long newLogger(long upstream, String path, boolean toStdout, boolean flushEveryRow);
+
+  private native long newTracker(long upstream);
+
+  private native long newEventAdaptor(long upstream, NativeResource trackerOwner, long tracker,
+      RmmEventHandler handler, long[] rise, long[] fall, boolean debug);
+
+  private native int deviceOf(long resource);
+
+  private native long readTracker(long tracker, int which);
+
+  private native void resetScope(long tracker, long value);
+
+  private native long trim(long resource, long bytesToKeep);
+
+  private native long[] snapshot(long resource);
+
+  private native void closeLayer(long resource);
+}

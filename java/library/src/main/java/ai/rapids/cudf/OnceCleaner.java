@@ -1,0 +1,49 @@
+package ai.rapids.cudf;
+
+/** A cleaner that releases exactly once, however closing and leak cleaning race. */
+abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
+  OnceCleaner(ThreadState thread) {
+    super(thread);
+  }
+
+  /** {@code leaked} is true when the caller is not the object's user, and so not on the user's stream. */
+  abstract void release(boolean leaked);
+
+  @Override
+  protected final boolean cleanImpl(boolean logErrorIfNotClean) {
+    return releaseOnce(true, logErrorIfNotClean);
+  }
+
+  @Override
+  final void cleanOnClose() {
+    releaseOnce(false, false);
+  }
+
+  @Override
+  public final boolean isClean() {
+    return isClaimed();
+  }
+
+  /** Until the release has finished, not merely begun. */
+  @Override
+  final boolean isHolding() {
+    return true;
+  }
+
+  private boolean releaseOnce(boolean leaked, boolean log) {
+    Registration registration = claim();
+    if (registration == null) {
+      return false;
+    }
+    try {
+      release(leaked);
+    } finally {
+      registration.remove();
+      if (log) {
+        MemoryCleaner.log().error("A {} WAS LEAKED (ID: {})", this, id);
+        logRefCountDebug("Leaked " + this);
+      }
+    }
+    return true;
+  }
+}

@@ -1,0 +1,316 @@
+package ai.rapids.cudf;
+
+import java.io.File;
+import java.util.Objects;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Lock;
+
+/**
+ * The process's device memory allocator. Every method may be called from any thread.
+ *
+ * <pre>{@code
+ * Rmm.initialize(RmmAllocationMode.POOL, null, 1L << 30);
+ * try (DeviceMemoryBuffer buffer = Rmm.alloc(4096)) {
+ *   Cuda.memset(buffer.getAddress(), (byte) 0, buffer.getLength());
+ * }
+ * }</pre>
+ */
+public class Rmm {
+  /**
+   * Keeps the current resource from changing while it is held. A call that would change it throws
+   * {@link IllegalStateException} on a thread that holds this. Allocating needs neither lock.
+   */
+  public static final Lock readLock = CurrentResource.LOCK.readLock();
+  /** Taken by every call that changes the current resource. Hold it to make several changes as one. */
+  public static final Lock writeLock = CurrentResource.LOCK.writeLock();
+
+  /** Where the allocation log goes. */
+  public static class LogConf {
+    /** Null for a standard stream. */
+    final File file;
+    final boolean toStdout;
+
+    LogConf(File file, boolean toStdout) {
+      this.file = file;
+      this.toStdout = toStdout;
+    }
+  }
+
+  /** Logs to a file, which is truncated when the log is opened. */
+  public static LogConf logTo(File location) {
+    return new LogConf(Objects.requireNonNull(location, "location"), false);
+  }
+
+  /** Logs to the process's standard output. */
+  public static LogConf logToStdout() {
+    return new LogConf(null, true);
+  }
+
+  /** Logs to the process's standard error. */
+  public static LogConf logToStderr() {
+    return new LogConf(null, false);
+  }
+
+  /**
+   * Sets up the allocator on the calling thread's device, which every thread then uses. A failure leaves
+   * nothing behind, so another mode may be tried.
+   *
+   * @param allocationMode bits of {@link RmmAllocationMode}
+   * @param logConf where to log every allocation, or null
+   * @param poolSize the pool's size in bytes; ignored by modes without a pool
+   * @throws IllegalStateException if it is initialized already
+   * @throws OutOfMemoryError if the device has no room for the pool
+   * @throws CudfException if there is no device, it lacks the mode, or the log cannot be opened
+   */
+  public static void initialize(int allocationMode, LogConf logConf, long poolSize) throws RmmException {
+    CurrentResource.initialize(() -> ResourceChains.build(allocationMode, logConf, poolSize, poolSize));
+  }
+
+  /** Tells whether there is a current resource. */
+  public static boolean isInitialized() throws RmmException {
+    return CurrentResource.get() != null;
+  }
+
+  /** Shuts down, forcing a GC every 2 seconds and waiting up to 4 for open device buffers. */
+  public static void shutdown() throws RmmException {
+    shutdown(2, 4, TimeUnit.SECONDS);
+  }
+
+  /**
+   * Closes the current resource once no device buffer is open. A process that is about to exit need not.
+   *
+   * @param forceGCInterval how often to force a GC, so that leaked buffers are found
+   * @param maxWaitTime how long to wait
+   * @throws RmmException if buffers stay open; the allocator is then still usable
+   */
+  public static void shutdown(long forceGCInterval, long maxWaitTime, TimeUnit units) throws RmmException {
+    Shutdown.run(units.toNanos(forceGCInterval), units.toNanos(maxWaitTime));
+  }
+
+  /** Allocates on the default stream; see {@link #alloc(long, Cuda.Stream)}. */
+  public static DeviceMemoryBuffer alloc(long size) {
+    return CurrentResource.allocate(size, StreamIdentity.IMPLICIT);
+  }
+
+  /**
+   * Allocates from the current resource, or plain device memory if there is none. The address is a multiple
+   * of 256.
+   *
+   * @param stream the stream that uses the buffer; null for the default one
+   * @throws OutOfMemoryError if there is no room and no event handler makes any
+   */
+  public static DeviceMemoryBuffer alloc(long size, Cuda.Stream stream) {
+    return CurrentResource.allocate(size, StreamIdentity.of(stream));
+  }
+
+  /** Allocates straight from the driver, outside every pool, counter, log and handler. */
+  public static CudaMemoryBuffer allocCuda(long size, Cuda.Stream stream) {
+    return CudaMemoryBuffer.allocate(size, stream);
+  }
+
+  /** Returns the current resource, or null. */
+  public static RmmDeviceMemoryResource getCurrentDeviceResource() {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? null : current.resource;
+  }
+
+  /**
+   * Replaces the current resource. Open buffers still return to the resource that made them.
+   *
+   * @param newResource gets a tracker on top if it has none; null leaves the allocator uninitialized
+   * @param expectedResource what the current resource must be
+   * @param forceChange whether to skip that check
+   * @return the previous resource, which is the caller's to close; or null
+   * @throws RmmException if the check fails, or the new resource is closed
+   */
+  public static RmmDeviceMemoryResource setCurrentDeviceResource(
+      RmmDeviceMemoryResource newResource, RmmDeviceMemoryResource expectedResource, boolean forceChange) {
+    return CurrentResource.replace(newResource, expectedResource, forceChange);
+  }
+
+  /** Returns the current resource's tracker, or null. */
+  public static RmmTrackingResourceAdaptor<RmmDeviceMemoryResource> getTracker() {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? null : current.tracker;
+  }
+
+  /** Returns the size that the current pool was given, or -1 without one. */
+  public static long getPoolSize() {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? -1 : current.poolSize;
+  }
+
+  /** Tells whether the current resource has a pool, the driver's included. */
+  public static boolean isPoolingEnabled() {
+    return getPoolSize() >= 0;
+  }
+
+  /** Returns the state of the current pool or arena, or null if there is neither. */
+  public static RmmPoolSnapshot getPoolSnapshot() {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? null : current.entry.snapshot();
+  }
+
+  /** Gives all of the current pool's unused memory back; see {@link #trim(long)}. */
+  public static long trim() {
+    return trim(0);
+  }
+
+  /**
+   * Gives the current pool's unused memory back to the driver, so that other libraries can have it. The pool
+   * grows again on demand. This waits for the work that is queued on the device.
+   *
+   * @param bytesToKeep the size, live memory included, that the pool does not shrink below
+   * @return the bytes given back
+   */
+  public static long trim(long bytesToKeep) {
+    NativeResource.checkedSize(bytesToKeep);
+    CurrentResource current = CurrentResource.get();
+    return current == null ? 0 : current.entry.trim(bytesToKeep);
+  }
+
+  /** Returns the bytes in the current resource's open buffers, as they were asked for; 0 without one. */
+  public static long getTotalBytesAllocated() {
+    RmmTrackingResourceAdaptor<?> tracker = getTracker();
+    return tracker == null ? 0 : tracker.getTotalBytesAllocated();
+  }
+
+  /** Returns the highest that {@link #getTotalBytesAllocated()} has been under the current tracker. */
+  public static long getMaximumTotalBytesAllocated() {
+    RmmTrackingResourceAdaptor<?> tracker = getTracker();
+    return tracker == null ? 0 : tracker.getMaxTotalBytesAllocated();
+  }
+
+  /** Returns the peak of a counter that follows allocations and frees since it was last reset. */
+  public static long getScopedMaximumBytesAllocated() {
+    RmmTrackingResourceAdaptor<?> tracker = getTracker();
+    return tracker == null ? 0 : tracker.getScopedMaxTotalBytesAllocated();
+  }
+
+  /** Sets the scoped counter and its peak to 0. Frees may take the counter below that. */
+  public static void resetScopedMaximumBytesAllocated() {
+    resetScopedMaximumBytesAllocated(0);
+  }
+
+  /** Sets the scoped counter and its peak to a value. */
+  public static void resetScopedMaximumBytesAllocated(long initialValue) {
+    RmmTrackingResourceAdaptor<?> tracker = getTracker();
+    if (tracker != null) {
+      tracker.resetScopedMaxTotalBytesAllocated(initialValue);
+    }
+  }
+
+  /** Installs a handler without debugging; see {@link #setEventHandler(RmmEventHandler, boolean)}. */
+  public static void setEventHandler(RmmEventHandler handler) throws RmmException {
+    setEventHandler(handler, false);
+  }
+
+  /**
+   * Installs a handler, or with null removes it. Buffers may be open and other threads may be allocating.
+   *
+   * @param enableDebug whether it also hears of every allocation and free, which is much slower
+   * @throws RmmException if there is a handler already, or the allocator is not initialized
+   */
+  public static void setEventHandler(RmmEventHandler handler, boolean enableDebug) throws RmmException {
+    if (handler == null) {
+      clearEventHandler();
+    } else {
+      CurrentResource.setHandler(handler, enableDebug);
+    }
+  }
+
+  /** Removes the handler, if there is one. Calls to it that have begun still finish. */
+  public static void clearEventHandler() throws RmmException {
+    CurrentResource.clearHandler();
+  }
+
+  /** Makes every thread use the calling thread's device. {@link #initialize} does this itself. */
+  public static void initDefaultCudaDevice() {
+    adoptDevice(Cuda.getDevice());
+  }
+
+  /** Lets each thread choose its device again. {@link #shutdown()} does this itself. */
+  public static void cleanupDefaultCudaDevice() {
+    NativeLibrary.startForAllocator();
+    adoptDevice(-1);
+  }
+
+  /** Creates a pool of pinned host memory and returns its handle. Most programs want {@link PinnedMemoryPool}. */
+  public static long newPinnedPoolMemoryResource(long initSize, long maxSize) {
+    NativeLibrary.startForAllocator();
+    return pinnedCreate(initSize, maxSize, PinnedMemoryPool.defaultThreads());
+  }
+
+  /** Ends a pinned pool. Its live blocks stay valid, and its memory is released when the last is freed. */
+  public static void releasePinnedPoolMemoryResource(long poolPtr) {
+    NativeLibrary.load();
+    pinnedRelease(poolPtr);
+  }
+
+  /** Returns the address of a new block; -1 if the pool is exhausted, and 0 for size 0. */
+  public static long allocFromPinnedPool(long poolPtr, long size) {
+    NativeLibrary.load();
+    return pinnedAllocate(poolPtr, size);
+  }
+
+  /**
+   * Frees a block of a pinned pool.
+   *
+   * @throws IllegalArgumentException unless it is a live block of that pool and of that size
+   */
+  public static void freeFromPinnedPool(long poolPtr, long ptr, long size) {
+    NativeLibrary.load();
+    pinnedFree(poolPtr, ptr, size);
+  }
+
+  /** Chooses the pool, or with 0 none, that {@link #allocFromFallbackPinnedPool} tries first. Returns the last. */
+  public static long setCudfPinnedPoolMemoryResource(long poolPtr) {
+    NativeLibrary.load();
+    return fallbackPrefer(poolPtr);
+  }
+
+  /**
+   * Sizes the default pinned pool, which otherwise grows to 64 MiB. 0 means none.
+   *
+   * @return false, with nothing changed, if that pool has been sized or used before
+   */
+  public static boolean configureDefaultCudfPinnedPoolSize(long size) {
+    NativeLibrary.startForAllocator();
+    return fallbackConfigure(size);
+  }
+
+  /** Allocates pinned memory from the chosen pool, else the default pinned pool, else the driver. */
+  public static long allocFromFallbackPinnedPool(long size) {
+    NativeLibrary.startForAllocator();
+    return fallbackAllocate(size);
+  }
+
+  /** Frees a block from {@link #allocFromFallbackPinnedPool}. */
+  public static void freeFromFallbackPinnedPool(long ptr, long size) {
+    NativeLibrary.load();
+    fallbackFree(ptr, size);
+  }
+
+  static native long allocateFrom(NativeResource owner, long resource, long size, long streamHandle, long streamId);
+
+  static native void freeTo(
+      NativeResource owner, long resource, long address, long size, long streamHandle, long streamId);
+
+  static native void adoptDevice(int ordinal);
+
+  static native long pinnedCreate(long initialSize, long maximumSize, int threads);
+
+  private static native void pinnedRelease(long pool);
+
+  private static native long pinnedAllocate(long pool, long size);
+
+  private static native void pinnedFree(long pool, long address, long size);
+
+  private static native long fallbackPrefer(long pool);
+
+  private static native boolean fallbackConfigure(long size);
+
+  private static native long fallbackAllocate(long size);
+
+  private static native void fallbackFree(long address, long size);
+}

@@ -1,0 +1,33 @@
+package ai.rapids.cudf;
+
+/**
+ * An {@link RmmPoolMemoryResource} of a fixed size that can log its state when it runs out.
+ *
+ * @param <C> the type of the wrapped resource
+ */
+public class RmmArenaMemoryResource<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
+  private final long size;
+  private final boolean dumpLogOnFailure;
+
+  /**
+   * Creates an arena.
+   *
+   * @param size the size in bytes, rounded down to a multiple of 256
+   * @param dumpLogOnFailure whether each failed allocation writes a snapshot to the diagnostic log
+   */
+  public RmmArenaMemoryResource(C wrapped, long size, boolean dumpLogOnFailure) {
+    super(wrapped, NativeResource.of(wrapped).pooled(size, size, dumpLogOnFailure));
+    this.size = size;
+    this.dumpLogOnFailure = dumpLogOnFailure;
+  }
+
+  /** Returns the size given to the constructor. */
+  public long getSize() {
+    return size;
+  }
+
+  @Override
+  public String toString() {
+    return "ARENA(" + wrapped + ", " + size + ", " + dumpLogOnFailure + ")";
+  }
+}

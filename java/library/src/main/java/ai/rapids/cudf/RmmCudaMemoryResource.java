@@ -1,0 +1,14 @@
+package ai.rapids.cudf;
+
+/** Plain memory of the current device: one driver allocation per buffer. */
+public class RmmCudaMemoryResource extends NativeLeaf {
+  /** Creates the resource. */
+  public RmmCudaMemoryResource() {
+    super(NativeResource.direct(false));
+  }
+
+  @Override
+  public String toString() {
+    return "CUDA()";
+  }
+}

@@ -1,0 +1,35 @@
+package ai.rapids.cudf;
+
+import java.util.Objects;
+
+/**
+ * Calls an {@link RmmEventHandler}.
+ *
+ * @param <C> the type of the wrapped resource
+ */
+public class RmmEventHandlerResourceAdaptor<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
+  private final boolean debug;
+
+  /**
+   * Installs a handler, and reads its thresholds.
+   *
+   * @param tracker whose total the thresholds apply to: {@code wrapped} or a layer under it
+   * @param debug whether the handler hears of every allocation and free
+   */
+  public RmmEventHandlerResourceAdaptor(
+      C wrapped, RmmTrackingResourceAdaptor<?> tracker, RmmEventHandler handler, boolean debug) {
+    this(wrapped, tracker, Objects.requireNonNull(handler, "handler"), handler.getAllocThresholds(),
+        handler.getDeallocThresholds(), debug);
+  }
+
+  RmmEventHandlerResourceAdaptor(C wrapped, RmmTrackingResourceAdaptor<?> tracker, RmmEventHandler handler,
+      long[] rise, long[] fall, boolean debug) {
+    super(wrapped, NativeResource.of(wrapped).handled(NativeResource.of(tracker), handler, rise, fall, debug));
+    this.debug = debug;
+  }
+
+  @Override
+  public String toString() {
+    return "EVENT(" + wrapped + ", " + debug + ")";
+  }
+}

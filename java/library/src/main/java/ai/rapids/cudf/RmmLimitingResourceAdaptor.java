@@ -1,0 +1,23 @@
+package ai.rapids.cudf;
+
+/**
+ * Refuses allocations that would take the live bytes over a limit.
+ *
+ * @param <C> the type of the wrapped resource
+ */
+public class RmmLimitingResourceAdaptor<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
+  private final long limit;
+  private final long alignment;
+
+  /** Creates a limit under which each buffer counts as its size rounded up to {@code alignment}. */
+  public RmmLimitingResourceAdaptor(C wrapped, long limit, long alignment) {
+    super(wrapped, NativeResource.of(wrapped).limited(limit, alignment));
+    this.limit = limit;
+    this.alignment = alignment;
+  }
+
+  @Override
+  public String toString() {
+    return "LIMIT(" + wrapped + ", " + limit + ", " + alignment + ")";
+  }
+}

@@ -1,0 +1,14 @@
+package ai.rapids.cudf;
+
+/** Managed memory, which migrates between host and device on demand: one driver allocation per buffer. */
+public class RmmManagedMemoryResource extends NativeLeaf {
+  /** Creates the resource. */
+  public RmmManagedMemoryResource() {
+    super(NativeResource.direct(true));
+  }
+
+  @Override
+  public String toString() {
+    return "MANAGED()";
+  }
+}

@@ -1,0 +1,62 @@
+package ai.rapids.cudf;
+
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+
+/** Ends {@link Rmm} once no device buffer is open. */
+final class Shutdown {
+  private static final long POLL_MILLIS = 10;
+
+  private Shutdown() {}
+
+  static void run(long gcIntervalNanos, long maxWaitNanos) {
+    CurrentResource.requireNoReadLock();
+    // Waiting takes no lock, so that the callbacks of the frees it waits for can do anything.
+    awaitBlockers(gcIntervalNanos, maxWaitNanos);
+    CurrentResource.exclusively(() -> {
+      List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
+      if (!blockers.isEmpty()) {
+        throw new RmmException(describe(blockers));
+      }
+      RmmDeviceMemoryResource previous = CurrentResource.install(null);
+      if (previous != null) {
+        previous.close();
+      }
+      return null;
+    });
+  }
+
+  private static void awaitBlockers(long gcIntervalNanos, long maxWaitNanos) {
+    long start = System.nanoTime();
+    long lastGc = start;
+    for (boolean first = true; !MemoryCleaner.shutdownBlockers().isEmpty(); first = false) {
+      long now = System.nanoTime();
+      if (!first && now - start >= maxWaitNanos) {
+        return;
+      }
+      if (first || now - lastGc >= gcIntervalNanos) {
+        System.gc();
+        lastGc = now;
+      }
+      try {
+        TimeUnit.MILLISECONDS.sleep(POLL_MILLIS);
+      } catch (InterruptedException e) {
+        Thread.currentThread().interrupt();
+        return;
+      }
+    }
+  }
+
+  private static String describe(List<MemoryCleaner.Cleaner> blockers) {
+    long bytes = 0;
+    MemoryCleaner.Cleaner largest = blockers.get(0);
+    for (MemoryCleaner.Cleaner blocker : blockers) {
+      bytes += blocker.deviceBytes();
+      largest = blocker.deviceBytes() > largest.deviceBytes() ? blocker : largest;
+    }
+    largest.logRefCountDebug("The largest buffer that blocks shutdown");
+    return "Could not shut down RMM: there are outstanding allocations. " + blockers.size()
+        + " device buffer(s) of " + bytes + " bytes in all are open; the largest is a " + largest + " (ID: "
+        + largest.id + "). Run with -Dai.rapids.refcount.debug=true to log where it was made";
+  }
+}
