@@ -1,0 +1,117 @@
+//! A deterministic backend that stores no data, but panics on any use of memory or of a handle that a
+//! real device could get wrong; and a random workload to drive resources over it.
+#![forbid(unsafe_code)]
+
+mod clock;
+mod memory;
+mod streams;
+pub mod workload;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rmm_core::backend::{Backend, Properties};
+use rmm_core::{Device, Error, Fault, Result};
+
+use crate::memory::Space;
+use crate::streams::Timeline;
+
+/// The code of an injected failure.
+pub const INJECTED: Fault = Fault::Code(4242);
+
+pub struct Checker {
+    capacity: u64,
+    /// `None` for a device without virtual memory management.
+    granularity: Option<u64>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    space: Space,
+    timeline: Timeline,
+    calls: u64,
+    fail_at: Option<(u64, Failure)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Driver,
+    OutOfMemory,
+}
+
+impl Checker {
+    pub fn new(capacity: u64, granularity: Option<u64>) -> (Arc<Self>, Arc<Device>) {
+        let checker = Arc::new(Self { capacity, granularity, state: Mutex::default() });
+        (checker.clone(), Device::new(checker))
+    }
+
+    /// Fails the driver call that follows `skip` successful ones.
+    pub fn fail_after(&self, skip: u64, failure: Failure) {
+        let mut state = self.state.lock();
+        state.fail_at = Some((state.calls + skip, failure));
+    }
+
+    /// Returns whether the failure was still to come.
+    pub fn cancel_failure(&self) -> bool {
+        self.state.lock().fail_at.take().is_some()
+    }
+
+    /// How many driver calls have been made.
+    pub fn calls(&self) -> u64 {
+        self.state.lock().calls
+    }
+
+    /// Lets one stream, chosen by `pick`, finish its work. Nobody knows until they ask an event.
+    pub fn finish_one_stream(&self, pick: usize) {
+        self.state.lock().timeline.finish_one(pick);
+    }
+
+    pub fn finish_all_streams(&self) {
+        self.state.lock().timeline.finish_all();
+    }
+
+    /// With `true`, work finishes as soon as it is queued, as on an idle device.
+    pub fn set_instant(&self, instant: bool) {
+        self.state.lock().timeline.instant = instant;
+    }
+
+    pub fn events(&self) -> usize {
+        self.state.lock().timeline.event_count()
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.state.lock().space.used
+    }
+
+    /// Allocations, chunks, reservations and driver pools that have not been given back.
+    pub fn held_objects(&self) -> usize {
+        self.state.lock().space.held_objects()
+    }
+
+    /// One driver call, which may be the one to fail. A failed call has no effect.
+    fn call<T>(&self, action: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut state = self.state.lock();
+        let call = state.calls;
+        state.calls += 1;
+        match state.fail_at.take_if(|(at, _)| *at == call) {
+            Some((_, Failure::Driver)) => Err(Error::device(INJECTED, "an injected failure")),
+            Some((_, Failure::OutOfMemory)) => Err(Error::OutOfMemory("an injected shortage".into())),
+            None => action(&mut state),
+        }
+    }
+}
+
+impl Backend for Checker {
+    fn bind_thread(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn properties(&self) -> Result<Properties> {
+        Ok(Properties::default())
+    }
+
+    fn set_profiling(&self, _: bool) -> Result<()> {
+        Ok(())
+    }
+}

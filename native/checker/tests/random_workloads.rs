@@ -1,0 +1,162 @@
+//! Every resource under random workloads. `PROPTEST_CASES` lengthens the run; a case averages 400 steps.
+#![cfg(not(loom))]
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rmm_checker::Checker;
+use rmm_checker::workload::{Block, Step, World, steps};
+use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
+use rmm_core::backend::MemoryKind;
+use rmm_core::placement::{Extent, total_len};
+use rmm_core::pool::{Pool, PoolOptions};
+use rmm_core::resources::{DirectResource, DriverPoolResource};
+use rmm_core::{Device, MemoryResource, Stream};
+
+const CHUNK: u64 = 16 << 10;
+const POOL: u64 = 64 * CHUNK;
+
+fn config() -> ProptestConfig {
+    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = 40;
+    }
+    if std::env::var_os("PROPTEST_RNG_SEED").is_none() {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}
+
+fn direct(device: Arc<Device>) -> Arc<dyn MemoryResource> {
+    Arc::new(DirectResource::new(device, MemoryKind::Device))
+}
+
+/// Fixed or growable, and often not a whole number of chunks.
+fn sizes() -> impl Strategy<Value = (u64, u64)> {
+    (prop_oneof![Just(0), 0..CHUNK / 256], prop_oneof![Just(u64::MAX), 0..POOL / 4])
+        .prop_map(|(odd, initial)| (initial.min(POOL - odd * 256), POOL - odd * 256))
+}
+
+fn footprints(world: &World) -> Vec<Extent> {
+    world.live.values().map(Block::footprint).collect()
+}
+
+/// Runs the steps, then checks that the whole pool is allocatable and that closing gives everything back.
+fn exercise(checker: Arc<Checker>, pool: Pool, steps: &[Step], mut on_failure: impl FnMut(&World, u64)) {
+    let pool = Arc::new(pool);
+    let tracker = Arc::new(TrackingAdaptor::new(pool.clone()));
+    let mut world = World::new(checker.clone(), tracker.clone());
+    for (index, step) in steps.iter().enumerate() {
+        if let Some(size) = world.run(step).filter(|_| !world.disturbed) {
+            on_failure(&world, size.next_multiple_of(256));
+        }
+        pool.validate(footprints(&world));
+        assert_eq!(tracker.peak(), world.peak);
+        // Reading the total recalls all credit, so doing it each time would hide the fast path.
+        if index % 64 == 0 {
+            assert_eq!(tracker.total(), world.live_bytes());
+        }
+    }
+    world.free_everything();
+    let size = pool.snapshot().unwrap().maximum_bytes;
+    let everything = pool.allocate(size, Stream::LEGACY).unwrap();
+    checker.touch(everything, size, rmm_core::backend::StreamHandle::Legacy);
+    assert!(pool.allocate(1, Stream::LEGACY).unwrap_err().is_out_of_memory());
+    pool.close().unwrap();
+    pool.validate([Extent::at(everything, size)]);
+    pool.deallocate(everything, size, Stream::LEGACY).unwrap();
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_remapping_pool_fails_only_without_enough_free_chunks((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
+        let (checker, device) = Checker::new(4 * POOL, Some(CHUNK));
+        let pool = Pool::new(direct(device), PoolOptions::new(initial, maximum)).unwrap();
+        exercise(checker.clone(), pool, &steps, |world, size| {
+            let live = footprints(world);
+            let pinned: HashSet<u64> = live.iter().flat_map(|block| block.touched_chunks(CHUNK).chunk_starts(CHUNK)).collect();
+            let free_chunks = maximum.div_ceil(CHUNK) - pinned.len() as u64;
+            assert!(size > maximum - total_len(live) || size > free_chunks * CHUNK, "{size} bytes would have fitted");
+        });
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+
+    #[test]
+    fn a_contiguous_pool_fails_only_without_a_long_enough_hole((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
+        let (checker, device) = Checker::new(4 * POOL, None);
+        let pool = Pool::new(direct(device), PoolOptions::new(initial, maximum)).unwrap();
+        exercise(checker.clone(), pool, &steps, |world, size| {
+            let regions = world.checker.allocations();
+            assert!(size > maximum - total_len(regions.iter().copied()), "the pool could have grown");
+            let holes = footprints(world).into_iter().fold(regions, |holes, block| {
+                holes.into_iter().flat_map(|hole| hole.without(block)).collect()
+            });
+            assert!(holes.iter().all(|hole| hole.len() < size), "{size} bytes would have fitted");
+        });
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+
+    #[test]
+    fn a_pool_stays_whole_under_driver_failures(remap: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, true)) {
+        let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
+        let pool = Pool::new(direct(device), PoolOptions { remap, ..PoolOptions::new(initial, maximum) }).unwrap();
+        exercise(checker.clone(), pool, &steps, |_, _| ());
+        // A region that the driver refused to take back is the only thing that may be left.
+        prop_assert!(checker.held_objects() == 0 || !remap);
+    }
+
+    #[test]
+    fn a_pool_on_a_smaller_device_stays_ordered(remap: bool, steps in steps(POOL / 2, false)) {
+        let (checker, device) = Checker::new(POOL, Some(CHUNK));
+        let pool = Arc::new(Pool::new(direct(device), PoolOptions { remap, ..PoolOptions::new(0, u64::MAX) }).unwrap());
+        let mut world = World::new(checker.clone(), pool.clone());
+        for step in &steps {
+            world.run(step);
+            pool.validate(footprints(&world));
+        }
+        pool.close().unwrap();
+        world.free_everything();
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+
+    #[test]
+    fn a_pool_over_a_stream_ordered_resource_stays_ordered(over_pool: bool, steps in steps(POOL / 4, false)) {
+        let (checker, device) = Checker::new(8 * POOL, Some(CHUNK));
+        let upstream: Arc<dyn MemoryResource> = match over_pool {
+            true => Arc::new(Pool::new(direct(device), PoolOptions::new(0, 4 * POOL)).unwrap()),
+            false => Arc::new(DriverPoolResource::new(device, POOL, POOL, false).unwrap()),
+        };
+        // The upstream's memory arrives with another user's work still queued on it.
+        let used = upstream.allocate(3 * POOL, Stream::LEGACY).unwrap();
+        checker.touch(used, 3 * POOL, rmm_core::backend::StreamHandle::Legacy);
+        upstream.deallocate(used, 3 * POOL, Stream::LEGACY).unwrap();
+        let waste = upstream.allocate(POOL, Stream::LEGACY).unwrap();
+        exercise(checker.clone(), Pool::new(upstream.clone(), PoolOptions::new(0, POOL)).unwrap(), &steps, |_, _| ());
+        upstream.deallocate(waste, POOL, Stream::LEGACY).unwrap();
+        upstream.close().unwrap();
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+
+    #[test]
+    fn a_limit_over_the_driver_is_exact(driver_pool: bool, steps in steps(POOL / 2, false)) {
+        let (checker, device) = Checker::new(4 * POOL, None);
+        let upstream: Arc<dyn MemoryResource> = match driver_pool {
+            true => Arc::new(DriverPoolResource::new(device, POOL, POOL, false).unwrap()),
+            false => direct(device),
+        };
+        let mut world = World::new(checker.clone(), Arc::new(LimitingAdaptor::new(upstream.clone(), POOL, 512).unwrap()));
+        for step in &steps {
+            let refused = world.run(step);
+            let counted: u64 = world.live.values().map(|block| block.size.next_multiple_of(512)).sum();
+            prop_assert!(counted <= POOL);
+            prop_assert!(refused.is_none_or(|size| counted + size.next_multiple_of(512) > POOL));
+        }
+        upstream.close().unwrap();
+        world.free_everything();
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+}

@@ -1,0 +1,105 @@
+//! Placement against models that are too simple to be wrong.
+#![cfg(not(loom))]
+
+use proptest::prelude::*;
+use rmm_core::placement::planner::plan;
+use rmm_core::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
+
+const UNIT: u64 = 256;
+
+/// The maximal runs of cells that hold `wanted`, one cell being one unit.
+fn runs<T: PartialEq>(cells: &[T], wanted: T, seams: &[u64]) -> Vec<Extent> {
+    let matching = cells.iter().enumerate().filter(|(_, cell)| **cell == wanted);
+    coalesce(matching.map(|(index, _)| Extent::at(index as u64 * UNIT, UNIT)).collect(), seams)
+}
+
+fn cells_of(extent: Extent) -> std::ops::Range<usize> {
+    (extent.start / UNIT) as usize..(extent.end / UNIT) as usize
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cell {
+    Live,
+    Free,
+    Unmapped,
+}
+
+const CELLS_PER_CHUNK: usize = 4;
+
+fn layout() -> impl Strategy<Value = Vec<Cell>> {
+    let partial = prop::array::uniform4(prop_oneof![Just(Cell::Live), Just(Cell::Free)]);
+    let chunk = prop_oneof![Just([Cell::Unmapped; 4]), Just([Cell::Free; 4]), partial];
+    prop::collection::vec(chunk, 1..24).prop_map(|chunks| chunks.concat())
+}
+
+/// Tries every window, and returns the fewest moves that any needs.
+fn fewest_moves(cells: &[Cell], len: usize) -> Option<usize> {
+    let chunks: Vec<&[Cell]> = cells.chunks(CELLS_PER_CHUNK).collect();
+    let all = |chunks: &[&[Cell]], kind| {
+        chunks.iter().filter(|chunk| chunk.iter().all(|&cell| cell == kind)).count()
+    };
+    let windows = cells.windows(len).enumerate().filter(|(_, window)| !window.contains(&Cell::Live));
+    windows
+        .filter_map(|(start, _)| {
+            let touched = &chunks[start / CELLS_PER_CHUNK..(start + len).div_ceil(CELLS_PER_CHUNK)];
+            let moves = all(touched, Cell::Unmapped);
+            (moves <= all(&chunks, Cell::Free) - all(touched, Cell::Free)).then_some(moves)
+        })
+        .min()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn an_extent_set_matches_a_bitmap(steps in prop::collection::vec((any::<bool>(), 1..300u64), 1..200)) {
+        let seams = [1000 * UNIT];
+        let mut free = vec![true; 3000];
+        let mut set = ExtentSet::default();
+        set.set_seams(&seams);
+        for run in runs(&free, true, &seams) {
+            set.insert(run);
+        }
+        let mut live: Vec<Extent> = Vec::new();
+        for (allocate, number) in steps {
+            let size = number * UNIT;
+            let tightest = runs(&free, true, &seams).into_iter().map(Extent::len).filter(|&len| len >= size).min();
+            prop_assert_eq!(set.find(size, Effort::Thorough).map(Extent::len), tightest);
+            if !allocate && !live.is_empty() {
+                let block = live.swap_remove(number as usize % live.len());
+                free[cells_of(block)].fill(true);
+                set.insert(block);
+            } else if let Some(start) = set.take(size) {
+                let block = Extent::at(start, size);
+                prop_assert!(free[cells_of(block)].iter().all(|&cell| cell));
+                free[cells_of(block)].fill(false);
+                live.push(block);
+            } else {
+                prop_assert!(set.largest(Effort::Thorough).is_none_or(|largest| largest.len() <= size + size / 32));
+            }
+            set.validate();
+            let mut members: Vec<Extent> = set.iter().collect();
+            members.sort();
+            prop_assert_eq!(members, runs(&free, true, &seams));
+        }
+    }
+
+    #[test]
+    fn a_plan_is_valid_and_needs_the_fewest_moves(mut cells in layout(), len in 1..40usize) {
+        let chunk = CELLS_PER_CHUNK as u64 * UNIT;
+        let planned = plan(&runs(&cells, Cell::Free, &[]), &runs(&cells, Cell::Unmapped, &[]), chunk, len as u64 * UNIT);
+        let moves = planned.as_ref().map(|plan| (total_len(plan.targets.clone()) / chunk) as usize);
+        prop_assert_eq!(moves, fewest_moves(&cells, len));
+        if let Some(plan) = planned {
+            prop_assert_eq!(total_len(plan.sources.clone()), total_len(plan.targets.clone()));
+            for (extents, from, to) in [(plan.sources, Cell::Free, Cell::Live), (plan.targets, Cell::Unmapped, Cell::Free)] {
+                for extent in extents {
+                    prop_assert_eq!(extent.whole_chunks(chunk), Some(extent));
+                    prop_assert!(cells[cells_of(extent)].iter().all(|&cell| cell == from));
+                    cells[cells_of(extent)].fill(to);
+                }
+            }
+            prop_assert_eq!(&cells[cells_of(plan.window)], &vec![Cell::Free; len]);
+        }
+    }
+}
