@@ -30,8 +30,9 @@ pub(super) struct Bins {
 }
 
 impl Bins {
+    /// Starts with slot 0, which is never used.
     pub fn new() -> Self {
-        let links = (0..BINS as u32).map(|head| Link { previous: head, next: head }).collect();
+        let links = (0..=BINS as u32).map(|head| Link { previous: head, next: head }).collect();
         Self { links, occupied: [0; WORDS], occupied_words: 0 }
     }
 

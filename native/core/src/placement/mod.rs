@@ -1,6 +1,7 @@
 //! Where blocks go: integer code that knows nothing of devices, streams or threads.
 
 mod bins;
+mod edges;
 mod extent_set;
 pub mod planner;
 

@@ -39,6 +39,8 @@ pub(super) struct Depot {
     pub size: u64,
     pub lane_count: usize,
     pub lanes_after_sweep: usize,
+    /// For how many more visits to the depot the pool counts as crowded.
+    pub crowded_for: u32,
     pub closed: bool,
     /// Free bytes of a closed pool, whose addresses no longer matter.
     pub written_off: u64,
@@ -59,6 +61,7 @@ impl Depot {
             size: 0,
             lane_count: 0,
             lanes_after_sweep: 0,
+            crowded_for: 0,
             closed: false,
             written_off: 0,
             counters: Counters::default(),
@@ -129,14 +132,6 @@ impl Depot {
         Ok(())
     }
 
-    /// Takes a fit that the request's own stream freed, which needs no wait.
-    pub fn take_own(&mut self, request: Request) -> Option<Extent> {
-        let place = self.best_batched(request.size, |batch, piece| {
-            batch.stream == request.stream.id && piece.class == request.class
-        })?;
-        Some(self.cut_batched(place, request.size))
-    }
-
     /// Takes back all that `stream` freed, so that it can coalesce.
     pub fn take_all_own(&mut self, stream: StreamId) -> Vec<Piece> {
         let mut pieces = Vec::new();
@@ -151,7 +146,7 @@ impl Depot {
 
     /// Takes a fit that other streams may still be using, and orders the request's stream behind them.
     pub fn take_behind_wait(&mut self, request: Request, wanted: u64) -> Result<Option<Extent>> {
-        if let Some(place) = self.best_batched(request.size, |_, piece| piece.class == request.class) {
+        if let Some(place) = self.best_batched(request) {
             self.batches[place.0].fence.hold(request.stream)?;
             self.counters.cross_stream_waits += 1;
             return Ok(Some(self.cut_batched(place, request.size)));
@@ -189,15 +184,18 @@ impl Depot {
         self.guard = None;
     }
 
-    /// The batch and piece index of the tightest eligible fit.
-    fn best_batched(&self, size: u64, eligible: impl Fn(&Batch, &Piece) -> bool) -> Option<(usize, usize)> {
+    /// The batch and piece index of the tightest fit of the request's class.
+    fn best_batched(&self, request: Request) -> Option<(usize, usize)> {
         // A lane sheds its longest extents first, so the rest of a long batch is not worth reading.
         const PIECES_READ: usize = 16;
         let mut best = None;
         for (batch_index, batch) in self.batches.iter().enumerate() {
             for (index, piece) in batch.pieces.iter().enumerate().take(PIECES_READ) {
                 let len = piece.extent.len();
-                if len >= size && eligible(batch, piece) && best.is_none_or(|(shortest, _)| len < shortest) {
+                if len >= request.size
+                    && piece.class == request.class
+                    && best.is_none_or(|(shortest, _)| len < shortest)
+                {
                     best = Some((len, (batch_index, index)));
                 }
             }

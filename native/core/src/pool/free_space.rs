@@ -3,7 +3,7 @@
 //! A long-lived small block pins its whole chunk, so scattering them would leave nothing to remap.
 
 use super::Request;
-use crate::placement::{Effort, Extent, ExtentSet};
+use crate::placement::{Effort, Extent, ExtentSet, total_len};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
@@ -90,11 +90,15 @@ impl FreeSpace {
         }
     }
 
-    /// Takes a fit from the request's own class of chunks: up to `wanted` bytes, and at least its size.
+    /// Takes a fit without mixing the classes more than is worth it: up to `wanted` bytes, and at least its size.
     pub fn take(&mut self, request: Request, wanted: u64) -> Option<Extent> {
         match request.class {
-            Class::Large => cut(&mut self.large, request.size, wanted, Effort::Quick),
+            Class::Large => self.cut(Class::Large, request.size, wanted, Effort::Quick),
             Class::Small => self.take_hole(request.size, wanted).or_else(|| {
+                // What is left beside a large block is otherwise wasted.
+                if self.large.find(request.size, Effort::Quick)?.whole_chunks(self.grain).is_none() {
+                    return self.cut(Class::Large, request.size, wanted, Effort::Quick);
+                }
                 let chunk = self.take_whole_chunk()?;
                 let taken = chunk.head(wanted.max(request.size));
                 for rest in chunk.without(taken) {
@@ -107,18 +111,18 @@ impl FreeSpace {
 
     /// Takes free memory from a chunk that already holds small blocks.
     pub fn take_hole(&mut self, size: u64, wanted: u64) -> Option<Extent> {
-        cut(&mut self.small, size, wanted, Effort::Quick)
+        self.cut(Class::Small, size, wanted, Effort::Quick)
     }
 
     /// Like [`Self::take`], but succeeds whenever any `request.size` free bytes are contiguous.
     pub fn take_anywhere(&mut self, request: Request, wanted: u64) -> Option<Extent> {
         let size = request.size;
         self.take(request, wanted)
-            .or_else(|| cut(&mut self.small, size, wanted, Effort::Thorough))
-            .or_else(|| cut(&mut self.large, size, wanted, Effort::Thorough))
+            .or_else(|| self.cut(Class::Small, size, wanted, Effort::Thorough))
+            .or_else(|| self.cut(Class::Large, size, wanted, Effort::Thorough))
             .or_else(|| {
                 self.join_classes();
-                cut(&mut self.large, size, wanted, Effort::Thorough)
+                self.cut(Class::Large, size, wanted, Effort::Thorough)
             })
     }
 
@@ -132,7 +136,19 @@ impl FreeSpace {
         }
     }
 
-    /// From the top of an extent, away from large blocks, which are cut from the bottom.
+    /// Cuts from whichever end of the tightest fit leaves more chunks wholly free.
+    fn cut(&mut self, class: Class, size: u64, wanted: u64, effort: Effort) -> Option<Extent> {
+        let set = if class == Class::Small { &mut self.small } else { &mut self.large };
+        let member = set.find(size, effort)?;
+        let (head, tail) = (member.head(wanted.max(size)), member.tail(wanted.max(size)));
+        let spared =
+            |taken| total_len(member.without(taken).filter_map(|rest| rest.whole_chunks(self.grain)));
+        let taken = if spared(tail) > spared(head) { tail } else { head };
+        set.carve(member, taken);
+        Some(taken)
+    }
+
+    /// From the top of an extent, away from large blocks, which are mostly cut from the bottom.
     fn take_whole_chunk(&mut self) -> Option<Extent> {
         let (member, whole) = [self.grain, 2 * self.grain].into_iter().find_map(|size| {
             let member = self.large.find(size, Effort::Quick)?;
@@ -188,11 +204,4 @@ impl FreeSpace {
             );
         }
     }
-}
-
-fn cut(set: &mut ExtentSet, size: u64, wanted: u64, effort: Effort) -> Option<Extent> {
-    let member = set.find(size, effort)?;
-    let taken = member.head(wanted.max(size));
-    set.carve(member, taken);
-    Some(taken)
 }

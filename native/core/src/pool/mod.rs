@@ -123,7 +123,7 @@ impl Pool {
 
     #[inline]
     fn request(&self, size: u64, stream: Stream) -> Request {
-        let size = size.next_multiple_of(ALIGNMENT);
+        let size = (size + ALIGNMENT - 1) & !(ALIGNMENT - 1);
         Request { size, class: if size <= self.small_limit { Class::Small } else { Class::Large }, stream }
     }
 }

@@ -12,6 +12,11 @@ use crate::{Error, Result, Stream};
 
 /// All lanes together may keep this fraction of the pool, so a pool with room never needs a drain.
 const LANES_SHARE: u64 = 8;
+/// Their share once three quarters of the pool are out. Fitting every block against all free memory, not
+/// one lane's, then saves about a third of the bytes that are stranded in partly used chunks.
+const CROWDED_LANES_SHARE: u64 = 2048;
+/// Usage swings, and blocks placed in a lull are still there at the next peak, so crowding is remembered.
+const CROWDED_VISITS: u32 = 1 << 16;
 const LARGEST_REFILL: u64 = 32 << 20;
 /// Holes are short, so one visit to the depot fetches several.
 const HOLES_PER_REFILL: usize = 16;
@@ -31,8 +36,7 @@ impl Pool {
         }
         self.sweep_if_crowded(depot)?;
         depot.collect_completed()?;
-        let taken = depot.take_own(request).or_else(|| depot.idle.take(request, self.refill_size()));
-        if let Some(extent) = taken {
+        if let Some(extent) = depot.idle.take(request, self.refill_size()) {
             return Ok(Some(self.deliver(depot, extent, request)));
         }
         let own = depot.take_all_own(request.stream.id);
@@ -45,6 +49,9 @@ impl Pool {
     /// Answers a request with the start of an extent that its stream may use; its lane gets the rest.
     pub(super) fn deliver(&self, depot: &mut Depot, extent: Extent, request: Request) -> u64 {
         depot.counters.refills += 1;
+        let crowded = depot.idle.bytes() < depot.size / 4;
+        depot.crowded_for = if crowded { CROWDED_VISITS } else { depot.crowded_for.saturating_sub(1) };
+        self.update_budget(depot);
         self.with_lane(depot, request.stream, |lane, depot| {
             for rest in extent.without(extent.head(request.size)) {
                 lane.put(rest, request.class);
@@ -144,7 +151,12 @@ impl Pool {
     }
 
     pub(super) fn update_budget(&self, depot: &Depot) {
-        self.budget.store(depot.size / LANES_SHARE / depot.lane_count.max(2) as u64, Relaxed);
+        let share = if depot.crowded_for > 0 { CROWDED_LANES_SHARE } else { LANES_SHARE };
+        let budget = depot.size / share / depot.lane_count.max(2) as u64;
+        // Every free reads the budget, so even storing the same value would cost them a cache miss.
+        if self.budget.load(Relaxed) != budget {
+            self.budget.store(budget, Relaxed);
+        }
     }
 
     pub(super) fn refill_size(&self) -> u64 {
