@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Builds the C++ harness for our pool and for librmm. Needs g++ and pip, but no CUDA toolkit.
+# Usage: build.sh FOLDER_WITH_librmm_bench.so WORK_FOLDER OUTPUT_FOLDER
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+shim=$1 work=$2 out=$3
+mkdir -p "$work" "$out"
+
+site=$work/site
+if [ ! -d "$site" ]; then
+  python3 -m pip install --quiet --no-deps --only-binary=:all: --target "$site.partial" \
+    librmm-cu13==26.10.0 rapids-logger==0.3.0 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
+  mv "$site.partial" "$site"
+fi
+cp "$shim/librmm_bench.so" "$site/librmm/lib64/librmm.so" "$site/rapids_logger/lib64/librapids_logger.so" \
+  "$site/nvidia/cu13/lib/libcudart.so.13" "$out/"
+
+compile=(g++ -std=c++20 -O2 -DNDEBUG -Wall -Werror -pthread)
+link=(-L"$out" "-Wl,-rpath,\$ORIGIN" "-Wl,--disable-new-dtags")
+"${compile[@]}" -c "$here/harness.cpp" -o "$out/harness.o"
+"${compile[@]}" "$here/native.cpp" "$out/harness.o" "${link[@]}" -lrmm_bench -o "$out/native"
+"${compile[@]}" -isystem "$site/librmm/include" -isystem "$site/librmm/include/rapids" \
+  -isystem "$site/rapids_logger/include" -isystem "$site/nvidia/cu13/include" \
+  "$here/librmm.cpp" "$out/harness.o" "${link[@]}" -lrmm -lrapids_logger -l:libcudart.so.13 -o "$out/librmm"
+# PyTorch is too large to bundle, so its subject is compiled where it is installed.
+cp "$here"/{pytorch.cpp,subject.hpp,cuda_subject.hpp} "$out/"

@@ -1,0 +1,84 @@
+package ai.rapids.cudf;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.File;
+import java.io.IOException;
+import java.lang.reflect.InvocationTargetException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+
+/** Runs a static method in a new JVM, for what can happen only once in a process. */
+final class Jvm {
+  record Outcome(int exitCode, String out, String err) {
+    Outcome succeeded() {
+      assertEquals(0, exitCode, out + err);
+      assertFalse(out.contains("WARNING in native method"), out);
+      return this;
+    }
+  }
+
+  private final List<String> command = new ArrayList<>();
+  private final Map<String, String> environment = new HashMap<>();
+  private final Path folder;
+
+  Jvm(Path folder) {
+    this.folder = folder;
+    command.addAll(List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString(), "-Xcheck:jni",
+        "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "--enable-native-access=ALL-UNNAMED", "-cp", classPath()));
+    set("backend", System.getProperty("ai.rapids.cudf.backend", "cuda"));
+  }
+
+  static String classPath() {
+    return Arrays.stream(System.getProperty("java.class.path").split(File.pathSeparator))
+        .map(entry -> new File(entry).getAbsolutePath()).collect(Collectors.joining(File.pathSeparator));
+  }
+
+  Jvm option(String option) {
+    command.add(option);
+    return this;
+  }
+
+  Jvm set(String setting, String value) {
+    return option("-Dai.rapids.cudf." + setting + "=" + value);
+  }
+
+  Jvm env(String name, String value) {
+    environment.put(name, value);
+    return this;
+  }
+
+  Outcome run(Class<?> type, String method) throws IOException, InterruptedException {
+    List<String> full = new ArrayList<>(command);
+    full.addAll(List.of(Jvm.class.getName(), type.getName(), method));
+    Path out = Files.createTempFile(folder, "out", "");
+    Path err = Files.createTempFile(folder, "err", "");
+    ProcessBuilder builder = new ProcessBuilder(full).directory(folder.toFile());
+    builder.environment().putAll(environment);
+    Process process = builder.redirectOutput(out.toFile()).redirectError(err.toFile()).start();
+    try {
+      assertTrue(process.waitFor(100, TimeUnit.SECONDS), method + " did not end");
+    } finally {
+      process.destroyForcibly();
+    }
+    assertEquals(0, folder.toFile().list((parent, name) -> name.startsWith("hs_err")).length, Files.readString(out));
+    return new Outcome(process.exitValue(), Files.readString(out), Files.readString(err));
+  }
+
+  public static void main(String[] arguments) throws Throwable {
+    try {
+      Class.forName(arguments[0]).getDeclaredMethod(arguments[1]).invoke(null);
+    } catch (InvocationTargetException e) {
+      throw e.getCause();
+    }
+  }
+}

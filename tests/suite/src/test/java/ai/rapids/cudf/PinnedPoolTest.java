@@ -1,0 +1,137 @@
+package ai.rapids.cudf;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class PinnedPoolTest extends DeviceTest {
+  @TempDir Path folder;
+
+  @ParameterizedTest
+  @ValueSource(longs = {15 * KIB, 16 * MIB + 256, 65 * MIB + 256})
+  void everyByteIsUsableAndThenMemoryIsPageable(long size) {
+    PinnedMemoryPool.initialize(size);
+    assertEquals(size, PinnedMemoryPool.getTotalPoolSizeBytes());
+    HostMemoryBuffer all = own(PinnedMemoryPool.tryAllocate(size));
+    assertNull(PinnedMemoryPool.tryAllocate(1));
+    assertEquals(0, own(PinnedMemoryPool.tryAllocate(0)).getLength());
+    assertEquals(1, own(PinnedMemoryPool.allocate(1)).getLength());
+    // Only pinned memory can be filled by the device.
+    Cuda.memset(all.getAddress(), (byte) 6, size);
+    assertEquals(6, all.getByte(size - 1));
+  }
+
+  @Test
+  void hostBuffersPreferThePool() {
+    assertNull(PinnedMemoryPool.tryAllocate(1));
+    PinnedMemoryPool.initialize(KIB, 0, false, 2);
+    own(HostMemoryBuffer.allocate(KIB, false));
+    try (HostMemoryBuffer pinned = HostMemoryBuffer.allocate(KIB)) {
+      assertNull(PinnedMemoryPool.tryAllocate(pinned.getLength()));
+    }
+    assertNotNull(own(PinnedMemoryPool.tryAllocate(KIB)));
+  }
+
+  @Test
+  void aFailureIsLoggedAndMayBeRetried() throws Exception {
+    assertThrows(IllegalArgumentException.class, () -> PinnedMemoryPool.initialize(KIB, 0, true, 0));
+    assertContains(logged(unused -> {
+      PinnedMemoryPool.initialize(-77);
+      assertFalse(PinnedMemoryPool.isInitialized());
+      PinnedMemoryPool.initialize(1L << 55);
+      PinnedMemoryPool.initialize(KIB);
+    }), "must not be negative, but is -77", "Could not allocate native memory");
+    assertTrue(PinnedMemoryPool.isInitialized());
+    assertThrows(IllegalStateException.class, () -> PinnedMemoryPool.initialize(KIB));
+  }
+
+  @Test
+  void memoryOutlivesShutdownUntilItsBuffersClose() {
+    PinnedMemoryPool.initialize(64 * MIB);
+    HostMemoryBuffer survivor = own(PinnedMemoryPool.tryAllocate(MIB));
+    PinnedMemoryPool.shutdown();
+    assertNull(PinnedMemoryPool.tryAllocate(1));
+    survivor.setMemory(0, MIB, (byte) 4);
+    assertFilled(survivor, 4, null);
+  }
+
+  @Test
+  void rawHandlesAndPointersAreChecked() {
+    long pool = Rmm.newPinnedPoolMemoryResource(256, 2 * KIB);
+    long other = Rmm.newPinnedPoolMemoryResource(KIB, KIB);
+    assertEquals(0, Rmm.allocFromPinnedPool(pool, 0));
+    long block = Rmm.allocFromPinnedPool(pool, 2 * KIB);
+    assertThrows(IllegalArgumentException.class, () -> Rmm.freeFromPinnedPool(other, block, 2 * KIB));
+    assertThrows(IllegalArgumentException.class, () -> Rmm.freeFromPinnedPool(pool, block + 256, 256));
+    assertThrows(IllegalArgumentException.class, () -> Rmm.freeFromPinnedPool(pool, block, KIB));
+    assertThrows(IllegalArgumentException.class, () -> Rmm.freeFromFallbackPinnedPool(block, 2 * KIB));
+    assertEquals(-1, Rmm.allocFromPinnedPool(pool, 1));
+    Rmm.freeFromPinnedPool(pool, block, 2 * KIB);
+    assertThrows(IllegalArgumentException.class, () -> Rmm.freeFromPinnedPool(pool, block, 2 * KIB));
+    Rmm.releasePinnedPoolMemoryResource(pool);
+    Rmm.releasePinnedPoolMemoryResource(other);
+    for (long bad : new long[] {pool, 12345}) {
+      assertThrows(RmmException.class, () -> Rmm.allocFromPinnedPool(bad, 1));
+      assertThrows(RmmException.class, () -> Rmm.releasePinnedPoolMemoryResource(bad));
+      assertThrows(RmmException.class, () -> Rmm.setCudfPinnedPoolMemoryResource(bad));
+    }
+  }
+
+  @Test
+  void theFallbackTriesTheChosenPoolFirst() {
+    long pool = Rmm.newPinnedPoolMemoryResource(KIB, KIB);
+    assertEquals(0, Rmm.setCudfPinnedPoolMemoryResource(pool));
+    long[] sizes = {KIB, KIB, 65 * MIB};
+    long[] blocks = Arrays.stream(sizes).map(Rmm::allocFromFallbackPinnedPool).toArray();
+    assertEquals(-1, Rmm.allocFromPinnedPool(pool, 1));
+    assertThrows(OutOfMemoryError.class, () -> Rmm.allocFromFallbackPinnedPool(1L << 55));
+    assertFalse(Rmm.configureDefaultCudfPinnedPoolSize(MIB));
+    Rmm.releasePinnedPoolMemoryResource(pool);
+    assertThrows(IllegalArgumentException.class, () -> Rmm.freeFromFallbackPinnedPool(blocks[0], 1));
+    for (int i = 0; i < sizes.length; i++) {
+      Cuda.memset(blocks[i], (byte) 1, sizes[i]);
+      Rmm.freeFromFallbackPinnedPool(blocks[i], sizes[i]);
+    }
+  }
+
+  @Test
+  void holesDoNotGetInTheWayOfLargerRequests() {
+    PinnedMemoryPool.initialize(48 * MIB);
+    List<HostMemoryBuffer> small = new ArrayList<>();
+    for (int i = 0; i < 2 * 65_536; i++) {
+      small.add(PinnedMemoryPool.tryAllocate(256));
+    }
+    for (int i = 0; i < small.size(); i += 2) {
+      small.get(i).close();
+      own(small.get(i + 1));
+    }
+    for (int i = 0; i < 15_000; i++) {
+      assertNotNull(own(PinnedMemoryPool.tryAllocate(KIB)));
+    }
+  }
+
+  @Test
+  @Tag("process")
+  void theDefaultPoolIsConfiguredOnce() throws Exception {
+    new Jvm(folder).run(PinnedPoolTest.class, "configureTwice").succeeded();
+  }
+
+  static void configureTwice() {
+    assertTrue(PinnedMemoryPool.configureDefaultCudfPinnedPoolSize(0));
+    assertFalse(Rmm.configureDefaultCudfPinnedPoolSize(MIB));
+    Rmm.freeFromFallbackPinnedPool(Rmm.allocFromFallbackPinnedPool(KIB), KIB);
+  }
+}
