@@ -1,0 +1,64 @@
+package rmmrs.cli;
+
+import ai.rapids.cudf.Cuda;
+import ai.rapids.cudf.RmmByteSize;
+
+/** The backend that the commands run on: the GPU if there is one, unless the user chose. */
+final class Device {
+  private static final String BACKEND = "ai.rapids.cudf.backend";
+  private static final String HOST_CAPACITY = "ai.rapids.cudf.host.capacity";
+  private static final long DEFAULT_HOST_CAPACITY = 16L << 30;
+  private static final long POOL_GRAIN = 2L << 20;
+
+  final String backend;
+
+  private Device(String backend) {
+    this.backend = backend;
+  }
+
+  static Device start() {
+    return startWithRoomFor(0);
+  }
+
+  /** Enlarges the host backend to at least {@code bytes}, unless the user set its capacity. */
+  static Device startWithRoomFor(long bytes) {
+    System.getProperties().putIfAbsent(BACKEND, "auto");
+    if (bytes > DEFAULT_HOST_CAPACITY) {
+      System.getProperties().putIfAbsent(HOST_CAPACITY, Long.toString(bytes));
+    }
+    try {
+      return new Device(Cuda.getBackendName());
+    } catch (IllegalArgumentException badProperty) {
+      throw new CommandFailure(ExitCode.USAGE, badProperty.getMessage());
+    }
+  }
+
+  /** Tells the allocator's error from the Java heap's, which has the same class. */
+  static boolean isFull(OutOfMemoryError e) {
+    return String.valueOf(e.getMessage()).startsWith("Could not allocate native memory");
+  }
+
+  long freeBytes() {
+    return Cuda.memGetInfo().free;
+  }
+
+  /** Leaves the driver a share for its streams and events. */
+  long defaultPoolBytes() {
+    long most = freeBytes() / 10 * 9;
+    return most < POOL_GRAIN ? most : most - most % POOL_GRAIN;
+  }
+
+  String describeRoom() {
+    return "the " + backend + " backend has " + RmmByteSize.format(freeBytes()) + " free"
+        + (isHost() ? " (-D" + HOST_CAPACITY + " sets its capacity)" : "");
+  }
+
+  void describeTo(Output output) {
+    output.json().addProperty("backend", backend);
+    output.line("Backend", backend + (isHost() ? " (ordinary memory in place of a GPU)" : " (GPU)"));
+  }
+
+  private boolean isHost() {
+    return backend.equals("host");
+  }
+}

@@ -1,0 +1,36 @@
+package rmmrs.cli;
+
+import java.io.PrintWriter;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.function.Consumer;
+
+/** A log that commands read several times instead of holding it in memory. */
+final class LogFile {
+  final Path path;
+  private final PrintWriter err;
+  private long events = Long.MAX_VALUE;
+
+  LogFile(Path path, PrintWriter err) {
+    this.path = path;
+    this.err = err;
+  }
+
+  LogReader open(String activity) {
+    return new LogReader(path, events, new Progress(err, activity, System::nanoTime));
+  }
+
+  /** Reads the whole log. Later passes stop where this one did, even if a running job has added rows. */
+  LogSummary survey(Consumer<Event> observer) {
+    if (Files.exists(path) && !Files.isRegularFile(path) && !Files.isDirectory(path)) {
+      throw CommandFailure.inFile(path, "is a pipe or a device, but must be read more than once; save it to a file");
+    }
+    try (LogReader reader = open("Reading")) {
+      for (Event event = reader.next(); event != null; event = reader.next()) {
+        observer.accept(event);
+      }
+      events = reader.summary.events();
+      return reader.summary;
+    }
+  }
+}

@@ -1,0 +1,48 @@
+package rmmrs.cli;
+
+import com.google.gson.GsonBuilder;
+import com.google.gson.JsonObject;
+import java.io.PrintWriter;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Spec;
+
+/** Where a command speaks: its result goes to stdout, as text or JSON, and all else to stderr. */
+final class Output {
+  @Spec(Spec.Target.MIXEE)
+  private CommandSpec command;
+
+  @Option(names = "--json", description = "Print the result as one JSON object.")
+  private boolean json;
+
+  private final JsonObject result = new JsonObject();
+  private final StringBuilder text = new StringBuilder();
+
+  /** The result for programs. */
+  JsonObject json() {
+    return result;
+  }
+
+  /** Adds a line to the result for people. */
+  void line(String label, String value) {
+    text.append(String.format("%-16s%s%n", label, value));
+  }
+
+  void print() {
+    PrintWriter out = command.commandLine().getOut();
+    if (wantsJson()) {
+      out.println(new GsonBuilder().serializeNulls().setPrettyPrinting().create().toJson(result));
+    } else {
+      out.print(text);
+    }
+  }
+
+  PrintWriter err() {
+    return command.commandLine().getErr();
+  }
+
+  /** The option may also come before the command's name. */
+  private boolean wantsJson() {
+    return json || command.root().findOption("--json").<Boolean>getValue();
+  }
+}
