@@ -30,7 +30,7 @@ final class Columns {
 
   /** Returns null unless the line names the action, pointer and size columns. */
   static Columns ofHeader(String line) {
-    if (!line.toLowerCase(Locale.ROOT).contains("pointer")) {
+    if (!line.toLowerCase(Locale.ROOT).contains("action")) {
       return null;
     }
     for (char separator : SEPARATORS.toCharArray()) {
@@ -46,6 +46,10 @@ final class Columns {
           }
         }
         return columns;
+      }
+      // Taking it for other text would read the rows below by the wrong columns, or in the wrong unit.
+      if (columns.has(Column.ACTION) && (columns.has(Column.POINTER) || columns.has(Column.SIZE))) {
+        throw new BadField("the header " + Text.quote(line) + " needs a Pointer column and a Size column in bytes");
       }
     }
     return null;

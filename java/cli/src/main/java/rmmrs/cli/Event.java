@@ -11,4 +11,8 @@ final class Event {
     this.allocation = allocation;
     this.micros = micros;
   }
+
+  long liveChange() {
+    return action == Action.FAILURE ? 0 : action == Action.FREE ? -allocation.size : allocation.size;
+  }
 }

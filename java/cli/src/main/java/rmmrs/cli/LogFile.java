@@ -9,7 +9,7 @@ import java.util.function.Consumer;
 final class LogFile {
   final Path path;
   private final PrintWriter err;
-  private long events = Long.MAX_VALUE;
+  private LogSummary surveyed;
 
   LogFile(Path path, PrintWriter err) {
     this.path = path;
@@ -17,7 +17,7 @@ final class LogFile {
   }
 
   LogReader open(String activity) {
-    return new LogReader(path, events, new Progress(err, activity, System::nanoTime));
+    return new LogReader(path, surveyed, new Progress(err, activity, System::nanoTime));
   }
 
   /** Reads the whole log. Later passes stop where this one did, even if a running job has added rows. */
@@ -29,8 +29,8 @@ final class LogFile {
       for (Event event = reader.next(); event != null; event = reader.next()) {
         observer.accept(event);
       }
-      events = reader.summary.events();
-      return reader.summary;
+      surveyed = reader.summary;
+      return surveyed;
     }
   }
 }

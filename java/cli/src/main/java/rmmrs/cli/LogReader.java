@@ -12,7 +12,7 @@ final class LogReader implements AutoCloseable {
   final LogSummary summary = new LogSummary();
 
   private final Path file;
-  private final long mostEvents;
+  private final LogSummary expected;
   private final LogLines lines;
   private final RowReader rows;
   private final Map<Long, Allocation> live = new HashMap<>();
@@ -22,9 +22,10 @@ final class LogReader implements AutoCloseable {
   private Row deferred;
   private boolean finished;
 
-  LogReader(Path file, long mostEvents, Progress progress) {
+  /** Given the summary of an earlier pass, this one stops at the same event and must agree with it. */
+  LogReader(Path file, LogSummary expected, Progress progress) {
     this.file = file;
-    this.mostEvents = mostEvents;
+    this.expected = expected;
     try {
       lines = new LogLines(file, progress);
     } catch (IOException e) {
@@ -36,16 +37,18 @@ final class LogReader implements AutoCloseable {
   /** Returns null at the end. */
   Event next() {
     try {
-      while (!finished && summary.events() < mostEvents) {
+      while (!finished && (expected == null || summary.events() < expected.events())) {
         Row row = deferred != null ? deferred : rows.next();
         deferred = null;
         finished = row == null;
         Event event = finished ? null : apply(row);
         if (event != null) {
           summary.add(event);
+          requireUnchanged(false);
           return event;
         }
       }
+      requireUnchanged(true);
       return null;
     } catch (IOException e) {
       throw CommandFailure.ofIo(file, "read", e);
@@ -65,6 +68,13 @@ final class LogReader implements AutoCloseable {
       lines.close();
     } catch (IOException e) {
       throw CommandFailure.ofIo(file, "read", e);
+    }
+  }
+
+  private void requireUnchanged(boolean atEnd) {
+    if (expected != null && (summary.streams > expected.streams || summary.peakBytes > expected.peakBytes
+        || atEnd && (summary.events() != expected.events() || summary.liveBytes != expected.liveBytes))) {
+      throw CommandFailure.inFile(file, "was rewritten while it was being read");
     }
   }
 

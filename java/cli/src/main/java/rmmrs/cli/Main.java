@@ -18,7 +18,7 @@ public final class Main {
   @Command(name = "rmm-rs", scope = ScopeType.INHERIT, mixinStandardHelpOptions = true,
       versionProvider = Version.class,
       description = "Tools for RMM allocation logs. With no command, runs the example.",
-      subcommands = {ExampleCommand.class, ReplayCommand.class, SizeCommand.class},
+      subcommands = {ExampleCommand.class, ReplayCommand.class, SizeCommand.class, ReportCommand.class},
       exitCodeListHeading = "%nExit codes:%n",
       exitCodeList = {
         "0:Success",

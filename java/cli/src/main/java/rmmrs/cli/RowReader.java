@@ -167,9 +167,11 @@ final class RowReader {
     List<String> fields = columns.split(line);
     Column last = columns.at(fields.size() - 1);
     String value = fields.get(fields.size() - 1).toLowerCase(Locale.ROOT);
-    return last == Column.ACTION
-        ? "allocate failure".startsWith(value) || "free".startsWith(value)
-        : last != null && ("0x".startsWith(value) && !value.equals("0") || "(nil".startsWith(value));
+    if (last == Column.ACTION) {
+      return "allocate failure".startsWith(value) || "free".startsWith(value);
+    }
+    return last != null && (value.equals("0x") || "(nil".startsWith(value))
+        || last == Column.POINTER && value.equals("0");
   }
 
   private Row markCut(String line) {
