@@ -16,7 +16,7 @@ final class LogClock {
   /** Threads take their time before their turn to write, so rows are slightly out of order. */
   private static final long JITTER = 5 * SECOND;
   /** A date and a zone are dropped: the wrap at midnight stands in for them. */
-  private static final Pattern CLOCK = Pattern.compile("(?i)(?:[^:]{6,30}[ T])?(\\d{1,2}):(\\d\\d)(?::(\\d\\d))?"
+  private static final Pattern CLOCK = Pattern.compile("(?i)(?:[^:]{6,30}[ T])??(\\d{1,2}):(\\d\\d)(?::(\\d\\d))?"
       + "(?:[.,](\\d+))?[ \u00a0\u202f]?(?:([AP])\\.?M\\.?)? ?(?:Z|UTC|[+-]\\d\\d:?\\d\\d)?");
   /** How spreadsheets store a time. */
   private static final Pattern FRACTION_OF_DAY = Pattern.compile("0[.,]\\d+");

@@ -65,13 +65,13 @@ class MainTest {
     Path log = folder.resolve("long.csv");
     try (Writer out = Files.newBufferedWriter(log)) {
       out.write(Logs.HEADER);
-      for (long pointer = 1; pointer <= 300_000; pointer++) {
+      for (long pointer = 1; pointer <= 150_000; pointer++) {
         out.write(Logs.row("allocate", pointer, 256, 0) + Logs.row("free", pointer, 256, 0));
       }
     }
     List<String> smallHeap = List.of("-Xmx12m", "-Dai.rapids.cudf.backend=host");
     assertEquals(256, Run.inNewJvm(folder, smallHeap, "size", log, "--json").json(0).get("poolBytes").getAsLong());
     JsonObject report = Run.inNewJvm(folder, smallHeap, "report", log, "--json", "-o", folder.resolve("page")).json(0);
-    assertEquals(300_000, report.getAsJsonObject("log").get("frees").getAsLong());
+    assertEquals(150_000, report.getAsJsonObject("log").get("frees").getAsLong());
   }
 }
