@@ -3,7 +3,7 @@
 
 use proptest::prelude::*;
 use rmm_core::placement::planner::plan;
-use rmm_core::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
+use rmm_core::placement::{Effort, Extent, ExtentSet, Side, coalesce, total_len};
 
 const UNIT: u64 = 256;
 
@@ -69,7 +69,7 @@ proptest! {
                 let block = live.swap_remove(number as usize % live.len());
                 free[cells_of(block)].fill(true);
                 set.insert(block);
-            } else if let Some(start) = set.take(size) {
+            } else if let Some(start) = set.take(size, if number % 2 == 0 { Side::Start } else { Side::End }) {
                 let block = Extent::at(start, size);
                 prop_assert!(free[cells_of(block)].iter().all(|&cell| cell));
                 free[cells_of(block)].fill(false);

@@ -12,11 +12,11 @@ if [ ! -d "$site" ]; then
     librmm-cu13==26.10.0 rapids-logger==0.3.0 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
   mv "$site.partial" "$site"
 fi
-cp "$shim/librmm_bench.so" "$site/librmm/lib64/librmm.so" "$site/rapids_logger/lib64/librapids_logger.so" \
+cp "$site/librmm/lib64/librmm.so" "$site/rapids_logger/lib64/librapids_logger.so" \
   "$site/nvidia/cu13/lib/libcudart.so.13" "$out/"
 
 compile=(g++ -std=c++20 -O2 -DNDEBUG -Wall -Werror -pthread)
-link=(-L"$out" "-Wl,-rpath,\$ORIGIN" "-Wl,--disable-new-dtags")
+link=(-L"$out" -L"$shim" "-Wl,-rpath,\$ORIGIN" "-Wl,--disable-new-dtags")
 "${compile[@]}" -c "$here/harness.cpp" -o "$out/harness.o"
 "${compile[@]}" "$here/native.cpp" "$out/harness.o" "${link[@]}" -lrmm_bench -o "$out/native"
 "${compile[@]}" -isystem "$site/librmm/include" -isystem "$site/librmm/include/rapids" \

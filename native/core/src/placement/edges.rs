@@ -5,8 +5,8 @@
 
 use super::Extent;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Side {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
     Start = 0,
     End = 1,
 }

@@ -1,5 +1,7 @@
 //! A set of free extents that coalesces on insertion and finds a good fit in constant time.
 
+use std::hint::select_unpredictable;
+
 use super::Extent;
 use super::bins::{Bins, bin_of};
 use super::edges::Edges;
@@ -51,9 +53,9 @@ impl ExtentSet {
         self.edges.slots() - 1 - self.vacant_slots.len()
     }
 
-    /// Cuts `size` bytes off the low end of a good fit.
+    /// Cuts `size` bytes off one end of a good fit.
     #[inline]
-    pub fn take(&mut self, size: u64) -> Option<u64> {
+    pub fn take(&mut self, size: u64, side: Side) -> Option<u64> {
         let mut bin = self.by_size.occupied_from(bin_of(size))?;
         if self.edges.extent(self.by_size.first(bin)).len() < size {
             bin = self.by_size.occupied_from(bin + 1)?;
@@ -61,16 +63,17 @@ impl ExtentSet {
         let slot = self.by_size.first(bin);
         let found = self.edges.extent(slot);
         self.by_size.unfile(slot, bin);
-        self.edges.unset(slot, Start);
+        self.edges.unset(slot, side);
+        let cut = select_unpredictable(side == Start, found.start + size, found.end - size);
         if found.len() == size {
-            self.edges.unset(slot, End);
+            self.edges.unset(slot, if side == Start { End } else { Start });
             self.vacant_slots.push(slot as u32);
         } else {
-            self.edges.set(slot, Start, found.start + size);
+            self.edges.set(slot, side, cut);
             self.by_size.file(slot, bin_of(found.len() - size));
         }
         self.bytes -= size;
-        Some(found.start)
+        Some(select_unpredictable(side == Start, found.start, cut))
     }
 
     /// Adds a non-empty extent and returns what it has become part of.

@@ -5,6 +5,7 @@ mod edges;
 mod extent_set;
 pub mod planner;
 
+pub use edges::Side;
 pub use extent_set::{Effort, ExtentSet};
 
 /// The addresses `start..end`.
@@ -35,6 +36,10 @@ impl Extent {
     /// At most the last `len` bytes.
     pub fn tail(self, len: u64) -> Self {
         Self { start: self.end - len.min(self.len()), end: self.end }
+    }
+
+    pub fn cut(self, len: u64, side: Side) -> Self {
+        if side == Side::Start { self.head(len) } else { self.tail(len) }
     }
 
     pub fn overlap(self, other: Self) -> Option<Self> {

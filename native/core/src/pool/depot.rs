@@ -51,9 +51,9 @@ impl Depot {
     pub fn new(device: Option<Arc<Device>>, grain: u64, remapping: bool) -> Self {
         Self {
             device,
-            idle: FreeSpace::new(grain),
+            idle: FreeSpace::new(grain, remapping),
             batches: VecDeque::new(),
-            guarded: FreeSpace::new(grain),
+            guarded: FreeSpace::new(grain, remapping),
             guard: None,
             grain,
             remapping,
@@ -179,7 +179,7 @@ impl Depot {
 
     pub fn write_off_everything(&mut self) {
         self.written_off = self.idle.bytes() + self.guarded.bytes() + self.unfiled_bytes();
-        (self.idle, self.guarded) = (FreeSpace::new(self.grain), FreeSpace::new(self.grain));
+        [self.idle, self.guarded] = [(); 2].map(|()| FreeSpace::new(self.grain, self.remapping));
         self.batches.clear();
         self.guard = None;
     }

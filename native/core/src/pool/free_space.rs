@@ -3,7 +3,7 @@
 //! A long-lived small block pins its whole chunk, so scattering them would leave nothing to remap.
 
 use super::Request;
-use crate::placement::{Effort, Extent, ExtentSet, total_len};
+use crate::placement::{Effort, Extent, ExtentSet, Side, total_len};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
@@ -13,6 +13,12 @@ pub(super) enum Class {
 
 impl Class {
     pub const ALL: [Self; 2] = [Self::Small, Self::Large];
+
+    /// The classes fill the pool from opposite ends, so that what is free stays in one piece.
+    #[inline]
+    pub fn side(self) -> Side {
+        if self == Self::Small { Side::End } else { Side::Start }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -26,11 +32,12 @@ pub(super) struct FreeSpace {
     small: ExtentSet,
     large: ExtentSet,
     grain: u64,
+    remapping: bool,
 }
 
 impl FreeSpace {
-    pub fn new(grain: u64) -> Self {
-        Self { small: ExtentSet::default(), large: ExtentSet::default(), grain }
+    pub fn new(grain: u64, remapping: bool) -> Self {
+        Self { small: ExtentSet::default(), large: ExtentSet::default(), grain, remapping }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -92,16 +99,18 @@ impl FreeSpace {
 
     /// Takes a fit without mixing the classes more than is worth it: up to `wanted` bytes, and at least its size.
     pub fn take(&mut self, request: Request, wanted: u64) -> Option<Extent> {
+        let take = |this: &mut Self, from| this.cut(from, request, wanted, Effort::Quick);
         match request.class {
-            Class::Large => self.cut(Class::Large, request.size, wanted, Effort::Quick),
-            Class::Small => self.take_hole(request.size, wanted).or_else(|| {
-                // What is left beside a large block is otherwise wasted.
-                if self.large.find(request.size, Effort::Quick)?.whole_chunks(self.grain).is_none() {
-                    return self.cut(Class::Large, request.size, wanted, Effort::Quick);
-                }
-                let chunk = self.take_whole_chunk()?;
-                let taken = chunk.head(wanted.max(request.size));
-                for rest in chunk.without(taken) {
+            Class::Large => take(self, Class::Large),
+            Class::Small => take(self, Class::Small).or_else(|| {
+                // What is left beside a large block is otherwise wasted, so that goes before a whole chunk.
+                let member = self.large.find(request.size, Effort::Quick)?;
+                let taken = member.tail(wanted.min(self.grain).max(request.size));
+                let rest_of_chunk =
+                    member.overlap(Extent { end: taken.start, ..taken.touched_chunks(self.grain) });
+                self.large.carve(member, taken);
+                if let Some(rest) = rest_of_chunk.filter(|_| member.whole_chunks(self.grain).is_some()) {
+                    self.large.carve_out(rest);
                     self.small.insert(rest);
                 }
                 Some(taken)
@@ -110,19 +119,19 @@ impl FreeSpace {
     }
 
     /// Takes free memory from a chunk that already holds small blocks.
-    pub fn take_hole(&mut self, size: u64, wanted: u64) -> Option<Extent> {
-        self.cut(Class::Small, size, wanted, Effort::Quick)
+    pub fn take_hole(&mut self, request: Request, wanted: u64) -> Option<Extent> {
+        self.cut(Class::Small, request, wanted, Effort::Quick)
     }
 
     /// Like [`Self::take`], but succeeds whenever any `request.size` free bytes are contiguous.
     pub fn take_anywhere(&mut self, request: Request, wanted: u64) -> Option<Extent> {
-        let size = request.size;
+        let take = |this: &mut Self, from| this.cut(from, request, wanted, Effort::Thorough);
         self.take(request, wanted)
-            .or_else(|| self.cut(Class::Small, size, wanted, Effort::Thorough))
-            .or_else(|| self.cut(Class::Large, size, wanted, Effort::Thorough))
+            .or_else(|| take(self, Class::Small))
+            .or_else(|| take(self, Class::Large))
             .or_else(|| {
                 self.join_classes();
-                self.cut(Class::Large, size, wanted, Effort::Thorough)
+                take(self, Class::Large)
             })
     }
 
@@ -136,27 +145,21 @@ impl FreeSpace {
         }
     }
 
-    /// Cuts from whichever end of the tightest fit leaves more chunks wholly free.
-    fn cut(&mut self, class: Class, size: u64, wanted: u64, effort: Effort) -> Option<Extent> {
-        let set = if class == Class::Small { &mut self.small } else { &mut self.large };
-        let member = set.find(size, effort)?;
-        let (head, tail) = (member.head(wanted.max(size)), member.tail(wanted.max(size)));
+    /// Cuts from the request's side of the tightest fit, unless the other side leaves more chunks to remap.
+    fn cut(&mut self, from: Class, request: Request, wanted: u64, effort: Effort) -> Option<Extent> {
+        let set = if from == Class::Small { &mut self.small } else { &mut self.large };
+        let member = set.find(request.size, effort)?;
+        let (usual, tail) =
+            (member.cut(wanted.max(request.size), request.class.side()), member.tail(request.size));
         let spared =
             |taken| total_len(member.without(taken).filter_map(|rest| rest.whole_chunks(self.grain)));
-        let taken = if spared(tail) > spared(head) { tail } else { head };
+        let taken = if self.remapping && wanted <= request.size && spared(tail) > spared(usual) {
+            tail
+        } else {
+            usual
+        };
         set.carve(member, taken);
         Some(taken)
-    }
-
-    /// From the top of an extent, away from large blocks, which are mostly cut from the bottom.
-    fn take_whole_chunk(&mut self) -> Option<Extent> {
-        let (member, whole) = [self.grain, 2 * self.grain].into_iter().find_map(|size| {
-            let member = self.large.find(size, Effort::Quick)?;
-            Some((member, member.whole_chunks(self.grain)?))
-        })?;
-        let chunk = whole.tail(self.grain);
-        self.large.carve(member, chunk);
-        Some(chunk)
     }
 
     /// Removes up to `most` bytes from the shortest extent, the one least likely to be missed.

@@ -17,7 +17,16 @@ pub(super) struct Lane {
 impl Lane {
     #[inline]
     pub fn take(&mut self, request: Request) -> Option<u64> {
-        self.sets[request.class as usize].take(request.size)
+        self.sets[request.class as usize].take(request.size, request.class.side())
+    }
+
+    /// Adds an extent that fits the request, and cuts the request from what that merges into.
+    pub fn put_and_take(&mut self, extent: Extent, request: Request) -> u64 {
+        let set = &mut self.sets[request.class as usize];
+        let merged = set.insert(extent);
+        let block = merged.cut(request.size, request.class.side());
+        set.carve(merged, block);
+        block.start
     }
 
     /// Returns the bytes that the lane now holds.

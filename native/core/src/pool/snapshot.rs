@@ -95,6 +95,7 @@ impl Pool {
         (state.free_bytes, state.live_bytes) = (free, state.mapped_bytes - free);
         state.largest_free_block = state.largest_free_block.min(free);
         let verdict = match refusal {
+            _ if asked > state.maximum_bytes => "that is more than the full size of the pool".to_owned(),
             _ if asked > state.maximum_bytes - state.live_bytes => "the pool is full".to_owned(),
             Some(cause) => format!("the pool is full at its present size and could not grow ({cause})"),
             None if depot.remapping => {

@@ -46,27 +46,25 @@ impl Pool {
         }))
     }
 
-    /// Answers a request with the start of an extent that its stream may use; its lane gets the rest.
+    /// Answers a request from an extent that its stream may use; its lane gets the rest.
     pub(super) fn deliver(&self, depot: &mut Depot, extent: Extent, request: Request) -> u64 {
         depot.counters.refills += 1;
         let crowded = depot.idle.bytes() < depot.size / 4;
         depot.crowded_for = if crowded { CROWDED_VISITS } else { depot.crowded_for.saturating_sub(1) };
         self.update_budget(depot);
         self.with_lane(depot, request.stream, |lane, depot| {
-            for rest in extent.without(extent.head(request.size)) {
-                lane.put(rest, request.class);
-            }
+            let address = lane.put_and_take(extent, request);
             let mut room = self.refill_size().min(depot.grain).saturating_sub(extent.len());
             for _ in 1..HOLES_PER_REFILL {
                 let fetch = request.class == Class::Small && room >= request.size;
-                let Some(hole) = fetch.then(|| depot.idle.take_hole(request.size, room)).flatten() else {
+                let Some(hole) = fetch.then(|| depot.idle.take_hole(request, room)).flatten() else {
                     break;
                 };
                 room -= hole.len();
                 lane.put(hole, Class::Small);
             }
-        });
-        extent.start
+            address
+        })
     }
 
     /// Finishes a free that put its lane over budget, or whose `block` found no lane.

@@ -16,9 +16,11 @@ import java.util.concurrent.FutureTask;
 import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.api.extension.TestExecutionExceptionHandler;
 
 /** Helpers for tests that use a device, and a check that each leaves nothing behind. */
-@Timeout(120)
+@Timeout(60)
 abstract class DeviceTest {
   static final long KIB = 1L << 10;
   static final long MIB = 1L << 20;
@@ -33,6 +35,12 @@ abstract class DeviceTest {
   }
 
   private final Deque<AutoCloseable> owned = new ArrayDeque<>();
+
+  /** JUnit would take an allocator's OutOfMemoryError for a full heap, and abandon the whole run. */
+  @RegisterExtension
+  static final TestExecutionExceptionHandler OUT_OF_MEMORY_FAILS_ONE_TEST = (context, thrown) -> {
+    throw thrown instanceof OutOfMemoryError ? new AssertionError(thrown) : thrown;
+  };
 
   /** Closes something when the test ends, newest first. */
   <T extends AutoCloseable> T own(T closeable) {

@@ -116,6 +116,17 @@ class ModesTest extends DeviceTest {
     }
   }
 
+  @ParameterizedTest
+  @ValueSource(ints = {POOL, POOL | MANAGED})
+  void mixedSizesArePackedWithoutGaps(int mode) {
+    Rmm.initialize(mode, null, 256 * MIB);
+    for (long size : new long[] {256, 3 * MIB, 1024, 3 * MIB + 256, 64 * KIB, 20 * MIB}) {
+      own(Rmm.alloc(size));
+    }
+    own(Rmm.alloc(256 * MIB - Rmm.getTotalBytesAllocated()));
+    assertOutOfMemory(1, null);
+  }
+
   @Test
   void asyncCountsInUnitsOf512() {
     Rmm.initialize(ASYNC, null, MIB);

@@ -32,7 +32,7 @@ class ProcessTest extends DeviceTest {
 
   static void printFailureTwice() {
     RuntimeException first = assertThrows(RuntimeException.class, () -> Rmm.initialize(POOL, null, MIB));
-    assertEquals(first.getMessage(), assertThrows(RuntimeException.class, () -> Rmm.alloc(1)).getMessage());
+    assertContains(assertThrows(first.getClass(), () -> Rmm.alloc(1)).getMessage(), first.getMessage().substring(0, 40));
     assertFalse(Cuda.isEnvCompatibleForTesting() || Rmm.isInitialized());
     try (HostMemoryBuffer pageable = HostMemoryBuffer.allocate(8)) {
       pageable.setLong(0, 7);

@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# Runs parts of the GPU bundle, in the order given. With no argument: suite replay bench.
+#
+#   suite            the device suite, with legacy and with per-thread default streams
+#   replay           the recorded traces in POOL mode
+#   bench[=PATTERN]  the benchmark, or the workloads that match, beside the peers
+#   soak[=SECONDS]   threads that stamp and verify buffers in a nearly full pool (300 s)
+#   memcheck         the suite under compute-sanitizer
+#
+# Results go to $RESULTS (./results). $JAVA names the JVM (17 or later), and BACKEND=host does a dry run.
+set -uo pipefail
+bundle=$(cd "$(dirname "$0")" && pwd)
+results=${RESULTS:-results}
+mkdir -p "$results"
+export BACKEND=${BACKEND:-cuda}
+# With the default of 8, a stream that a test holds would also hold those that share its hardware queue.
+export CUDA_DEVICE_MAX_CONNECTIONS=32
+classpath=$(printf '%s:' "$bundle"/lib/*.jar)
+java=("${JAVA:-java}" --enable-native-access=ALL-UNNAMED -cp "${classpath%:}" "-Dai.rapids.cudf.backend=$BACKEND")
+junit=(-Xcheck:jni "-Drmmrs.test.data=$bundle/data" org.junit.platform.console.ConsoleLauncher execute
+  --disable-banner --disable-ansi-colors --details=summary --fail-if-no-tests)
+everything=(--select-package ai.rapids.cudf --select-package rmmrs)
+
+suite() {
+  "${java[@]}" -Drmmrs.test.exits="${EXITS:-50}" "${junit[@]}" "${everything[@]}" 2>&1 | tee "$results/suite.log"
+  local legacy=$?
+  "${java[@]}" -Dai.rapids.cudf.per-thread-default-stream=true "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 |
+    tee -a "$results/suite.log" && return $legacy
+}
+
+replay() {
+  for trace in "$bundle"/data/*.csv.gz; do
+    "${java[@]}" rmmrs.cli.Main replay "$trace" --mode POOL || return
+  done
+}
+
+soak() {
+  "${java[@]}" -Xms1g -Xmx1g -XX:+AlwaysPreTouch ai.rapids.cudf.Soak "${1:-300}" 2>&1 | tee "$results/soak.log"
+}
+
+# API errors are left out, since the suite provokes them on purpose. The sanitizer makes every call wait
+# for the device, so the tests that hold a stream cannot run under it.
+memcheck() {
+  compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 9 --target-processes application-only \
+    "${java[@]}" "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 | tee "$results/memcheck.log"
+}
+
+# Builds PyTorch's subject, where PyTorch, g++ and CUDA's headers are installed.
+build_pytorch() {
+  local torch cuda=${CUDA_HOME:-/usr/local/cuda}
+  torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])' 2>/dev/null) &&
+    g++ -std=c++20 -O2 -pthread -isystem "$torch/include" -isystem "$cuda/include" "$bundle/native/pytorch.cpp" \
+      "$bundle/native/harness.o" -L"$torch/lib" -L"$bundle/native" -Wl,-rpath,"$torch/lib:$bundle/native" \
+      -lc10 -lc10_cuda -l:libcudart.so.13 -o "$1"
+}
+
+bench() {
+  local pattern=${1:-} work status=0 ours=("${java[@]}" "-Djava.library.path=$bundle/native" -Dai.rapids.cudf.host.capacity=80GiB)
+  work=$(mktemp -d)
+  for trace in "$bundle"/data/*.csv.gz; do gzip -dc "$trace" >"$work/$(basename "$trace" .gz)"; done
+  {
+    "${ours[@]}" rmmrs.bench.RunSpeed "$work" "$pattern" || status=1
+    "${ours[@]}" rmmrs.bench.RunCapacity "$work" "$pattern" || status=1
+    if [ -x "$bundle/native/native" ]; then
+      "$bundle/native/native" native "$work" "$pattern" || status=1
+    fi
+    if [ -x "$bundle/native/librmm" ] && [ "$BACKEND" = cuda ]; then
+      for peer in pool arena async; do
+        RMM_DEBUG_LOG_FILE=/dev/null "$bundle/native/librmm" "librmm $peer" "$work" "$pattern" || status=1
+      done
+      if build_pytorch "$work/pytorch"; then
+        "$work/pytorch" PyTorch "$work" "$pattern" || status=1
+      else
+        echo "PyTorch is left out" >&2
+      fi
+    fi
+  } >"$results/benchmark.csv"
+  rm -r "$work"
+  "${java[@]}" rmmrs.bench.Report "$results/benchmark.csv" "$results/benchmark.svg" | tee "$results/benchmark.md" && return $status
+}
+
+[ $# -gt 0 ] || set -- suite replay bench
+failed=0
+for part in "$@"; do
+  case ${part%%=*} in
+    suite | replay | bench | soak | memcheck) ;;
+    *) echo "unknown part '$part'; choose among suite, replay, bench, soak and memcheck" >&2; exit 2 ;;
+  esac
+  started=$SECONDS
+  argument=${part#"${part%%=*}"}
+  if "${part%%=*}" "${argument#=}"; then outcome=passed; else outcome=FAILED failed=1; fi
+  echo "== $part $outcome in $((SECONDS - started)) s"
+done
+exit $failed
