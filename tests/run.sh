@@ -16,10 +16,10 @@ export BACKEND=${BACKEND:-cuda}
 # With the default of 8, a stream that a test holds would also hold those that share its hardware queue.
 export CUDA_DEVICE_MAX_CONNECTIONS=32
 classpath=$(printf '%s:' "$bundle"/lib/*.jar)
-java=("${JAVA:-java}" --enable-native-access=ALL-UNNAMED -cp "${classpath%:}" "-Dai.rapids.cudf.backend=$BACKEND")
+java=("${JAVA:-java}" --enable-native-access=ALL-UNNAMED -cp "$classpath$bundle/suite" "-Dai.rapids.cudf.backend=$BACKEND")
 junit=(-Xcheck:jni "-Drmmrs.test.data=$bundle/data" org.junit.platform.console.ConsoleLauncher execute
   --disable-banner --disable-ansi-colors --details=summary --fail-if-no-tests)
-everything=(--select-package ai.rapids.cudf --select-package rmmrs)
+everything=(--scan-classpath "$bundle/suite")
 
 suite() {
   "${java[@]}" -Drmmrs.test.exits="${EXITS:-50}" "${junit[@]}" "${everything[@]}" 2>&1 | tee "$results/suite.log"
@@ -55,7 +55,8 @@ build_pytorch() {
 }
 
 bench() {
-  local pattern=${1:-} work status=0 ours=("${java[@]}" "-Djava.library.path=$bundle/native" -Dai.rapids.cudf.host.capacity=80GiB)
+  local pattern=${1:-} work status=0 ours=("${java[@]}" "-Djava.library.path=$bundle/native"
+    -Xms2g -Xmx2g -XX:+AlwaysPreTouch -Dai.rapids.cudf.host.capacity=80GiB)
   work=$(mktemp -d)
   for trace in "$bundle"/data/*.csv.gz; do gzip -dc "$trace" >"$work/$(basename "$trace" .gz)"; done
   {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -15,11 +16,17 @@ pub struct Device {
     streams: RwLock<HashMap<StreamId, Arc<OwnedStream>>>,
     /// Never destroyed, so that dropping a [`Fence`] needs no driver call.
     spare_events: Mutex<Vec<EventHandle>>,
+    events_made: AtomicU64,
 }
 
 impl Device {
     pub fn new(backend: Arc<dyn Backend>) -> Arc<Self> {
-        Arc::new(Self { backend, streams: RwLock::default(), spare_events: Mutex::default() })
+        Arc::new(Self {
+            backend,
+            streams: RwLock::default(),
+            spare_events: Mutex::default(),
+            events_made: 0.into(),
+        })
     }
 
     pub fn backend(&self) -> &dyn Backend {
@@ -77,14 +84,27 @@ impl Device {
         })
     }
 
+    /// Refuses a stream that is closed, or that another device made.
+    pub fn admit(&self, stream: Stream) -> Result<()> {
+        self.on(stream, |_| Ok(()))
+    }
+
     /// Marks the work queued on `stream` so far; all of the device's if the stream is out of reach.
     pub fn fence(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
         let spare = self.spare_events.lock().pop();
         let event = spare.map_or_else(|| self.backend.create_event(EventOptions::default()), Ok)?;
+        if spare.is_none() {
+            self.events_made.fetch_add(1, Relaxed);
+        }
         let fence = Fence { event, device: self.clone() };
         self.try_on(stream, |handle| self.backend.record(event, handle))
             .unwrap_or_else(|| self.backend.record_device(event))?;
         Ok(fence)
+    }
+
+    /// How many events the fences have needed: the most that were ever in use at once.
+    pub fn events_made(&self) -> u64 {
+        self.events_made.load(Relaxed)
     }
 
     /// The closing words of an out-of-memory message.

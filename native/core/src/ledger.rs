@@ -88,6 +88,18 @@ impl Ledger {
         self.charge_shared(account, size)
     }
 
+    /// Tells, like [`Self::charge`], whether there is room, but takes none of it.
+    #[inline]
+    pub fn probe(&self, size: u64) -> Result<(), u64> {
+        let account = self.accounts.mine();
+        if (size..FROZEN).contains(&account.credit.load(Relaxed)) {
+            return Ok(());
+        }
+        let mut books = self.books.lock();
+        self.recall_if_short(&mut books, account, size);
+        if size > books.ceiling - books.charged { Err(books.charged) } else { Ok(()) }
+    }
+
     #[inline]
     pub fn refund(&self, size: u64) {
         let account = self.accounts.mine();
@@ -101,11 +113,7 @@ impl Ledger {
     #[cold]
     fn charge_shared(&self, account: &Account, size: u64) -> Result<(), u64> {
         let mut books = self.books.lock();
-        books.freeze(account);
-        if size > books.ceiling - books.charged {
-            books.rivals = books.holders + 1;
-            self.recall(&mut books);
-        }
+        self.recall_if_short(&mut books, account, size);
         let before = books.charged;
         if size > books.ceiling - before {
             if books.limited {
@@ -124,6 +132,15 @@ impl Ledger {
         books.freeze(account);
         let before = books.charged;
         books.settle(account, Change { before, after: before - size });
+    }
+
+    /// Freezes `account`, and all others too if there is no room for `size` without their credit.
+    fn recall_if_short(&self, books: &mut Books, account: &Account, size: u64) {
+        books.freeze(account);
+        if size > books.ceiling - books.charged {
+            books.rivals = books.holders + 1;
+            self.recall(books);
+        }
     }
 
     fn recall(&self, books: &mut Books) {

@@ -1,7 +1,7 @@
 //! Page-locked host memory.
 //!
 //! The driver's own allocator clears small pages on one thread. Large blocks are therefore mapped with
-//! huge pages, faulted in by several threads, and only then registered.
+//! huge pages, faulted in by several threads, and registered.
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -49,8 +49,9 @@ fn obtainable_host_memory() -> u64 {
     container_limits.chain(meminfo("MemAvailable:")).min().unwrap_or_else(host_memory)
 }
 
-fn fault_in(memory: &mut [u8], threads: u32) {
-    let pieces = Mutex::new(memory.chunks_mut(8 * HUGE_PAGE));
+/// Runs `pin` while other threads fault `memory` in ahead of it. Pinning faults in whatever they have not.
+fn with_pages_faulted_in<T>(memory: &mut [u8], threads: u32, pin: impl FnOnce() -> T) -> T {
+    let pieces = Mutex::new(memory.chunks_mut(HUGE_PAGE));
     let work = || {
         while let Some(piece) = { pieces.lock().next() } {
             piece.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0);
@@ -62,8 +63,13 @@ fn fault_in(memory: &mut [u8], threads: u32) {
             // A thread that cannot start leaves its share to the others.
             let _ = std::thread::Builder::new().name("rmm-pin".into()).spawn_scoped(scope, work);
         }
-        work();
-    });
+        if std::env::var_os("PIN_SERIAL").is_some() {
+            let t = std::time::Instant::now();
+            work();
+            eprintln!("touch {:?}", t.elapsed());
+        }
+        pin()
+    })
 }
 
 impl CudaDevice {
@@ -95,11 +101,13 @@ impl CudaDevice {
         let _ = mapping.advise(Advice::DontFork);
         let offset = mapping.as_ptr().align_offset(HUGE_PAGE);
         let block = &mut mapping[offset..offset + size];
-        fault_in(block, threads);
         let address = block.as_mut_ptr();
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-        // SAFETY: the range is mapped, and stays so until it has been unregistered.
-        self.call(|driver| unsafe { driver.cuMemHostRegister_v2(address.cast(), size, flags) })?;
+        with_pages_faulted_in(block, threads, || {
+            // SAFETY: the range is mapped, and stays so until it has been unregistered. The driver
+            // pins the pages without reading or writing them.
+            self.call(|driver| unsafe { driver.cuMemHostRegister_v2(address.cast(), size, flags) })
+        })?;
         self.registered.lock().insert(address as u64, mapping);
         Ok(address as u64)
     }

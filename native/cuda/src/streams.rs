@@ -1,5 +1,6 @@
 //! Streams, events, and the work that can be queued.
 
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamWaitValue_flags};
@@ -21,15 +22,12 @@ fn raw_event(event: EventHandle) -> CUevent {
     event.0 as CUevent
 }
 
-/// The driver dereferences a stream handle unchecked, so an obviously made-up one is caught here.
+/// The driver dereferences a stream handle unchecked, so one that is not even readable is caught here.
 fn is_plausible_handle(handle: u64) -> bool {
-    let mut resident = 0u8;
-    // SAFETY: mincore only looks the page up, and writes one byte for it to a local.
-    handle.is_multiple_of(8)
-        && unsafe {
-            let page = handle & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
-            libc::mincore(page as *mut libc::c_void, 1, &mut resident) == 0
-        }
+    let Ok((_reader, writer)) = std::io::pipe() else { return true };
+    // SAFETY: the kernel does the reading, and answers an unreadable address with an error.
+    let readable = unsafe { libc::write(writer.as_raw_fd(), handle as *const libc::c_void, 8) } == 8;
+    readable && handle.is_multiple_of(8)
 }
 
 impl Streams for CudaDevice {

@@ -81,7 +81,7 @@ impl EventAdaptor {
         let address = outcome?;
         self.announce(size, change).inspect_err(|_| {
             // The caller never sees the block, and the first failure is the one that matters.
-            let _ = self.free_and_report_fall(address, size, stream);
+            let _ = self.free_and_report_fall(&*self.upstream, address, size, stream);
         })?;
         Ok(address)
     }
@@ -96,8 +96,29 @@ impl EventAdaptor {
         Ok(())
     }
 
-    fn free_and_report_fall(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        let (freed, change) = self.tracker.ledger.observe(|| self.upstream.deallocate(address, size, stream));
+    /// Frees a block to the resource that made it, which shares this adaptor's tracker, and reports that.
+    pub fn deallocate_to(
+        &self,
+        source: &dyn MemoryResource,
+        address: u64,
+        size: u64,
+        stream: Stream,
+    ) -> Result<()> {
+        self.free_and_report_fall(source, address, size, stream)?;
+        if self.options.report_every_operation {
+            self.call(|handler| handler.on_deallocated(size))?;
+        }
+        Ok(())
+    }
+
+    fn free_and_report_fall(
+        &self,
+        source: &dyn MemoryResource,
+        address: u64,
+        size: u64,
+        stream: Stream,
+    ) -> Result<()> {
+        let (freed, change) = self.tracker.ledger.observe(|| source.deallocate(address, size, stream));
         if crosses(&self.options.fall_thresholds, change.after, change.before) {
             return freed.and(self.call(|handler| handler.on_fall(change.after)));
         }
@@ -124,11 +145,7 @@ impl MemoryResource for EventAdaptor {
         if !self.observes {
             return self.upstream.deallocate(address, size, stream);
         }
-        self.free_and_report_fall(address, size, stream)?;
-        if self.options.report_every_operation {
-            self.call(|handler| handler.on_deallocated(size))?;
-        }
-        Ok(())
+        self.deallocate_to(&*self.upstream, address, size, stream)
     }
 
     fn close(&self) -> Result<()> {

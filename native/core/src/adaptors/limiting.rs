@@ -46,8 +46,13 @@ impl LimitingAdaptor {
 impl MemoryResource for LimitingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let counted = self.counted(size);
-        self.ledger.charge(counted).map_err(|live| self.refusal(size, live))?;
-        self.upstream.allocate(size, stream).inspect_err(|_| self.ledger.refund(counted))
+        self.ledger.probe(counted).map_err(|live| self.refusal(size, live))?;
+        // Charged only once it exists, or a request that the upstream refuses would crowd out others.
+        let address = self.upstream.allocate(size, stream)?;
+        match self.ledger.charge(counted) {
+            Ok(()) => Ok(address),
+            Err(live) => self.upstream.deallocate(address, size, stream).and(Err(self.refusal(size, live))),
+        }
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {

@@ -118,11 +118,6 @@ impl FreeSpace {
         }
     }
 
-    /// Takes free memory from a chunk that already holds small blocks.
-    pub fn take_hole(&mut self, request: Request, wanted: u64) -> Option<Extent> {
-        self.cut(Class::Small, request, wanted, Effort::Quick)
-    }
-
     /// Like [`Self::take`], but succeeds whenever any `request.size` free bytes are contiguous.
     pub fn take_anywhere(&mut self, request: Request, wanted: u64) -> Option<Extent> {
         let take = |this: &mut Self, from| this.cut(from, request, wanted, Effort::Thorough);

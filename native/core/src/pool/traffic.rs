@@ -12,19 +12,23 @@ use crate::{Error, Result, Stream};
 
 /// All lanes together may keep this fraction of the pool, so a pool with room never needs a drain.
 const LANES_SHARE: u64 = 8;
-/// Their share once three quarters of the pool are out. Fitting every block against all free memory, not
+/// The share of several lanes once three quarters of the pool are out. Fitting every block against all free memory, not
 /// one lane's, then saves about a third of the bytes that are stranded in partly used chunks.
 const CROWDED_LANES_SHARE: u64 = 2048;
+/// A lone lane misses no other lane's holes, so it keeps more and stays fast.
+const CROWDED_LONE_LANE_SHARE: u64 = 64;
 /// Usage swings, and blocks placed in a lull are still there at the next peak, so crowding is remembered.
 const CROWDED_VISITS: u32 = 1 << 16;
 const LARGEST_REFILL: u64 = 32 << 20;
-/// Holes are short, so one visit to the depot fetches several.
-const HOLES_PER_REFILL: usize = 16;
+/// The tightest fits are short, so one visit to the depot fetches several.
+const EXTENTS_PER_REFILL: usize = 32;
 const LANES_BEFORE_SWEEP: usize = 16;
 
 impl Pool {
     #[cold]
     pub(super) fn allocate_elsewhere(&self, asked: u64, request: Request) -> Result<u64> {
+        // Every lane starts here, so this keeps out the streams that our fences would not cover.
+        self.device.admit(request.stream)?;
         let refilled = self.refill(&mut self.depot.lock(), request)?;
         refilled.map_or_else(|| self.reclaim(asked, request), Ok)
     }
@@ -54,14 +58,15 @@ impl Pool {
         self.update_budget(depot);
         self.with_lane(depot, request.stream, |lane, depot| {
             let address = lane.put_and_take(extent, request);
-            let mut room = self.refill_size().min(depot.grain).saturating_sub(extent.len());
-            for _ in 1..HOLES_PER_REFILL {
-                let fetch = request.class == Class::Small && room >= request.size;
-                let Some(hole) = fetch.then(|| depot.idle.take_hole(request, room)).flatten() else {
+            let share = if request.class == Class::Small { 4 } else { 1 };
+            let mut room = (self.refill_size() / share / ALIGNMENT * ALIGNMENT).saturating_sub(extent.len());
+            for _ in 1..EXTENTS_PER_REFILL {
+                let Some(more) = (room >= request.size).then(|| depot.idle.take(request, room)).flatten()
+                else {
                     break;
                 };
-                room -= hole.len();
-                lane.put(hole, Class::Small);
+                room -= more.len();
+                lane.put(more, request.class);
             }
             address
         })
@@ -149,7 +154,11 @@ impl Pool {
     }
 
     pub(super) fn update_budget(&self, depot: &Depot) {
-        let share = if depot.crowded_for > 0 { CROWDED_LANES_SHARE } else { LANES_SHARE };
+        let share = match (depot.crowded_for, depot.lane_count) {
+            (0, _) => LANES_SHARE,
+            (_, 0 | 1) => CROWDED_LONE_LANE_SHARE,
+            _ => CROWDED_LANES_SHARE,
+        };
         let budget = depot.size / share / depot.lane_count.max(2) as u64;
         // Every free reads the budget, so even storing the same value would cost them a cache miss.
         if self.budget.load(Relaxed) != budget {

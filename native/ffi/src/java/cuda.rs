@@ -231,3 +231,8 @@ pub fn synchronize_event(mut env: EnvUnowned<'_>, _: JClass<'_>, event: jlong) {
         event.device.backend().synchronize_event(event.handle)
     })
 }
+
+#[jni_mangle("ai.rapids.cudf.NativeCuda")]
+pub fn fence_event_count(mut env: EnvUnowned<'_>, _: JClass<'_>) -> jlong {
+    guard(&mut env, Api::Cuda, || Ok(current_device()?.events_made() as jlong))
+}

@@ -19,7 +19,7 @@ use rmm_core::{Error, MemoryResource, Result};
 
 use super::boundary::{Api, from_jni, guard, guard_with_env};
 use super::event_handler::JavaHandler;
-use super::{Resource, borrow, non_negative, read_longs, to_long_array};
+use super::{Resource, borrow, non_negative, read_longs, stream, to_long_array};
 use crate::runtime;
 
 pub(super) fn export(resource: impl MemoryResource) -> jlong {
@@ -148,6 +148,30 @@ pub fn new_event_adaptor<'local>(
 /// No total is below 0, so a threshold under 1 can never be crossed.
 fn thresholds(env: &Env<'_>, array: &JLongArray<'_>) -> Result<Vec<u64>> {
     Ok(read_longs(env, array)?.into_iter().filter(|&value| value > 0).map(|value| value as u64).collect())
+}
+
+#[jni_mangle("ai.rapids.cudf.NativeResource")]
+pub fn free_and_report(
+    mut env: EnvUnowned<'_>,
+    _owner: JObject<'_>,
+    adaptor: jlong,
+    _source_owner: JObject<'_>,
+    source: jlong,
+    address: jlong,
+    size: jlong,
+    handle: jlong,
+    id: jlong,
+) {
+    // SAFETY: both owners are arguments.
+    let (adaptor, source) = unsafe { (borrow(adaptor), borrow(source)) };
+    guard(&mut env, Api::Allocator, || {
+        downcast::<EventAdaptor>(adaptor)?.deallocate_to(
+            &**source,
+            address as u64,
+            size as u64,
+            stream(handle, id, false),
+        )
+    })
 }
 
 #[jni_mangle("ai.rapids.cudf.NativeResource")]

@@ -50,7 +50,7 @@ public final class RunSpeed {
     return new OptionsBuilder().include("Speed." + method + "$").forks(1).shouldFailOnError(true)
         .warmupIterations(3).warmupTime(TimeValue.milliseconds(400))
         .measurementIterations(3).measurementTime(TimeValue.milliseconds(300))
-        .mode(Mode.Throughput).timeUnit(TimeUnit.SECONDS).output("/dev/null");
+        .timeUnit(TimeUnit.SECONDS).output("/dev/null");
   }
 
   private static ChainedOptionsBuilder churn(String method, int live, long largest, String source) {

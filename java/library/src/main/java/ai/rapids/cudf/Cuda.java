@@ -36,8 +36,9 @@ public class Cuda {
 
     /**
      * Wraps a {@code cudaStream_t} that another library made; 0, 1 and 2 are the default streams. The stream
-     * must be alive whenever the wrapper is passed to a call, but may be destroyed while buffers allocated on
-     * it are open. Closing the wrapper does nothing.
+     * must belong to the current device, and be alive now and whenever the wrapper is passed to a call; the
+     * driver cannot check that. It may be destroyed while buffers allocated on it are open. Closing the wrapper
+     * does nothing.
      */
     public static Stream wrap(long handle) {
       if (handle >= 0 && handle <= 2) {

@@ -50,12 +50,6 @@ final class CurrentResource {
     return DeviceMemoryBuffer.allocateFrom(NativeResource.plain(), size, stream);
   }
 
-  /** Handlers come and go while buffers are open, and a free is reported to the one installed by then. */
-  static NativeResource withCurrentHandler(NativeResource source) {
-    CurrentResource now = current;
-    return now != null && now.entry.withoutHandlers == source.withoutHandlers ? now.entry : source;
-  }
-
   static void requireNoReadLock() {
     if (LOCK.getReadHoldCount() > 0 && !LOCK.isWriteLockedByCurrentThread()) {
       throw new IllegalStateException("This call needs Rmm.writeLock, but the thread holds Rmm.readLock");

@@ -18,7 +18,8 @@ final class DeviceBlockCleaner extends OnceCleaner {
   @Override
   void release(boolean leaked) {
     long streamId = leaked ? StreamIdentity.UNKNOWN_ID : stream.id;
-    CurrentResource.withCurrentHandler(source).free(address, size, stream.handle, streamId);
+    CurrentResource current = CurrentResource.get();
+    (current == null ? source : current.entry).freeFrom(source, address, size, stream.handle, streamId);
   }
 
   @Override

@@ -30,13 +30,19 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       NativeCuda.bindDevice(true);
       thread.boundFor = source.handle;
     }
-    long address = source.allocate(size, stream);
+    thread.countAllocationInFlight(1);
     try {
-      DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
-      return new DeviceMemoryBuffer(address, size, cleaner, thread);
-    } catch (OutOfMemoryError heapIsFull) {
-      source.free(address, size, stream.handle, stream.id);
-      throw heapIsFull;
+      long address = source.allocate(size, stream);
+      try {
+        source.requireNoShutdown();
+        DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
+        return new DeviceMemoryBuffer(address, size, cleaner, thread);
+      } catch (RmmException | OutOfMemoryError shutDownOrHeapFull) {
+        source.free(address, size, stream.handle, stream.id);
+        throw shutDownOrHeapFull;
+      }
+    } finally {
+      thread.countAllocationInFlight(-1);
     }
   }
 

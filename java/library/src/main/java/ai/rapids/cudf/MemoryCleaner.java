@@ -91,10 +91,7 @@ public final class MemoryCleaner {
       try {
         return cleanImpl(logErrorIfNotClean && !leakExpected);
       } finally {
-        Registration left = claim();
-        if (left != null) {
-          left.remove();
-        }
+        unregister();
       }
     }
 
@@ -122,6 +119,13 @@ public final class MemoryCleaner {
     /** Returns the registration to exactly one caller, and null to all others. */
     final Registration claim() {
       return registration == null ? null : REGISTRATION.getAndSet(this, null);
+    }
+
+    void unregister() {
+      Registration left = claim();
+      if (left != null) {
+        left.remove();
+      }
     }
 
     final boolean isClaimed() {

@@ -45,6 +45,9 @@ final class NativeCuda {
 
   static native long createEvent(boolean timing, boolean blockingSync);
 
+  /** How many events the allocator has made for itself, which lets a test see that they stay bounded. */
+  static native long fenceEventCount();
+
   static native void closeEvent(long event);
 
   static native void recordEvent(long event, long handle, long id);

@@ -23,17 +23,24 @@ final class NativeResource {
   final long handle = NEXT_HANDLE.getAndIncrement();
   /** This chain without the event handlers on its outside. */
   final NativeResource withoutHandlers;
+  /** The outermost tracker that counts this layer's blocks, or null. */
+  private final NativeResource tracker;
   private final long pointer;
+  /** Set before shutdown looks for open buffers, so an allocation that it cannot see yet undoes itself. */
+  private volatile boolean shuttingDown;
 
-  private NativeResource(long pointer, NativeResource withoutHandlers) {
+  private enum Role { PLAIN, TRACKER, HANDLER }
+
+  private NativeResource(long pointer, NativeResource upstream, Role role) {
     this.pointer = pointer;
-    this.withoutHandlers = withoutHandlers == null ? this : withoutHandlers;
+    withoutHandlers = role == Role.HANDLER ? upstream.withoutHandlers : this;
+    tracker = role == Role.TRACKER ? this : upstream == null ? null : upstream.tracker;
     ActionCleaner.watch(this, "resource", () -> destroy(pointer)).noWarnLeakExpected();
     OPEN.put(handle, this);
   }
 
   private NativeResource(long pointer) {
-    this(pointer, null);
+    this(pointer, null, Role.PLAIN);
   }
 
   /** Finds the native side of any resource, a user's own forwarding class included. */
@@ -75,21 +82,21 @@ final class NativeResource {
   }
 
   NativeResource limited(long limit, long alignment) {
-    return new NativeResource(newLimiter(pointer, limit, alignment));
+    return new NativeResource(newLimiter(pointer, limit, alignment), this, Role.PLAIN);
   }
 
   NativeResource logged(Rmm.LogConf conf, boolean flushEveryRow) {
     String path = conf.file == null ? null : conf.file.getAbsolutePath();
-    return new NativeResource(newLogger(pointer, path, conf.toStdout, flushEveryRow));
+    return new NativeResource(newLogger(pointer, path, conf.toStdout, flushEveryRow), this, Role.PLAIN);
   }
 
   NativeResource tracked() {
-    return new NativeResource(newTracker(pointer));
+    return new NativeResource(newTracker(pointer), this, Role.TRACKER);
   }
 
   NativeResource handled(NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug) {
     long adaptor = newEventAdaptor(pointer, tracker, tracker.pointer, handler, rise, fall, debug);
-    return new NativeResource(adaptor, withoutHandlers);
+    return new NativeResource(adaptor, this, Role.HANDLER);
   }
 
   long allocate(long size, StreamIdentity stream) {
@@ -99,6 +106,31 @@ final class NativeResource {
   void free(long address, long size, long streamHandle, long streamId) {
     if (address != 0) {
       Rmm.freeTo(this, pointer, address, size, streamHandle, streamId);
+    }
+  }
+
+  /**
+   * Frees a block of {@code source} while this is the current resource. Handlers come and go while buffers
+   * are open, and a free is reported to the one that watches its tracker by then.
+   */
+  void freeFrom(NativeResource source, long address, long size, long streamHandle, long streamId) {
+    if (source.withoutHandlers == withoutHandlers) {
+      free(address, size, streamHandle, streamId);
+    } else if (withoutHandlers != this && tracker != null && tracker == source.tracker && address != 0) {
+      NativeResource inner = source.withoutHandlers;
+      freeAndReport(pointer, inner, inner.pointer, address, size, streamHandle, streamId);
+    } else {
+      source.free(address, size, streamHandle, streamId);
+    }
+  }
+
+  void setShuttingDown(boolean value) {
+    withoutHandlers.shuttingDown = value;
+  }
+
+  void requireNoShutdown() {
+    if (withoutHandlers.shuttingDown) {
+      throw new RmmException("RMM is being shut down");
     }
   }
 
@@ -159,6 +191,9 @@ final class NativeResource {
 
   private native long newEventAdaptor(long upstream, NativeResource trackerOwner, long tracker,
       RmmEventHandler handler, long[] rise, long[] fall, boolean debug);
+
+  private native void freeAndReport(
+      long adaptor, NativeResource sourceOwner, long source, long address, long size, long streamHandle, long streamId);
 
   private native int deviceOf(long resource);
 

@@ -24,6 +24,10 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
     return isClaimed();
   }
 
+  /** Only a release may claim. One that came too early for the registration must leave it to the next. */
+  @Override
+  final void unregister() {}
+
   /** Until the release has finished, not merely begun. */
   @Override
   final boolean isHolding() {

@@ -14,22 +14,42 @@ final class Shutdown {
     // Waiting takes no lock, so that the callbacks of the frees it waits for can do anything.
     awaitBlockers(gcIntervalNanos, maxWaitNanos);
     CurrentResource.exclusively(() -> {
-      List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
-      if (!blockers.isEmpty()) {
-        throw new RmmException(describe(blockers));
+      CurrentResource current = CurrentResource.get();
+      if (current == null) {
+        requireNoBlockers();
+        return null;
       }
-      RmmDeviceMemoryResource previous = CurrentResource.install(null);
-      if (previous != null) {
-        previous.close();
+      current.entry.setShuttingDown(true);
+      try {
+        requireNoBlockers();
+      } catch (RuntimeException | Error e) {
+        current.entry.setShuttingDown(false);
+        throw e;
       }
+      CurrentResource.install(null).close();
       return null;
     });
+  }
+
+  /** In this order, because an allocation stops being in flight by becoming a blocker. */
+  private static boolean isBlocked() {
+    return ThreadState.anyAllocationInFlight() || !MemoryCleaner.shutdownBlockers().isEmpty();
+  }
+
+  private static void requireNoBlockers() {
+    boolean inFlight = ThreadState.anyAllocationInFlight();
+    List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
+    if (!blockers.isEmpty()) {
+      throw new RmmException(describe(blockers));
+    } else if (inFlight) {
+      throw new RmmException("Could not shut down RMM: there are outstanding allocations that have not returned");
+    }
   }
 
   private static void awaitBlockers(long gcIntervalNanos, long maxWaitNanos) {
     long start = System.nanoTime();
     long lastGc = start;
-    for (boolean first = true; !MemoryCleaner.shutdownBlockers().isEmpty(); first = false) {
+    for (boolean first = true; isBlocked(); first = false) {
       long now = System.nanoTime();
       if (!first && now - start >= maxWaitNanos) {
         return;

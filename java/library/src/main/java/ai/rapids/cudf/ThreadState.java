@@ -7,6 +7,7 @@ import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Consumer;
 
 /**
@@ -36,6 +37,8 @@ final class ThreadState {
   private static final int CURSOR = 9;
   private static final int FILLED_THIS_PASS = 10;
   private final long[] counters = new long[19];
+  private static final int IN_FLIGHT = 8;
+  private final AtomicLongArray published = new AtomicLongArray(17);
 
   /** The resource for which this thread was last switched to the right device. */
   long boundFor;
@@ -75,6 +78,17 @@ final class ThreadState {
       }
       advanceSegment();
       index = 0;
+    }
+  }
+
+  /** An allocation is in flight from before it calls the allocator until its buffer is registered. */
+  void countAllocationInFlight(int change) {
+    published.lazySet(IN_FLIGHT, published.get(IN_FLIGHT) + change);
+  }
+
+  static boolean anyAllocationInFlight() {
+    synchronized (ALL) {
+      return ALL.stream().anyMatch(state -> state.published.get(IN_FLIGHT) > 0);
     }
   }
 

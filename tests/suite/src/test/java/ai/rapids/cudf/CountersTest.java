@@ -103,6 +103,21 @@ class CountersTest extends DeviceTest {
   }
 
   @Test
+  void aRequestThatTheUpstreamRefusesHoldsNoneOfTheLimit() throws Exception {
+    RmmDeviceMemoryResource pool = Rmm.getCurrentDeviceResource();
+    Rmm.setCurrentDeviceResource(new RmmLimitingResourceAdaptor<>(pool, GIB, 1), pool, false);
+    inThreads(2, index -> {
+      for (int step = 0; step < 5000; step++) {
+        if (index == 0) {
+          assertOutOfMemory(GIB, null);
+        } else {
+          allocateMany(20, 256, null).forEach(DeviceMemoryBuffer::close);
+        }
+      }
+    });
+  }
+
+  @Test
   void aLimitIsExactWhileOversizedRequestsFailBesideIt() throws Exception {
     Rmm.shutdown();
     RmmDeviceMemoryResource pool = new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), 64 * MIB, 64 * MIB);

@@ -11,6 +11,7 @@ import java.util.Deque;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -155,6 +156,32 @@ class EventHandlerTest extends DeviceTest {
     alsoDuring.close();
     assertEquals(List.of("allocated 2", "allocated 3", "deallocated 1"), first.calls);
     assertEquals(List.of("deallocated 3"), second.calls);
+  }
+
+  @Test
+  void aFreeIsReportedThoughLayersWereAddedSinceItsAllocation() {
+    DeviceMemoryBuffer earlier = Rmm.alloc(100);
+    RmmDeviceMemoryResource current = Rmm.getCurrentDeviceResource();
+    Rmm.setCurrentDeviceResource(new RmmLimitingResourceAdaptor<>(current, 10, 1), current, false);
+    Recorder handler = new Recorder(new long[] {105}, new long[] {105});
+    Rmm.setEventHandler(handler);
+    own(Rmm.alloc(10));
+    earlier.close();
+    assertEquals(List.of("up 110", "down 10"), handler.calls);
+    assertOutOfMemory(1, null);
+  }
+
+  @Test
+  void anAllocationThatHasNotReturnedBlocksShutdown() {
+    Recorder handler = new Recorder() {
+      @Override
+      public void onAllocated(long size) {
+        calls.add(assertThrows(RmmException.class, () -> Rmm.shutdown(0, 0, TimeUnit.SECONDS)).getMessage());
+      }
+    };
+    Rmm.setEventHandler(handler, true);
+    own(Rmm.alloc(1));
+    assertContains(handler.calls.get(0), "have not returned");
   }
 
   @Test

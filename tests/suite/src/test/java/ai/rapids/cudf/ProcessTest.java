@@ -148,8 +148,10 @@ class ProcessTest extends DeviceTest {
   }
 
   static void adoptSecond() throws Exception {
+    Cuda.Stream ofFirst = new Cuda.Stream(true);
     Cuda.setDevice(1);
     Rmm.initialize(POOL, null, GIB);
+    assertContains(assertThrows(RmmException.class, () -> Rmm.alloc(1, ofFirst)).getMessage(), "another device");
     inThreads(1, index -> assertEquals(15 * GIB, Cuda.memGetInfo().free));
     assertThrows(CudfException.class, () -> Cuda.setDevice(0));
     Rmm.shutdown();

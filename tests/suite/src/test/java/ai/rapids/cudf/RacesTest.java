@@ -1,11 +1,14 @@
 package ai.rapids.cudf;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -82,6 +85,25 @@ class RacesTest extends DeviceTest {
   }
 
   @Test
+  void forcedCleaningRacesWithAlloc() throws Exception {
+    Rmm.initialize(POOL, null, 8 * MIB);
+    CountDownLatch done = new CountDownLatch(1);
+    logged(unused -> inThreads(2, index -> {
+      while (index == 1 && done.getCount() > 0) {
+        MemoryCleaner.cleanAllRmmBlockers();
+      }
+      try {
+        for (int step = 0; index == 0 && step < 300_000; step++) {
+          Rmm.alloc(256).close();
+        }
+      } finally {
+        done.countDown();
+      }
+    }));
+    assertWholePoolIsAllocatable();
+  }
+
+  @Test
   void handlersComeAndGoWhileThreadsAllocate() throws Exception {
     Rmm.initialize(POOL, null, 8 * MIB);
     assertNotEquals(0, allocateDuring(2000, false, round -> {
@@ -123,6 +145,11 @@ class RacesTest extends DeviceTest {
       }
     }));
     assertEquals(0, Rmm.getTotalBytesAllocated());
+  }
+
+  @Test
+  void aShortSoakFindsNoMismatch() throws Exception {
+    assertFalse(Soak.run(128 * MIB, Duration.ofSeconds(2)).isEmpty());
   }
 
   @Test

@@ -123,6 +123,7 @@ class WholePoolTest extends DeviceTest {
       inThreads(4, index -> Rmm.alloc(10_000, Cuda.Stream.wrap(2)).close());
     }
     assertTrue(Rmm.getPoolSnapshot().getLanes() < 100, Rmm.getPoolSnapshot().toString());
+    assertTrue(NativeCuda.fenceEventCount() < 150);
     assertTrue(ThreadState.count() < statesBefore + 50);
     assertWholePoolIsAllocatable();
   }
