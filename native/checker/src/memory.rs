@@ -22,6 +22,7 @@ pub struct Space {
     chunks: HashMap<ChunkHandle, u64>,
     mappings: BTreeMap<u64, Mapping>,
     pools: HashSet<PoolHandle>,
+    pool_frees: Vec<Stamp>,
     physical_writes: Writes,
     mapped_writes: Writes,
 }
@@ -121,6 +122,11 @@ impl Memory for Checker {
     fn destroy_pool(&self, pool: PoolHandle) -> Result<()> {
         self.call(|state| {
             assert!(state.space.pools.remove(&pool), "a dead pool was destroyed");
+            let frees = std::mem::take(&mut state.space.pool_frees);
+            assert!(
+                frees.into_iter().all(|free| state.timeline.is_known_finished(free)),
+                "frees are still queued"
+            );
             Ok(())
         })
     }
@@ -138,6 +144,7 @@ impl Memory for Checker {
             for write in state.space.release(address) {
                 assert!(state.timeline.is_before(write, stream), "{address:#x} is freed ahead of {write:?}");
             }
+            state.space.pool_frees.push(state.timeline.queue_work(stream));
             Ok(())
         })
     }

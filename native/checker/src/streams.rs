@@ -51,7 +51,7 @@ impl Timeline {
         self.events[event.0 as usize].as_mut().expect("a dead event handle was used")
     }
 
-    fn queue_work(&mut self, stream: StreamHandle) -> Stamp {
+    pub fn queue_work(&mut self, stream: StreamHandle) -> Stamp {
         let serial = self.serial(stream);
         let ticks = self.queued.stamps().find(|stamp| stamp.stream == serial).map_or(0, |stamp| stamp.tick);
         let stamp = Stamp { stream: serial, tick: ticks + 1 };

@@ -68,6 +68,7 @@ pub trait Memory {
 
     /// Creates one of the driver's own stream-ordered pools.
     fn create_pool(&self, release_threshold: u64, fabric: bool) -> Result<PoolHandle>;
+    /// The pool has no live block, and the device has been synchronized since the last was freed.
     fn destroy_pool(&self, pool: PoolHandle) -> Result<()>;
     fn pool_allocate(&self, pool: PoolHandle, size: u64, stream: StreamHandle) -> Result<u64>;
     fn pool_free(&self, address: u64, stream: StreamHandle) -> Result<()>;

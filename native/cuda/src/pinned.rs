@@ -63,11 +63,6 @@ fn with_pages_faulted_in<T>(memory: &mut [u8], threads: u32, pin: impl FnOnce() 
             // A thread that cannot start leaves its share to the others.
             let _ = std::thread::Builder::new().name("rmm-pin".into()).spawn_scoped(scope, work);
         }
-        if std::env::var_os("PIN_SERIAL").is_some() {
-            let t = std::time::Instant::now();
-            work();
-            eprintln!("touch {:?}", t.elapsed());
-        }
         pin()
     })
 }

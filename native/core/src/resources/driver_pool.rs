@@ -1,18 +1,22 @@
 //! The driver's own stream-ordered pool.
 
 use std::sync::Arc;
-
-use parking_lot::RwLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::direct::explain;
 use crate::backend::PoolHandle;
 use crate::resource::ALIGNMENT;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
+const OPEN: u64 = 1 << 63;
+
 pub struct DriverPoolResource {
     device: Arc<Device>,
-    /// `None` once closed. The driver keeps the memory until the last block is freed.
-    pool: RwLock<Option<PoolHandle>>,
+    pool: PoolHandle,
+    /// One for each live block and running call, plus [`OPEN`]. Whoever takes it to 0 gives the pool up:
+    /// driver 580 crashes if a pool is destroyed while its frees are still queued.
+    users: AtomicU64,
     /// Carries the frees whose own stream is out of reach.
     spare_stream: Stream,
 }
@@ -21,8 +25,9 @@ impl DriverPoolResource {
     /// Makes the driver obtain `primed_size` bytes now, and keep up to `release_threshold` when idle.
     pub fn new(device: Arc<Device>, primed_size: u64, release_threshold: u64, fabric: bool) -> Result<Self> {
         let spare_stream = device.create_stream(true)?;
-        let resource = Self { device, pool: RwLock::new(None), spare_stream };
-        *resource.pool.write() = Some(resource.device.backend().create_pool(release_threshold, fabric)?);
+        let created = device.backend().create_pool(release_threshold, fabric);
+        let pool = created.inspect_err(|_| device.close_stream(spare_stream.id))?;
+        let resource = Self { device, pool, users: OPEN.into(), spare_stream };
         // Some drivers refuse fabric memory only at the first allocation, so there always is one.
         let size = primed_size.max(ALIGNMENT);
         let address = resource.allocate(size, spare_stream)?;
@@ -31,9 +36,23 @@ impl DriverPoolResource {
         Ok(resource)
     }
 
-    fn with_pool<T>(&self, action: impl FnOnce(PoolHandle) -> Result<T>) -> Result<T> {
-        let pool = self.pool.read();
-        action(pool.ok_or_else(|| Error::Closed("the async resource is closed".into()))?)
+    fn enter(&self) -> Result<()> {
+        let entered = self.users.fetch_update(AcqRel, Acquire, |users| (users >= OPEN).then_some(users + 1));
+        entered.map(drop).map_err(|_| Error::Closed("the async resource is closed".into()))
+    }
+
+    fn leave(&self) -> Result<()> {
+        if self.users.fetch_sub(1, AcqRel) == 1 { self.give_up_pool() } else { Ok(()) }
+    }
+
+    fn give_up_pool(&self) -> Result<()> {
+        let backend = self.device.backend();
+        self.device.close_stream(self.spare_stream.id);
+        let finished = backend.synchronize_device();
+        if finished.is_err() {
+            backend.synchronize_device()?;
+        }
+        finished.and(backend.destroy_pool(self.pool))
     }
 
     fn free_behind_everything(&self, address: u64) -> Result<()> {
@@ -52,17 +71,21 @@ impl MemoryResource for DriverPoolResource {
             return Ok(0);
         }
         let backend = self.device.backend();
-        self.with_pool(|pool| self.device.on(stream, |handle| backend.pool_allocate(pool, size, handle)))
-            .map_err(|error| explain(error, size, &self.device))
+        self.enter()?;
+        self.device
+            .on(stream, |handle| backend.pool_allocate(self.pool, size, handle))
+            .or_else(|error| self.leave().and(Err(explain(error, size, &self.device))))
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
-        self.device
+        let freed = self
+            .device
             .try_on(stream, |handle| self.device.backend().pool_free(address, handle))
-            .unwrap_or_else(|| self.free_behind_everything(address))
+            .unwrap_or_else(|| self.free_behind_everything(address));
+        freed.and(self.leave())
     }
 
     fn device(&self) -> &Arc<Device> {
@@ -76,15 +99,14 @@ impl MemoryResource for DriverPoolResource {
     fn trim(&self, keep: u64) -> Result<u64> {
         // The driver releases only what it has seen the host wait for. Waiting may itself release
         // memory above the threshold, which is then not counted.
-        self.device.backend().synchronize_device()?;
-        self.with_pool(|pool| self.device.backend().trim_pool(pool, keep))
+        let backend = self.device.backend();
+        self.enter()?;
+        let released = backend.synchronize_device().and_then(|()| backend.trim_pool(self.pool, keep));
+        self.leave().and(released)
     }
 
     fn close(&self) -> Result<()> {
-        let mut pool = self.pool.write();
-        pool.map_or(Ok(()), |handle| self.device.backend().destroy_pool(handle))?;
-        *pool = None;
-        Ok(())
+        if self.users.fetch_and(!OPEN, AcqRel) == OPEN { self.give_up_pool() } else { Ok(()) }
     }
 }
 
@@ -93,6 +115,5 @@ impl Drop for DriverPoolResource {
         if let Err(error) = self.close() {
             log::warn!("could not destroy the driver's pool: {error}");
         }
-        self.device.close_stream(self.spare_stream.id);
     }
 }
