@@ -33,6 +33,7 @@ public final class RunCapacity {
 
     Map<String, Runnable> workloads = new LinkedHashMap<>();
     workloads.put("ready", RunCapacity::readiness);
+    workloads.put("latency", RunCapacity::latency);
     workloads.put("bookkeeping", () -> List.of(100_000, 1_000_000).forEach(RunCapacity::bookkeeping));
     workloads.put("fill", () -> IntStream.rangeClosed(1, 3).forEach(RunCapacity::fill));
     workloads.put("crowded", () -> List.of(50, 95).forEach(RunCapacity::crowded));
@@ -62,6 +63,32 @@ public final class RunCapacity {
     PinnedMemoryPool.tryAllocate(256).close();
     Results.print("java", "ready 8 GiB pinned", millisSince(start), "ms");
     PinnedMemoryPool.shutdown();
+  }
+
+  /** Times every step of churn1k, as the peers' harness does. JMH would time only a few, with a cold clock. */
+  private static void latency() {
+    Rmm.initialize(RmmAllocationMode.POOL, null, 16 * Inputs.GIB);
+    DeviceMemoryBuffer[] live = new DeviceMemoryBuffer[1000];
+    int[] draws = Inputs.draw(1, live.length, 4 * Inputs.MIB);
+    Arrays.setAll(live, index -> Rmm.alloc(draws[2 * index]));
+    long[] nanos = new long[300_000];
+    for (int round = 0; round < 15; round++) {
+      timeSteps(live, draws, nanos);
+    }
+    Arrays.sort(nanos);
+    Results.print("java", "latency p99", nanos[nanos.length / 100 * 99], "ns");
+    Results.print("java", "latency p99.9", nanos[nanos.length / 1000 * 999], "ns");
+    Arrays.stream(live).forEach(DeviceMemoryBuffer::close);
+    Rmm.shutdown();
+  }
+
+  private static void timeSteps(DeviceMemoryBuffer[] live, int[] draws, long[] nanos) {
+    for (int step = 0; step < nanos.length; step++) {
+      long start = System.nanoTime();
+      live[draws[2 * step + 1]].close();
+      live[draws[2 * step + 1]] = Rmm.alloc(draws[2 * step]);
+      nanos[step] = System.nanoTime() - start;
+    }
   }
 
   private static long hostBytes() {

@@ -5,7 +5,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Pattern;
-import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.results.RunResult;
 import org.openjdk.jmh.runner.Runner;
 import org.openjdk.jmh.runner.RunnerException;
@@ -36,11 +35,6 @@ public final class RunSpeed {
     for (Path file : Trace.in(arguments[0])) {
       int rows = Files.readAllLines(file).size() - 1;
       nanos("java", "replay " + Trace.nameOf(file), options("replay").param("file", file.toString()), rows);
-    }
-    if (selection.matcher("latency").find()) {
-      var sampled = run(churn("churn", 1000, 4 * Inputs.MIB, "default").mode(Mode.SampleTime).timeUnit(TimeUnit.NANOSECONDS));
-      Results.print("java", "latency p99", sampled.getPrimaryResult().getStatistics().getPercentile(99), "ns");
-      Results.print("java", "latency p99.9", sampled.getPrimaryResult().getStatistics().getPercentile(99.9), "ns");
     }
     nanos("JNI floor", "pair", options("floor").warmupIterations(1), 1);
     rate("JNI floor", "threads16", options("floor").warmupIterations(1).threads(16));

@@ -1,9 +1,8 @@
 package ai.rapids.cudf;
 
-import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicReferenceFieldUpdater;
+import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -33,13 +32,16 @@ public final class MemoryCleaner {
 
   /** Releases what one object holds. It must not refer to that object, or the object is never collected. */
   public abstract static class Cleaner {
-    private static final AtomicReferenceFieldUpdater<Cleaner, Registration> REGISTRATION =
-        AtomicReferenceFieldUpdater.newUpdater(Cleaner.class, Registration.class, "registration");
+    private static final AtomicIntegerFieldUpdater<Cleaner> SLOT =
+        AtomicIntegerFieldUpdater.newUpdater(Cleaner.class, "slotPlusOne");
 
     /** Tells this cleaner from all others in logs. */
     public final long id;
-    private final List<Throwable> history = Settings.REF_COUNT_DEBUG ? new ArrayList<>() : null;
-    private volatile Registration registration;
+    // Where its registration is. Closing reads this here, to spare a cache miss on the registration itself.
+    private Registration[] slots;
+    /** 0 before registration, and once claimed. */
+    private volatile int slotPlusOne;
+    private boolean blocksShutdown;
     private boolean leakExpected;
 
     /** Creates a cleaner with a new id. */
@@ -54,30 +56,21 @@ public final class MemoryCleaner {
     /** Notes the caller's stack as taking a reference, if reference counts are being debugged. */
     public final void addRef() {
       if (Settings.REF_COUNT_DEBUG) {
-        note("INC");
+        RefCountHistory.note(this, "INC");
       }
     }
 
     /** Notes the caller's stack as dropping a reference, if reference counts are being debugged. */
     public final void delRef() {
       if (Settings.REF_COUNT_DEBUG) {
-        note("DEC");
+        RefCountHistory.note(this, "DEC");
       }
     }
 
     /** Logs the noted stacks under a message, if reference counts are being debugged. */
     public final void logRefCountDebug(String message) {
       if (Settings.REF_COUNT_DEBUG) {
-        StringBuilder text = new StringBuilder();
-        synchronized (history) {
-          for (Throwable change : history) {
-            text.append('\n').append(change.getMessage());
-            for (StackTraceElement frame : change.getStackTrace()) {
-              text.append("\n    at ").append(frame);
-            }
-          }
-        }
-        log().error("{} (ID: {}):{}", message, id, text);
+        log().error("{} (ID: {}):{}", message, id, RefCountHistory.describe(this));
       }
     }
 
@@ -112,24 +105,33 @@ public final class MemoryCleaner {
     }
 
     /** Runs this cleaner if {@code owner} is collected first. */
-    final void register(Object owner, ThreadState thread, boolean blocksShutdown) {
-      REGISTRATION.lazySet(this, thread.register(owner, this, blocksShutdown));
+    final void register(Object owner, ThreadState thread, boolean blocking) {
+      int slot = thread.findEmptySlot();
+      slots = thread.slots();
+      blocksShutdown = blocking;
+      slots[slot] = new Registration(owner, this);
+      SLOT.lazySet(this, slot + 1);
     }
 
-    /** Returns the registration to exactly one caller, and null to all others. */
-    final Registration claim() {
-      return registration == null ? null : REGISTRATION.getAndSet(this, null);
+    /** Returns the slot to exactly one caller, who must {@link #vacate} it, and -1 to all others. */
+    final int claim() {
+      return SLOT.getAndSet(this, 0) - 1;
+    }
+
+    /** An unreachable registration is never queued, so it need not be cleared. */
+    final void vacate(int slot) {
+      slots[slot] = null;
     }
 
     void unregister() {
-      Registration left = claim();
-      if (left != null) {
-        left.remove();
+      int slot = claim();
+      if (slot >= 0) {
+        vacate(slot);
       }
     }
 
     final boolean isClaimed() {
-      return registration == null;
+      return slotPlusOne == 0;
     }
 
     /** Whether the memory is still held, for a cleaner that is registered. */
@@ -140,12 +142,6 @@ public final class MemoryCleaner {
     /** The device bytes that this cleaner frees, where it knows them. */
     long deviceBytes() {
       return 0;
-    }
-
-    private void note(String change) {
-      synchronized (history) {
-        history.add(new Throwable(change + " by " + Thread.currentThread().getName() + " at " + Instant.now()));
-      }
     }
   }
 
@@ -176,7 +172,7 @@ public final class MemoryCleaner {
   static List<Cleaner> shutdownBlockers() {
     List<Cleaner> blockers = new ArrayList<>();
     ThreadState.forEachRegistration(entry -> {
-      if (entry.blocksShutdown() && entry.cleaner.isHolding()) {
+      if (entry.cleaner.blocksShutdown && entry.cleaner.isHolding()) {
         blockers.add(entry.cleaner);
       }
     });

@@ -35,14 +35,14 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   }
 
   private boolean releaseOnce(boolean leaked, boolean log) {
-    Registration registration = claim();
-    if (registration == null) {
+    int slot = claim();
+    if (slot < 0) {
       return false;
     }
     try {
       release(leaked);
     } finally {
-      registration.remove();
+      vacate(slot);
       if (log) {
         MemoryCleaner.log().error("A {} WAS LEAKED (ID: {})", this, id);
         logRefCountDebug("Leaked " + this);

@@ -63,7 +63,8 @@ final class ThreadState {
     return id;
   }
 
-  Registration register(Object watched, MemoryCleaner.Cleaner cleaner, boolean blocksShutdown) {
+  /** Returns an index into {@link #slots()}. */
+  int findEmptySlot() {
     int index = (int) counters[CURSOR];
     while (true) {
       Registration[] slots = segment;
@@ -71,14 +72,16 @@ final class ThreadState {
         if (slots[index] == null) {
           counters[CURSOR] = index + 1;
           counters[FILLED_THIS_PASS]++;
-          Registration registration = new Registration(watched, cleaner, slots, index, blocksShutdown);
-          slots[index] = registration;
-          return registration;
+          return index;
         }
       }
       advanceSegment();
       index = 0;
     }
+  }
+
+  Registration[] slots() {
+    return segment;
   }
 
   /** An allocation is in flight from before it calls the allocator until its buffer is registered. */

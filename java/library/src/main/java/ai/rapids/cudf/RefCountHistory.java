@@ -1,0 +1,35 @@
+package ai.rapids.cudf;
+
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.WeakHashMap;
+
+/** Where each reference was taken and dropped. It is kept apart, so that it costs nothing when it is off. */
+final class RefCountHistory {
+  private static final Map<MemoryCleaner.Cleaner, List<Throwable>> CHANGES = new WeakHashMap<>();
+
+  private RefCountHistory() {}
+
+  static void note(MemoryCleaner.Cleaner cleaner, String change) {
+    Throwable stack = new Throwable(change + " by " + Thread.currentThread().getName() + " at " + Instant.now());
+    synchronized (CHANGES) {
+      CHANGES.computeIfAbsent(cleaner, unused -> new ArrayList<>()).add(stack);
+    }
+  }
+
+  static String describe(MemoryCleaner.Cleaner cleaner) {
+    StringBuilder text = new StringBuilder();
+    synchronized (CHANGES) {
+      for (Throwable change : CHANGES.getOrDefault(cleaner, Collections.emptyList())) {
+        text.append('\n').append(change.getMessage());
+        for (StackTraceElement frame : change.getStackTrace()) {
+          text.append("\n    at ").append(frame);
+        }
+      }
+    }
+    return text.toString();
+  }
+}
