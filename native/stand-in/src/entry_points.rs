@@ -1,0 +1,125 @@
+//! The exported symbols. Pointers that cuda.h requires to be valid are references here.
+
+use std::ffi::{CStr, c_char};
+
+use cudarc::driver::sys::{CUDA_VERSION, CUdevice_attribute, CUmemAllocationProp, CUmemPoolProps};
+use rmm_core::backend::{EventHandle, EventOptions, MemoryKind, StreamHandle};
+
+use crate::codes::{self, Code, INVALID_CONTEXT, INVALID_VALUE, NOT_READY, Outcome, require};
+use crate::control::{CONTROL, Held};
+use crate::device::{self, CAPACITY, Needs, PRIMARY_CONTEXT, check_ordinal, host};
+use crate::{memory, virtual_memory};
+
+/// Each row is what the call needs, its signature, and its steps. A refused call takes none of them.
+macro_rules! entry_points {
+    ($($needs:ident $name:ident($($argument:tt: $type:ty),*) => $($step:expr),*;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($argument: $type),*) -> u32 {
+            result_code(|| {
+                CONTROL.admit(stringify!($name))?;
+                Needs::$needs.check()?;
+                $($step;)*
+                Ok(())
+            })
+        }
+    )*};
+}
+
+entry_points! {
+    Nothing cuInit(_: u32) => device::init()?;
+    Nothing cuDriverGetVersion(version: &mut u32) => *version = CUDA_VERSION;
+    Init cuDeviceGetCount(count: &mut i32) => *count = 1;
+    Init cuDeviceGet(device: &mut i32, ordinal: i32) => check_ordinal(ordinal)?, *device = ordinal;
+    Init cuDeviceGetAttribute(value: &mut i32, attribute: CUdevice_attribute, device: i32)
+        => check_ordinal(device)?, *value = device::attribute(attribute);
+    Init cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32)
+        => check_ordinal(device)?, *uuid = host().properties()?.uuid;
+    Init cuDeviceTotalMem_v2(bytes: &mut u64, device: i32) => check_ordinal(device)?, *bytes = CAPACITY;
+    Init cuDevicePrimaryCtxRetain(context: &mut usize, device: i32)
+        => check_ordinal(device)?, *context = PRIMARY_CONTEXT;
+    Init cuCtxGetCurrent(context: &mut usize) => *context = device::context();
+    Init cuCtxSetCurrent(context: usize) => device::set_context(context)?;
+    Context cuCtxGetDevice(device: &mut i32) => *device = 0;
+    Context cuCtxSynchronize() => host().synchronize_device()?;
+    Context cuCtxRecordEvent(context: usize, event: u64)
+        => require(context == PRIMARY_CONTEXT, INVALID_CONTEXT)?, host().record_device(EventHandle(event))?;
+    Context cuProfilerStart() => host().set_profiling(true)?;
+    Context cuProfilerStop() => host().set_profiling(false)?;
+
+    Context cuMemGetInfo_v2(free: &mut u64, total: &mut u64)
+        => *free = host().memory_info()?.free, *total = CAPACITY;
+    Context cuMemAlloc_v2(address: &mut u64, size: u64) => *address = memory::allocate(MemoryKind::Device, size)?;
+    Context cuMemAllocManaged(address: &mut u64, size: u64, _: u32)
+        => *address = memory::allocate(MemoryKind::Managed, size)?;
+    Context cuMemFree_v2(address: u64) => memory::free(address)?;
+    Context cuMemHostAlloc(address: &mut u64, size: u64, _: u32)
+        => *address = memory::allocate(MemoryKind::Pinned { threads: 1 }, size)?;
+    Context cuMemFreeHost(address: u64) => memory::free(address)?;
+    Context cuMemHostRegister_v2(address: u64, size: u64, _: u32) => memory::register(address, size)?;
+    Context cuMemHostUnregister(address: u64) => memory::unregister(address)?;
+
+    Context cuMemPoolCreate(pool: &mut u64, properties: &CUmemPoolProps) => *pool = memory::create_pool(properties)?;
+    Context cuMemPoolDestroy(pool: u64) => memory::destroy_pool(pool)?;
+    Context cuMemPoolSetAttribute(pool: u64, _: u32, _: usize) => memory::check_pool(pool)?;
+    Context cuMemPoolGetAttribute(pool: u64, _: u32, bytes: &mut u64) => memory::check_pool(pool)?, *bytes = 0;
+    Context cuMemPoolTrimTo(pool: u64, _: u64) => memory::check_pool(pool)?;
+    Context cuMemAllocFromPoolAsync(address: &mut u64, size: u64, pool: u64, on: u64)
+        => memory::check_pool(pool)?, check_stream(on)?, *address = memory::allocate(MemoryKind::Device, size)?;
+    Context cuMemFreeAsync(address: u64, on: u64) => check_stream(on)?, memory::free_without_waiting(address)?;
+
+    Init cuMemGetAllocationGranularity(size: &mut u64, _: &CUmemAllocationProp, _: u32)
+        => *size = virtual_memory::memory()?.granularity();
+    Context cuMemAddressReserve(address: &mut u64, size: u64, alignment: u64, _: u64, _: u64)
+        => *address = virtual_memory::reserve(size, alignment)?;
+    Context cuMemAddressFree(address: u64, size: u64) => virtual_memory::unreserve(address, size)?;
+    Context cuMemCreate(chunk: &mut u64, size: u64, properties: &CUmemAllocationProp, _: u64)
+        => *chunk = virtual_memory::create_chunk(size, properties)?;
+    Context cuMemRelease(chunk: u64) => virtual_memory::destroy_chunk(chunk)?;
+    Context cuMemMap(address: u64, size: u64, _: u64, chunk: u64, _: u64) => virtual_memory::map(address, size, chunk)?;
+    Context cuMemSetAccess(address: u64, size: u64, _: usize, _: usize) => virtual_memory::enable(address, size)?;
+    Context cuMemUnmap(address: u64, size: u64) => virtual_memory::unmap(address, size)?;
+
+    Context cuStreamCreate(handle: &mut u64, flags: u32)
+        => *handle = host().create_stream(flags != 0)?, Held::Streams.gain();
+    Context cuStreamDestroy_v2(handle: u64) => host().destroy_stream(handle)?, Held::Streams.lose();
+    Context cuStreamGetId(handle: u64, id: &mut u64) => *id = host().stream_serial(handle)?;
+    Context cuStreamSynchronize(on: u64) => host().synchronize_stream(stream(on))?;
+    Context cuStreamWaitEvent(on: u64, event: u64, _: u32) => host().wait(stream(on), EventHandle(event))?;
+    Context cuStreamWaitValue32_v2(on: u64, flag: u64, value: u32, _: u32)
+        => require(value == 1, INVALID_VALUE)?, host().wait_for_flag(flag, stream(on))?;
+    Context cuEventCreate(event: &mut u64, _: u32) => *event = host().create_event(EventOptions::default())?.0;
+    Context cuEventDestroy_v2(event: u64) => host().destroy_event(EventHandle(event))?;
+    Context cuEventRecord(event: u64, on: u64) => host().record(EventHandle(event), stream(on))?;
+    Context cuEventQuery(event: u64) => require(host().is_complete(EventHandle(event))?, NOT_READY)?;
+    Context cuEventSynchronize(event: u64) => host().synchronize_event(EventHandle(event))?;
+    Context cuMemcpyAsync(target: u64, source: u64, size: u64, on: u64)
+        => host().copy(target, source, size, stream(on))?;
+    Context cuMemsetD8Async(target: u64, value: u8, size: u64, on: u64)
+        => memory::fill(target, value, size, stream(on))?;
+}
+
+/// Outside the table because it is never refused: it is how a refusal gets its name.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorName(code: u32, name: &mut *const c_char) -> u32 {
+    *name = codes::name_of(code).map_or(std::ptr::null(), CStr::as_ptr);
+    if name.is_null() { INVALID_VALUE.0 } else { 0 }
+}
+
+fn result_code(call: impl FnOnce() -> Outcome) -> u32 {
+    call().map_or_else(|Code(code)| code, |()| 0)
+}
+
+fn stream(handle: u64) -> StreamHandle {
+    match handle {
+        0 | 1 => StreamHandle::Legacy,
+        2 => StreamHandle::PerThread,
+        _ => StreamHandle::Explicit(handle),
+    }
+}
+
+fn check_stream(handle: u64) -> Outcome {
+    if let StreamHandle::Explicit(handle) = stream(handle) {
+        host().stream_serial(handle)?;
+    }
+    Ok(())
+}

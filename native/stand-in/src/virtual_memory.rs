@@ -1,0 +1,69 @@
+//! Reservations, chunks and mappings, with the driver's rules that the host backend does not enforce.
+
+use std::collections::BTreeSet;
+
+use cudarc::driver::sys::CUmemAllocationProp;
+use parking_lot::Mutex;
+use rmm_core::backend::{ChunkHandle, VirtualMemory};
+
+use crate::codes::{INVALID_VALUE, NOT_SUPPORTED, Outcome, require};
+use crate::control::{CONTROL, Feature, Held};
+use crate::device::host;
+
+static MAPPED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+static RDMA_CHUNKS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+
+pub fn memory() -> Outcome<&'static dyn VirtualMemory> {
+    host().virtual_memory().filter(|_| CONTROL.has(Feature::VirtualMemory)).ok_or(NOT_SUPPORTED)
+}
+
+pub fn reserve(size: u64, alignment: u64) -> Outcome<u64> {
+    let alignment = alignment.max(memory()?.granularity());
+    Ok(memory()?.reserve(size, alignment).inspect(|_| Held::Reservations.gain())?)
+}
+
+pub fn unreserve(address: u64, size: u64) -> Outcome {
+    require(MAPPED.lock().range(address..address + size).next().is_none(), INVALID_VALUE)?;
+    Ok(memory()?.unreserve(address, size).map(|()| Held::Reservations.lose())?)
+}
+
+pub fn create_chunk(size: u64, properties: &CUmemAllocationProp) -> Outcome<u64> {
+    let rdma = properties.allocFlags.gpuDirectRDMACapable != 0;
+    require(size.is_multiple_of(memory()?.granularity()), INVALID_VALUE)?;
+    require(!rdma || CONTROL.has(Feature::Rdma), INVALID_VALUE)?;
+    let ChunkHandle(chunk) = memory()?.create_chunk(size)?;
+    Held::Chunks.gain();
+    if rdma {
+        RDMA_CHUNKS.lock().insert(chunk);
+        Held::RdmaChunks.gain();
+    }
+    Ok(chunk)
+}
+
+pub fn destroy_chunk(chunk: u64) -> Outcome {
+    memory()?.destroy_chunk(ChunkHandle(chunk))?;
+    Held::Chunks.lose();
+    if RDMA_CHUNKS.lock().remove(&chunk) {
+        Held::RdmaChunks.lose();
+    }
+    Ok(())
+}
+
+pub fn map(address: u64, size: u64, chunk: u64) -> Outcome {
+    memory()?.map(address, size, ChunkHandle(chunk))?;
+    MAPPED.lock().insert(address);
+    Held::Mappings.gain();
+    Ok(())
+}
+
+pub fn enable(address: u64, size: u64) -> Outcome {
+    require(MAPPED.lock().contains(&address), INVALID_VALUE)?;
+    Ok(memory()?.enable(address, size)?)
+}
+
+pub fn unmap(address: u64, size: u64) -> Outcome {
+    memory()?.unmap(address, size)?;
+    MAPPED.lock().remove(&address);
+    Held::Mappings.lose();
+    Ok(())
+}
