@@ -48,7 +48,8 @@ entry_points! {
 
     Context cuMemGetInfo_v2(free: &mut u64, total: &mut u64)
         => *free = host().memory_info()?.free, *total = CAPACITY;
-    Context cuMemAlloc_v2(address: &mut u64, size: u64) => *address = memory::allocate(MemoryKind::Device, size)?;
+    Context cuMemAlloc_v2(address: &mut u64, size: u64)
+        => *address = memory::allocate(MemoryKind::Device, size)?;
     Context cuMemAllocManaged(address: &mut u64, size: u64, _: u32)
         => *address = memory::allocate(MemoryKind::Managed, size)?;
     Context cuMemFree_v2(address: u64) => memory::free(address)?;
@@ -58,14 +59,18 @@ entry_points! {
     Context cuMemHostRegister_v2(address: u64, size: u64, _: u32) => memory::register(address, size)?;
     Context cuMemHostUnregister(address: u64) => memory::unregister(address)?;
 
-    Context cuMemPoolCreate(pool: &mut u64, properties: &CUmemPoolProps) => *pool = memory::create_pool(properties)?;
+    Context cuMemPoolCreate(pool: &mut u64, properties: &CUmemPoolProps)
+        => *pool = memory::create_pool(properties)?;
     Context cuMemPoolDestroy(pool: u64) => memory::destroy_pool(pool)?;
     Context cuMemPoolSetAttribute(pool: u64, _: u32, _: usize) => memory::check_pool(pool)?;
-    Context cuMemPoolGetAttribute(pool: u64, _: u32, bytes: &mut u64) => memory::check_pool(pool)?, *bytes = 0;
+    Context cuMemPoolGetAttribute(pool: u64, _: u32, bytes: &mut u64)
+        => memory::check_pool(pool)?, *bytes = 0;
     Context cuMemPoolTrimTo(pool: u64, _: u64) => memory::check_pool(pool)?;
     Context cuMemAllocFromPoolAsync(address: &mut u64, size: u64, pool: u64, on: u64)
-        => memory::check_pool(pool)?, check_stream(on)?, *address = memory::allocate(MemoryKind::Device, size)?;
-    Context cuMemFreeAsync(address: u64, on: u64) => check_stream(on)?, memory::free_without_waiting(address)?;
+        => memory::check_pool(pool)?, check_stream(on)?,
+            *address = memory::allocate(MemoryKind::Device, size)?;
+    Context cuMemFreeAsync(address: u64, on: u64)
+        => check_stream(on)?, memory::free_without_waiting(address)?;
 
     Init cuMemGetAllocationGranularity(size: &mut u64, _: &CUmemAllocationProp, _: u32)
         => *size = virtual_memory::memory()?.granularity();
@@ -75,8 +80,10 @@ entry_points! {
     Context cuMemCreate(chunk: &mut u64, size: u64, properties: &CUmemAllocationProp, _: u64)
         => *chunk = virtual_memory::create_chunk(size, properties)?;
     Context cuMemRelease(chunk: u64) => virtual_memory::destroy_chunk(chunk)?;
-    Context cuMemMap(address: u64, size: u64, _: u64, chunk: u64, _: u64) => virtual_memory::map(address, size, chunk)?;
-    Context cuMemSetAccess(address: u64, size: u64, _: usize, _: usize) => virtual_memory::enable(address, size)?;
+    Context cuMemMap(address: u64, size: u64, _: u64, chunk: u64, _: u64)
+        => virtual_memory::map(address, size, chunk)?;
+    Context cuMemSetAccess(address: u64, size: u64, _: usize, _: usize)
+        => virtual_memory::enable(address, size)?;
     Context cuMemUnmap(address: u64, size: u64) => virtual_memory::unmap(address, size)?;
 
     Context cuStreamCreate(handle: &mut u64, flags: u32)
@@ -87,7 +94,8 @@ entry_points! {
     Context cuStreamWaitEvent(on: u64, event: u64, _: u32) => host().wait(stream(on), EventHandle(event))?;
     Context cuStreamWaitValue32_v2(on: u64, flag: u64, value: u32, _: u32)
         => require(value == 1, INVALID_VALUE)?, host().wait_for_flag(flag, stream(on))?;
-    Context cuEventCreate(event: &mut u64, _: u32) => *event = host().create_event(EventOptions::default())?.0;
+    Context cuEventCreate(event: &mut u64, _: u32)
+        => *event = host().create_event(EventOptions::default())?.0;
     Context cuEventDestroy_v2(event: u64) => host().destroy_event(EventHandle(event))?;
     Context cuEventRecord(event: u64, on: u64) => host().record(EventHandle(event), stream(on))?;
     Context cuEventQuery(event: u64) => require(host().is_complete(EventHandle(event))?, NOT_READY)?;
