@@ -37,6 +37,8 @@ pub enum Fault {
     InvalidDevice,
     NoDriver,
     NoDevice,
+    /// The process is exiting, and the driver has shut down.
+    Exiting,
     Code(u32),
     /// The device is unusable until the process ends.
     Fatal(u32),
@@ -61,6 +63,15 @@ impl Error {
 
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Self::OutOfMemory(_))
+    }
+}
+
+/// For calls that give something back: once the process is exiting, the driver has taken it all anyway.
+#[inline]
+pub fn unless_exiting(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(Error::Device { fault: Fault::Exiting, .. }) => Ok(()),
+        other => other,
     }
 }
 

@@ -138,6 +138,7 @@ impl Driver {
         let message = format!("{call} failed with {} ({code})", self.name_of(code));
         match code {
             OUT_OF_MEMORY => Error::OutOfMemory(message),
+            DEINITIALIZED => Error::device(Fault::Exiting, message),
             _ if STICKY.contains(&code) => Error::device(Fault::Fatal(code), message),
             _ => Error::device(Fault::Code(code), message),
         }
@@ -158,12 +159,4 @@ impl Driver {
 #[cold]
 fn missing(call: &str) -> Error {
     Error::Unsupported(format!("the installed NVIDIA driver is too old: it has no {call}"))
-}
-
-/// For calls that give something back: once the process is exiting, the driver has taken it all anyway.
-pub fn unless_exiting(outcome: Result<()>) -> Result<()> {
-    match outcome {
-        Err(Error::Device { fault: Fault::Code(DEINITIALIZED), .. }) => Ok(()),
-        other => other,
-    }
 }

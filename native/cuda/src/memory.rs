@@ -8,9 +8,9 @@ use cudarc::driver::sys::{
     CUmemPoolProps, CUmemoryPool,
 };
 use rmm_core::backend::{Memory, MemoryInfo, MemoryKind, PoolHandle, StreamHandle, VirtualMemory};
+use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Result};
 
-use crate::driver::unless_exiting;
 use crate::streams::raw_stream;
 use crate::{CudaDevice, pinned};
 

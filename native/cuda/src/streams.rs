@@ -5,10 +5,11 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamWaitValue_flags};
 use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
+use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
-use crate::driver::{NOT_READY, unless_exiting};
+use crate::driver::NOT_READY;
 
 pub fn raw_stream(stream: StreamHandle) -> CUstream {
     (match stream {

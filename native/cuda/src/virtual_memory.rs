@@ -6,9 +6,9 @@ use cudarc::driver::sys::{
 };
 use rmm_core::Result;
 use rmm_core::backend::{ChunkHandle, VirtualMemory};
+use rmm_core::error::unless_exiting;
 
 use crate::CudaDevice;
-use crate::driver::unless_exiting;
 
 impl CudaDevice {
     pub(crate) fn probe_virtual_memory(&mut self) -> Result<()> {

@@ -108,6 +108,7 @@ fn classify(error: &Error, api: Api) -> (Exception, u32) {
 fn runtime_code(fault: Fault) -> u32 {
     match fault {
         Fault::InvalidValue => 1,
+        Fault::Exiting => 4,
         Fault::NoDriver => 35,
         Fault::NoDevice => 100,
         Fault::InvalidDevice => 101,

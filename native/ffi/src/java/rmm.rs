@@ -3,6 +3,7 @@
 use jni::objects::{JClass, JObject};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{EnvUnowned, jni_mangle};
+use rmm_core::error::unless_exiting;
 
 use super::boundary::{Api, guard};
 use super::{borrow, non_negative, stream};
@@ -37,7 +38,7 @@ pub fn free_to(
     // SAFETY: `_owner` is the pointer's `NativeResource`.
     let resource = unsafe { borrow(resource) };
     guard(&mut env, Api::Allocator, || {
-        resource.deallocate(address as u64, size as u64, stream(handle, id, false))
+        unless_exiting(resource.deallocate(address as u64, size as u64, stream(handle, id, false)))
     })
 }
 
