@@ -52,8 +52,8 @@ impl JavaHandler {
 
     fn notify(&self, method: JMethodID, bytes: u64) -> Result<()> {
         let (returns, arguments) = (ReturnType::Primitive(Primitive::Void), [long(bytes)]);
-        // SAFETY: the method was looked up on the handler's class with the signature (J)V.
         call_java(&self.vm, |env| {
+            // SAFETY: the method was looked up on the handler's class with the signature (J)V.
             unsafe { env.call_method_unchecked(&self.handler, method, returns, &arguments) }.map(drop)
         })
     }
@@ -67,8 +67,8 @@ impl EventHandler for JavaHandler {
     fn on_failure(&self, size: u64, retries: u32) -> Result<bool> {
         let arguments = [long(size), JValue::Int(retries.try_into().unwrap_or(i32::MAX)).as_jni()];
         let returns = ReturnType::Primitive(Primitive::Boolean);
-        // SAFETY: the method was looked up on the handler's class with the signature (JI)Z.
         call_java(&self.vm, |env| {
+            // SAFETY: the method was looked up on the handler's class with the signature (JI)Z.
             unsafe { env.call_method_unchecked(&self.handler, self.on_failure, returns, &arguments) }?.z()
         })
     }

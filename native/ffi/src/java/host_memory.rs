@@ -58,8 +58,8 @@ pub fn map_pages<'local>(
 
 #[jni_mangle("ai.rapids.cudf.HostMemory")]
 pub fn unmap_pages(mut env: EnvUnowned<'_>, _: JClass<'_>, address: jlong, length: jlong) {
-    // SAFETY: Java passes a range from `map_pages` once, when its buffer is closed or collected.
     guard(&mut env, Api::Allocator, || {
+        // SAFETY: Java passes a range from `map_pages` once, when its buffer is closed or collected.
         match unsafe { libc::munmap(address as *mut libc::c_void, length as usize) } {
             0 => Ok(()),
             _ => Err(Error::io("cannot unmap a file", io::Error::last_os_error())),

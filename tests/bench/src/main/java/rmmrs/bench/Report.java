@@ -28,7 +28,8 @@ public final class Report {
       StringJoiner row = new StringJoiner(" | ", "| ", " |\n").add(workload).add(unit);
       for (String subject : subjects) {
         Double value = results.value(subject, workload);
-        row.add(value != null && unit.equals("x peak") ? String.format(Locale.ROOT, "%.3f", value) : Results.format(value));
+        row.add(value != null && unit.equals("x peak")
+            ? String.format(Locale.ROOT, "%.3f", value) : Results.format(value));
       }
       for (String subject : Results.OURS) {
         Double ratio = results.speedUp(subject, workload);

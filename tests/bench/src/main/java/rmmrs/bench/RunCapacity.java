@@ -173,7 +173,8 @@ public final class RunCapacity {
         failures += crowd.tryAllocate(size) ? 0 : 1;
         nanos[Math.max(step, 0)] = System.nanoTime() - start;
       }
-      Results.print("java", name + " remap time", (Rmm.getPoolSnapshot().getRemapNanos() - remapNanosBefore) / 1e6, "ms");
+      Results.print("java", name + " remap time", (Rmm.getPoolSnapshot().getRemapNanos() - remapNanosBefore) / 1e6,
+          "ms");
     }
     Arrays.sort(nanos);
     Results.print("java", name + " p50", nanos[nanos.length / 2], "ns");

@@ -66,11 +66,13 @@ public final class RunSpeed {
   /** The median of the measured rounds, as for the peers. */
   private static double perSecond(ChainedOptionsBuilder options) throws RunnerException {
     RunResult run = run(options);
-    var result = run.getSecondaryResults().containsKey("closed") ? run.getSecondaryResults().get("closed") : run.getPrimaryResult();
+    var result = run.getSecondaryResults().containsKey("closed")
+        ? run.getSecondaryResults().get("closed") : run.getPrimaryResult();
     return result.getStatistics().getPercentile(50);
   }
 
-  private static void nanos(String subject, String workload, ChainedOptionsBuilder options, int steps) throws RunnerException {
+  private static void nanos(String subject, String workload, ChainedOptionsBuilder options, int steps)
+      throws RunnerException {
     if (selection.matcher(workload).find()) {
       Results.print(subject, workload, 1e9 / perSecond(options) / steps, "ns");
     }

@@ -32,7 +32,8 @@ final class Trace {
         blockAt.put(cells[3], rows.size());
       }
       long size = Long.parseLong(cells[4]);
-      rows.add(new Row(allocates, blockAt.get(cells[3]), size, streams.computeIfAbsent(cells[5], name -> new Cuda.Stream(true))));
+      rows.add(new Row(allocates, blockAt.get(cells[3]), size,
+          streams.computeIfAbsent(cells[5], name -> new Cuda.Stream(true))));
       bytes += allocates ? size : -size;
       most = Math.max(most, bytes);
     }

@@ -23,7 +23,8 @@ import org.junit.jupiter.api.Test;
 /** Programs compiled against cuDF must link. */
 class ApiTest {
   private static final Pattern TYPE =
-      Pattern.compile("(abstract |final )?(class|interface|enum) ([\\w.]+)(?:<.*?>)?(?: (?:extends|implements) ([\\w.]+).*)?");
+      Pattern.compile(
+          "(abstract |final )?(class|interface|enum) ([\\w.]+)(?:<.*?>)?(?: (?:extends|implements) ([\\w.]+).*)?");
 
   @Test
   void everySignatureOfCudfIsPresent() throws Exception {
@@ -40,7 +41,8 @@ class ApiTest {
         Class<?> type = load(typeName);
         assertTrue(Modifier.isPublic(type.getModifiers()), typeName);
         assertEquals(header.group(2).equals("interface"), type.isInterface(), typeName);
-        assertEquals("final ".equals(header.group(1)) || type.isEnum(), Modifier.isFinal(type.getModifiers()), typeName);
+        assertEquals("final ".equals(header.group(1)) || type.isEnum(), Modifier.isFinal(type.getModifiers()),
+            typeName);
         assertTrue(header.group(4) == null || load(header.group(4)).isAssignableFrom(type), typeName);
         members = membersOf(type);
       } else if (line.startsWith("  ") && !members.contains(line.trim().replaceAll(" \\w+([,)])", "$1"))) {
@@ -78,6 +80,7 @@ class ApiTest {
   }
 
   private static String parameters(Executable member) {
-    return Arrays.stream(member.getParameterTypes()).map(Class::getSimpleName).collect(Collectors.joining(", ", "(", ")"));
+    return Arrays.stream(member.getParameterTypes()).map(Class::getSimpleName).collect(
+        Collectors.joining(", ", "(", ")"));
   }
 }

@@ -38,7 +38,8 @@ class CudaTest extends DeviceTest {
         assertThrows(CudaException.class, () -> Cuda.setDevice(99)).getCudaError());
     assertEquals(CudaException.CudaError.cudaErrorInvalidResourceHandle,
         assertThrows(CudaException.class, () -> Cuda.Stream.wrap(0x12340)).getCudaError());
-    assertThrows(IllegalArgumentException.class, () -> Cuda.multiBufferCopyAsync(new long[1], new long[2], new long[1], null));
+    assertThrows(IllegalArgumentException.class,
+        () -> Cuda.multiBufferCopyAsync(new long[1], new long[2], new long[1], null));
   }
 
   @Test

@@ -229,7 +229,8 @@ class EventHandlerTest extends DeviceTest {
         return false;
       }
     };
-    var tracker = new RmmTrackingResourceAdaptor<>(new RmmLimitingResourceAdaptor<>(new RmmCudaMemoryResource(), 4 * MIB, 1), 0);
+    var tracker =
+        new RmmTrackingResourceAdaptor<>(new RmmLimitingResourceAdaptor<>(new RmmCudaMemoryResource(), 4 * MIB, 1), 0);
     var upstream = new RmmEventHandlerResourceAdaptor<>(tracker, tracker, handler, false);
     Rmm.setCurrentDeviceResource(new RmmPoolMemoryResource<>(upstream, 4 * MIB, 64 * MIB), null, false);
     spillable.add(Rmm.alloc(4 * MIB));

@@ -149,6 +149,7 @@ class HostMemoryBufferTest extends DeviceTest {
   @ParameterizedTest
   @ValueSource(strings = {"", "-1", "1.5", "GiB", "1,5GiB", "12 apples", "8EiB", "1e9"})
   void badSizesAreNamed(String text) {
-    assertContains(assertThrows(IllegalArgumentException.class, () -> RmmByteSize.parse(text)).getMessage(), "'" + text + "'");
+    assertContains(assertThrows(IllegalArgumentException.class, () -> RmmByteSize.parse(text)).getMessage(),
+        "'" + text + "'");
   }
 }

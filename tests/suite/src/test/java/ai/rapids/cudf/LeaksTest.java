@@ -40,7 +40,8 @@ class LeaksTest extends DeviceTest {
     new Cuda.Stream(true).sync();
     new Cuda.Event().sync();
     collectUntil(() -> log.toString().split("WAS LEAKED", -1).length > 5 && MemoryCleaner.shutdownBlockers().isEmpty());
-    assertContains(log.toString(), "DEVICE BUFFER of 1234 bytes", "A PINNED HOST BUFFER", "A HOST BUFFER", "STREAM", "EVENT");
+    assertContains(log.toString(), "DEVICE BUFFER of 1234 bytes", "A PINNED HOST BUFFER", "A HOST BUFFER", "STREAM",
+        "EVENT");
     assertFalse(log.toString().contains("4321 bytes"));
     assertWholePoolIsAllocatable();
     assertNotNull(own(PinnedMemoryPool.tryAllocate(KIB)));
@@ -51,7 +52,8 @@ class LeaksTest extends DeviceTest {
     own(Rmm.alloc(100));
     own(Rmm.alloc(5000));
     RmmException blocked = assertThrows(RmmException.class, () -> Rmm.shutdown(10, 50, TimeUnit.MILLISECONDS));
-    assertContains(blocked.getMessage(), "2 device buffer(s) of 5100 bytes", "largest is a DEVICE BUFFER of 5000 bytes");
+    assertContains(blocked.getMessage(), "2 device buffer(s) of 5100 bytes",
+        "largest is a DEVICE BUFFER of 5000 bytes");
     own(Rmm.alloc(1));
     assertEquals(5101, Rmm.getTotalBytesAllocated());
   }

@@ -74,7 +74,8 @@ class ModesTest extends DeviceTest {
     long tooLarge = Cuda.memGetInfo().total + GIB;
     assertThrows(OutOfMemoryError.class, () -> Rmm.initialize(mode, null, tooLarge));
     assertThrows(OutOfMemoryError.class, () -> Rmm.initialize(mode, null, Long.MAX_VALUE));
-    assertContains(assertThrows(IllegalArgumentException.class, () -> Rmm.initialize(mode, null, -5)).getMessage(), "-5");
+    assertContains(assertThrows(IllegalArgumentException.class, () -> Rmm.initialize(mode, null, -5)).getMessage(),
+        "-5");
     long free = Cuda.memGetInfo().free;
     assertThrows(CudfException.class, () -> Rmm.initialize(mode, Rmm.logTo(new File("/dev/null/log")), GIB));
     assertFalse(Rmm.isInitialized());

@@ -32,7 +32,8 @@ class ProcessTest extends DeviceTest {
 
   static void printFailureTwice() {
     RuntimeException first = assertThrows(RuntimeException.class, () -> Rmm.initialize(POOL, null, MIB));
-    assertContains(assertThrows(first.getClass(), () -> Rmm.alloc(1)).getMessage(), first.getMessage().substring(0, 40));
+    assertContains(assertThrows(first.getClass(), () -> Rmm.alloc(1)).getMessage(),
+        first.getMessage().substring(0, 40));
     assertFalse(Cuda.isEnvCompatibleForTesting() || Rmm.isInitialized());
     try (HostMemoryBuffer pageable = HostMemoryBuffer.allocate(8)) {
       pageable.setLong(0, 7);
@@ -168,7 +169,8 @@ class ProcessTest extends DeviceTest {
   void exitingWithLiveBuffersAndRunningThreadsIsClean() throws Exception {
     AtomicInteger next = new AtomicInteger();
     inThreads(Math.min(5, Runtime.getRuntime().availableProcessors()), index -> {
-      for (int run = next.getAndIncrement(); run < Integer.getInteger("rmmrs.test.exits", 6); run = next.getAndIncrement()) {
+      for (int run = next.getAndIncrement(); run < Integer.getInteger("rmmrs.test.exits", 6);
+          run = next.getAndIncrement()) {
         new Jvm(folder).option("-Drun=" + run).run(ProcessTest.class, "exitInTheMiddle").succeeded();
       }
     });

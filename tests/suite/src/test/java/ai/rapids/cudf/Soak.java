@@ -70,7 +70,8 @@ final class Soak extends Recorder {
       soak.spills.decrementAndGet();
     }
     System.out.printf("%s buffers of %s verified, %s mismatches, %s spills, %s threads%n%s%n", soak.verifiedBuffers,
-        RmmByteSize.format(soak.verifiedBytes.get()), soak.mismatches, soak.spills, soak.threads, Rmm.getPoolSnapshot());
+        RmmByteSize.format(soak.verifiedBytes.get()), soak.mismatches, soak.spills, soak.threads,
+            Rmm.getPoolSnapshot());
     assertEquals(0, soak.mismatches.get());
     assertTrue(NativeCuda.fenceEventCount() < 150, "events are not bounded");
     DeviceTest.assertWholePoolIsAllocatable();
