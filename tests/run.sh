@@ -38,8 +38,7 @@ soak() {
   "${java[@]}" -Xms1g -Xmx1g -XX:+AlwaysPreTouch ai.rapids.cudf.Soak "${1:-300}" 2>&1 | tee "$results/soak.log"
 }
 
-# API errors are left out, since the suite provokes them on purpose. The sanitizer makes every call wait
-# for the device, so the tests that hold a stream cannot run under it.
+# API errors are left out, since the suite provokes them on purpose.
 memcheck() {
   compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 9 --target-processes application-only \
     "${java[@]}" "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 | tee "$results/memcheck.log"

@@ -112,7 +112,7 @@ impl Pool {
         depot.collect_completed()
     }
 
-    /// Retires unused lanes whenever their number has doubled. Nothing announces the end of a thread or
+    /// Retires unused lanes whenever their number has grown by half. Nothing announces the end of a thread or
     /// of a foreign stream, so this is what bounds the bookkeeping.
     fn sweep_if_crowded(&self, depot: &mut Depot) -> Result<()> {
         if depot.lane_count < LANES_BEFORE_SWEEP + depot.lanes_after_sweep * 3 / 2 {
