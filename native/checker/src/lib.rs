@@ -102,6 +102,8 @@ impl Checker {
     }
 }
 
+impl rmm_core::pointers::Pointers for Checker {}
+
 impl Backend for Checker {
     fn bind_thread(&self) -> Result<()> {
         Ok(())

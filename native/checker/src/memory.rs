@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rmm_core::backend::{
-    ChunkHandle, Memory, MemoryInfo, MemoryKind, PoolHandle, StreamHandle, VirtualMemory,
+    ChunkHandle, Memory, MemoryInfo, MemoryKind, PoolExport, PoolHandle, StreamHandle, VirtualMemory,
 };
 use rmm_core::placement::Extent;
 use rmm_core::{Error, Result};
@@ -111,7 +111,7 @@ impl Memory for Checker {
         })
     }
 
-    fn create_pool(&self, _: u64, _: bool) -> Result<PoolHandle> {
+    fn create_pool(&self, _: u64, _: PoolExport) -> Result<PoolHandle> {
         self.call(|state| {
             let pool = PoolHandle(state.calls);
             state.space.pools.insert(pool);

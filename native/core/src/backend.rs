@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use crate::Result;
+use crate::pointers::Pointers;
 
 /// The devices of one vendor, and each thread's choice among them.
 pub trait Platform: Send + Sync {
@@ -18,7 +19,7 @@ pub trait Platform: Send + Sync {
 }
 
 /// One device.
-pub trait Backend: Memory + Streams + Send + Sync {
+pub trait Backend: Memory + Streams + Pointers + Send + Sync {
     /// Makes this the calling thread's device.
     fn bind_thread(&self) -> Result<()>;
     fn properties(&self) -> Result<Properties>;
@@ -47,6 +48,8 @@ pub enum MemoryKind {
     Device,
     /// Migrates between host and device on demand.
     Managed,
+    /// Ordinary host memory, on a device that can use it.
+    System,
     /// Page-locked host memory, which up to `threads` threads prepare.
     Pinned {
         threads: u32,
@@ -59,6 +62,14 @@ pub struct MemoryInfo {
     pub total: u64,
 }
 
+/// How other processes can be given a driver pool's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolExport {
+    Never,
+    Fabric,
+    FileDescriptor,
+}
+
 pub trait Memory {
     fn memory_info(&self) -> Result<MemoryInfo>;
     /// Returns `size > 0` bytes, 256-byte aligned and usable on any stream.
@@ -67,7 +78,7 @@ pub trait Memory {
     fn free(&self, kind: MemoryKind, address: u64, size: u64) -> Result<()>;
 
     /// Creates one of the driver's own stream-ordered pools.
-    fn create_pool(&self, release_threshold: u64, fabric: bool) -> Result<PoolHandle>;
+    fn create_pool(&self, release_threshold: u64, export: PoolExport) -> Result<PoolHandle>;
     /// The pool has no live block, and the device has been synchronized since the last was freed.
     fn destroy_pool(&self, pool: PoolHandle) -> Result<()>;
     fn pool_allocate(&self, pool: PoolHandle, size: u64, stream: StreamHandle) -> Result<u64>;

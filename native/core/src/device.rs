@@ -8,6 +8,8 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::backend::{Backend, EventHandle, EventOptions, StreamHandle};
 use crate::error::Bytes;
+use crate::placement::Extent;
+use crate::pointers::{Location, PointerKind};
 use crate::stream::{Origin, StreamId, next_serial};
 use crate::{Error, Result, Stream};
 
@@ -100,6 +102,14 @@ impl Device {
         self.try_on(stream, |handle| self.backend.record(event, handle))
             .unwrap_or_else(|| self.backend.record_device(event))?;
         Ok(fence)
+    }
+
+    /// Queues a move of managed memory. Any other kind stays where it is.
+    pub fn prefetch(&self, range: Extent, to: Location, stream: Stream) -> Result<()> {
+        if range.is_empty() || self.backend.describe(range.start)?.kind != PointerKind::Managed {
+            return Ok(());
+        }
+        self.on(stream, |handle| self.backend.prefetch(range, to, handle))
     }
 
     /// How many events the fences have needed: the most that were ever in use at once.

@@ -3,7 +3,7 @@
 //! Layers, lowest first; imports only point down:
 //!
 //! 1. [`error`], `sync`, [`placement`]: integers and locks.
-//! 2. [`backend`], [`stream`], [`device`]: what a GPU offers, and safe use of its streams.
+//! 2. [`backend`], [`pointers`], [`stream`], [`device`]: what a GPU offers, and safe use of its streams.
 //! 3. [`resource`], `ledger`: the allocator interface and exact byte counting.
 //! 4. [`pool`].
 //! 5. [`resources`], [`adaptors`].
@@ -15,6 +15,7 @@ pub mod device;
 pub mod error;
 mod ledger;
 pub mod placement;
+pub mod pointers;
 pub mod pool;
 pub mod resource;
 pub mod resources;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use crate::backend::MemoryKind;
 use crate::pool::Snapshot;
 use crate::{Device, Result, Stream};
 
@@ -39,9 +40,10 @@ pub trait MemoryResource: Any + Send + Sync {
         self.upstream()?.snapshot()
     }
 
-    /// Whether this is plain device memory, which a pool may obtain as mapped chunks instead.
-    fn is_plain_device_memory(&self) -> bool {
-        false
+    /// The kind of memory, if each block is one allocation of the backend and nothing is kept about it.
+    /// A pool may obtain such device memory as mapped chunks instead.
+    fn direct_kind(&self) -> Option<MemoryKind> {
+        None
     }
 
     /// Lets go of what this layer holds, as soon as its live blocks have come back. It may race with
@@ -49,4 +51,10 @@ pub trait MemoryResource: Any + Send + Sync {
     fn close(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// Whether a block of `maker` may be freed to `taker` without upsetting either.
+pub fn can_free_memory_of(taker: &Arc<dyn MemoryResource>, maker: &Arc<dyn MemoryResource>) -> bool {
+    let same_kind = taker.direct_kind().is_some() && taker.direct_kind() == maker.direct_kind();
+    Arc::ptr_eq(taker, maker) || same_kind && Arc::ptr_eq(taker.device(), maker.device())
 }

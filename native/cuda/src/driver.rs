@@ -7,9 +7,10 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUmemAccessDesc,
-    CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemGenericAllocationHandle, CUmemPool_attribute,
-    CUmemPoolProps, CUmemoryPool, CUstream, CUuuid,
+    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUmem_advise, CUmem_range_attribute,
+    CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationHandleType, CUmemAllocationProp,
+    CUmemGenericAllocationHandle, CUmemPool_attribute, CUmemPoolProps, CUmemoryPool, CUpointer_attribute,
+    CUstream, CUuuid,
 };
 use libloading::Library;
 use rmm_core::{Error, Fault, Result};
@@ -87,6 +88,13 @@ entry_points! {
     cuMemHostRegister_v2(address: *mut c_void, size: usize, flags: c_uint);
     cuMemHostUnregister(address: *mut c_void);
 
+    cuPointerGetAttributes(count: c_uint, attributes: *const CUpointer_attribute, places: *mut *mut c_void, address: CUdeviceptr);
+    cuMemRangeGetAttribute(place: *mut c_void, size: usize, attribute: CUmem_range_attribute, address: CUdeviceptr, len: usize);
+    cuMemPrefetchAsync(address: CUdeviceptr, size: usize, to: CUdevice, stream: CUstream);
+    cuMemAdvise(address: CUdeviceptr, size: usize, advice: CUmem_advise, place: CUdevice);
+
+    cuMemPoolExportToShareableHandle(descriptor: *mut c_int, pool: CUmemoryPool, kind: CUmemAllocationHandleType, flags: u64);
+    cuMemPoolExportPointer(data: *mut [u8; 64], address: CUdeviceptr);
     cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const CUmemPoolProps);
     cuMemPoolDestroy(pool: CUmemoryPool);
     cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
@@ -113,6 +121,7 @@ entry_points! {
     cuEventCreate(event: *mut CUevent, flags: c_uint);
     cuEventDestroy_v2(event: CUevent);
     cuEventRecord(event: CUevent, stream: CUstream);
+    cuEventElapsedTime(millis: *mut f32, start: CUevent, end: CUevent);
     cuEventQuery(event: CUevent);
     cuEventSynchronize(event: CUevent);
     cuMemcpyAsync(target: CUdeviceptr, source: CUdeviceptr, size: usize, stream: CUstream);
@@ -131,9 +140,9 @@ impl Driver {
 
     #[cold]
     fn failure(&self, call: &str, code: u32) -> Error {
-        // Polling asks this often, and nobody reads the message.
+        // Polling asks this often, so the name is not looked up.
         if code == NOT_READY {
-            return Error::device(Fault::Code(code), "");
+            return Error::device(Fault::Code(code), "the work has not finished");
         }
         let message = format!("{call} failed with {} ({code})", self.name_of(code));
         match code {

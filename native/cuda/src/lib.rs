@@ -3,6 +3,7 @@
 mod driver;
 mod memory;
 mod pinned;
+mod pointers;
 mod streams;
 mod virtual_memory;
 

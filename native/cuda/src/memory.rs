@@ -7,7 +7,9 @@ use cudarc::driver::sys::{
     CUmemAttach_flags, CUmemLocation, CUmemLocationType, CUmemPool_attribute as PoolAttribute,
     CUmemPoolProps, CUmemoryPool,
 };
-use rmm_core::backend::{Memory, MemoryInfo, MemoryKind, PoolHandle, StreamHandle, VirtualMemory};
+use rmm_core::backend::{
+    Memory, MemoryInfo, MemoryKind, PoolExport, PoolHandle, StreamHandle, VirtualMemory,
+};
 use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Result};
 
@@ -28,7 +30,7 @@ impl CudaDevice {
         if size > capacity { Err(Error::OutOfMemory(format!("that is more than {what}"))) } else { Ok(()) }
     }
 
-    fn require(&self, attribute: Attribute, feature: &str) -> Result<()> {
+    pub(crate) fn require(&self, attribute: Attribute, feature: &str) -> Result<()> {
         match self.supports(attribute)? {
             true => Ok(()),
             false => Err(Error::Unsupported(format!("device {} does not support {feature}", self.device))),
@@ -69,6 +71,7 @@ impl Memory for CudaDevice {
                 // SAFETY: the pointer is to a local.
                 self.call(|driver| unsafe { driver.cuMemAllocManaged(&mut address, size as usize, flags) })?;
             }
+            MemoryKind::System => return self.allocate_system(size),
             MemoryKind::Pinned { threads } => return self.allocate_pinned(size, threads),
         }
         Ok(address)
@@ -76,19 +79,31 @@ impl Memory for CudaDevice {
 
     fn free(&self, kind: MemoryKind, address: u64, _size: u64) -> Result<()> {
         unless_exiting(match kind {
+            MemoryKind::System => self.free_system(address),
             MemoryKind::Pinned { .. } => self.free_pinned(address),
             // SAFETY: the driver checks the address, and waits for queued work.
             _ => self.call(|driver| unsafe { driver.cuMemFree_v2(address) }),
         })
     }
 
-    fn create_pool(&self, mut release_threshold: u64, fabric: bool) -> Result<PoolHandle> {
+    fn create_pool(&self, mut release_threshold: u64, export: PoolExport) -> Result<PoolHandle> {
         self.require(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, "async memory pools")?;
         // SAFETY: zero is a valid value of every field, and the one that cuda.h demands of reserved ones.
         let mut properties: CUmemPoolProps = unsafe { std::mem::zeroed() };
         properties.allocType = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
         properties.location = self.location();
-        if fabric {
+        if export == PoolExport::FileDescriptor {
+            properties.handleTypes = HandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+            if self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES)?
+                & properties.handleTypes.0 as i32
+                == 0
+            {
+                return Err(Error::Unsupported(format!(
+                    "device {} cannot export a pool for IPC",
+                    self.device
+                )));
+            }
+        } else if export == PoolExport::Fabric {
             self.require(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, "fabric handles")?;
             properties.handleTypes = HandleType::CU_MEM_HANDLE_TYPE_FABRIC;
         }

@@ -1,4 +1,4 @@
-//! Page-locked host memory.
+//! Host memory for the device: page-locked, or ordinary where the device can use that.
 //!
 //! The driver's own allocator clears small pages on one thread. Large blocks are therefore mapped with
 //! huge pages, faulted in by several threads, and registered.
@@ -13,7 +13,9 @@ use cudarc::driver::sys::{
 };
 use memmap2::{Advice, MmapMut};
 use parking_lot::Mutex;
+use rmm_core::backend::Streams;
 use rmm_core::error::Bytes;
+use rmm_core::pointers::Pointers;
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
@@ -25,7 +27,7 @@ const PAGE: usize = 4096;
 /// Codes with which a system says that it cannot register memory at all.
 const CANNOT_REGISTER: [u32; 3] = [INVALID_VALUE, 304, 801];
 
-/// The mappings behind registered blocks, by block address.
+/// The mappings behind registered and system blocks, by block address.
 pub type Registered = Mutex<HashMap<u64, MmapMut>>;
 
 fn meminfo(field: &str) -> Option<u64> {
@@ -49,6 +51,18 @@ fn obtainable_host_memory() -> u64 {
     container_limits.chain(meminfo("MemAvailable:")).min().unwrap_or_else(host_memory)
 }
 
+pub fn require_obtainable(size: u64) -> Result<()> {
+    match obtainable_host_memory() {
+        obtainable if size <= obtainable => Ok(()),
+        obtainable => Err(Error::OutOfMemory(format!("the host has only {} to pin", Bytes(obtainable)))),
+    }
+}
+
+fn map(size: usize) -> Result<MmapMut> {
+    MmapMut::map_anon(size)
+        .map_err(|error| Error::OutOfMemory(format!("host memory could not be mapped: {error}")))
+}
+
 /// Runs `pin` while other threads fault `memory` in ahead of it. Pinning faults in whatever they have not.
 fn with_pages_faulted_in<T>(memory: &mut [u8], threads: u32, pin: impl FnOnce() -> T) -> T {
     let pieces = Mutex::new(memory.chunks_mut(HUGE_PAGE));
@@ -70,10 +84,7 @@ fn with_pages_faulted_in<T>(memory: &mut [u8], threads: u32, pin: impl FnOnce() 
 impl CudaDevice {
     pub(crate) fn allocate_pinned(&self, size: u64, threads: u32) -> Result<u64> {
         if size >= SMALLEST_REGISTERED {
-            let obtainable = obtainable_host_memory();
-            if size > obtainable {
-                return Err(Error::OutOfMemory(format!("the host has only {} to pin", Bytes(obtainable))));
-            }
+            require_obtainable(size)?;
             match self.map_and_register(size as usize, threads) {
                 Err(Error::Device { fault: Fault::Code(code), .. }) if CANNOT_REGISTER.contains(&code) => {}
                 outcome => return outcome,
@@ -89,8 +100,7 @@ impl CudaDevice {
 
     fn map_and_register(&self, size: usize, threads: u32) -> Result<u64> {
         let size = size.next_multiple_of(HUGE_PAGE);
-        let mut mapping = MmapMut::map_anon(size + HUGE_PAGE)
-            .map_err(|error| Error::OutOfMemory(format!("host memory could not be mapped: {error}")))?;
+        let mut mapping = map(size + HUGE_PAGE)?;
         // Both are hints. The second keeps a forked child from sharing pages that the device writes.
         let _ = mapping.advise(Advice::HugePage);
         let _ = mapping.advise(Advice::DontFork);
@@ -107,16 +117,26 @@ impl CudaDevice {
         Ok(address as u64)
     }
 
+    pub(crate) fn allocate_system(&self, size: u64) -> Result<u64> {
+        let mapping = map(size as usize)?;
+        let address = mapping.as_ptr() as u64;
+        self.registered.lock().insert(address, mapping);
+        Ok(address)
+    }
+
+    pub(crate) fn free_system(&self, address: u64) -> Result<()> {
+        self.synchronize_device()?;
+        let mapping = self.registered.lock().remove(&address);
+        drop(mapping);
+        Ok(())
+    }
+
     pub(crate) fn free_pinned(&self, address: u64) -> Result<()> {
         if !self.registered.lock().contains_key(&address) {
             // SAFETY: the driver checks the address, and waits for queued work.
             return self.call(|driver| unsafe { driver.cuMemFreeHost(address as *mut c_void) });
         }
-        // SAFETY: the address was registered here, and no queued copy outlasts the synchronization.
-        self.call(|driver| unsafe {
-            driver.cuCtxSynchronize()?;
-            driver.cuMemHostUnregister(address as *mut c_void)
-        })?;
+        self.unpin(address)?;
         let mapping = self.registered.lock().remove(&address);
         drop(mapping);
         Ok(())

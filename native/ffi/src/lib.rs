@@ -3,5 +3,6 @@
 mod diagnostics;
 mod events;
 mod java;
+mod nvtx;
 mod pinned_pools;
 mod runtime;

@@ -1,5 +1,6 @@
 //! The chosen backend, its devices, and which device a call goes to.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -10,6 +11,11 @@ use rmm_cuda::CudaPlatform;
 use rmm_host::HostPlatform;
 
 const NOT_ADOPTED: u32 = u32::MAX;
+
+thread_local! {
+    /// A device that this thread works on for a moment, whatever has been adopted.
+    pub static OVERRIDE: Cell<Option<u32>> = const { Cell::new(None) };
+}
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 
@@ -125,7 +131,7 @@ impl Runtime {
     }
 
     pub fn current_ordinal(&self) -> Result<u32> {
-        self.adopted().map_or_else(|| self.platform.current_device(), Ok)
+        OVERRIDE.get().or(self.adopted()).map_or_else(|| self.platform.current_device(), Ok)
     }
 
     pub fn adopted(&self) -> Option<u32> {

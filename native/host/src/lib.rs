@@ -5,6 +5,7 @@
 
 mod mapping;
 mod memory;
+mod pointers;
 mod scheduler;
 mod streams;
 mod virtual_memory;

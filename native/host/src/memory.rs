@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rmm_core::backend::{Memory, MemoryInfo, MemoryKind, PoolHandle, StreamHandle, VirtualMemory};
+use rmm_core::backend::{
+    Memory, MemoryInfo, MemoryKind, PoolExport, PoolHandle, StreamHandle, VirtualMemory,
+};
 use rmm_core::error::Bytes;
 use rmm_core::placement::Extent;
+use rmm_core::pointers::Location;
 use rmm_core::{Error, Fault, Result};
 
 use crate::HostDevice;
@@ -21,12 +24,16 @@ pub struct Heap {
     /// Bytes taken from each device's capacity.
     pub used: Vec<u64>,
     pub chunks: ChunkFile,
+    /// The end of each range of the caller's own memory that counts as pinned, by its start.
+    pub pinned_ranges: BTreeMap<u64, u64>,
 }
 
 pub struct Block {
     pub extent: Extent,
     pub mapping: Arc<Mapping>,
     pub contents: Contents,
+    pub device: u32,
+    pub prefetched_to: Option<Location>,
 }
 
 pub enum Contents {
@@ -41,7 +48,17 @@ pub fn invalid_value(message: String) -> Error {
 
 impl Heap {
     pub fn new(devices: u32) -> Self {
-        Self { blocks: BTreeMap::new(), used: vec![0; devices as usize], chunks: ChunkFile::default() }
+        Self {
+            blocks: BTreeMap::new(),
+            used: vec![0; devices as usize],
+            chunks: ChunkFile::default(),
+            pinned_ranges: BTreeMap::new(),
+        }
+    }
+
+    pub fn pinned_range_at(&self, address: u64) -> Option<Extent> {
+        let (&start, &end) = self.pinned_ranges.range(..=address).next_back()?;
+        (address < end).then_some(Extent { start, end })
     }
 
     pub fn block_at(&mut self, address: u64) -> Option<&mut Block> {
@@ -97,7 +114,7 @@ impl HostDevice {
 }
 
 fn counted_size(kind: MemoryKind, size: u64) -> u64 {
-    if matches!(kind, MemoryKind::Pinned { .. }) { 0 } else { size }
+    if matches!(kind, MemoryKind::Pinned { .. } | MemoryKind::System) { 0 } else { size }
 }
 
 pub fn map_anonymous(size: u64) -> Result<Arc<Mapping>> {
@@ -118,26 +135,35 @@ impl Memory for HostDevice {
         self.within_capacity(counted_size(kind, size), |heap| {
             let mapping = map_anonymous(size)?;
             let extent = mapping.extent();
-            heap.blocks.insert(extent.start, Block { extent, mapping, contents: Contents::Allocation(kind) });
+            heap.blocks.insert(
+                extent.start,
+                Block {
+                    extent,
+                    mapping,
+                    contents: Contents::Allocation(kind),
+                    device: self.ordinal,
+                    prefetched_to: None,
+                },
+            );
             Ok(extent.start)
         })
     }
 
     fn free(&self, _: MemoryKind, address: u64, _: u64) -> Result<()> {
         let mut heap = self.heap.lock();
-        let Some(&Block { extent, contents: Contents::Allocation(kind), .. }) = heap.blocks.get(&address)
+        let Some(&Block { extent, contents: Contents::Allocation(kind), device, .. }) =
+            heap.blocks.get(&address)
         else {
             return Err(invalid_value(format!("{address:#x} is not the start of a live allocation")));
         };
-        let used = &mut heap.used[self.ordinal as usize];
-        *used = used.saturating_sub(counted_size(kind, extent.len()));
+        heap.used[device as usize] -= counted_size(kind, extent.len());
         heap.blocks.remove(&address);
         Ok(())
     }
 
     // Freed memory is never handed out again while queued work holds it, so a driver pool is trivial.
 
-    fn create_pool(&self, _: u64, _: bool) -> Result<PoolHandle> {
+    fn create_pool(&self, _: u64, _: PoolExport) -> Result<PoolHandle> {
         Ok(PoolHandle(0))
     }
 

@@ -1,8 +1,9 @@
 //! Stream and event handles, and the work that can be queued.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
 use rmm_core::{Error, Fault, Result};
@@ -18,6 +19,8 @@ pub struct Handles {
     /// Given out again at once, as CUDA does.
     destroyed_streams: Vec<u64>,
     events: HashMap<EventHandle, Vec<Ticket>>,
+    /// For events with timing: when the last recording completed, once it has.
+    times: HashMap<EventHandle, Arc<OnceLock<Instant>>>,
 }
 
 fn next_serial() -> u64 {
@@ -58,6 +61,19 @@ impl HostDevice {
 
     fn captured_by(&self, event: EventHandle) -> Result<Vec<Ticket>> {
         self.with_event(event, |tickets| tickets.clone())
+    }
+
+    pub(crate) fn completion_time(&self, event: EventHandle) -> Result<Instant> {
+        let time = self
+            .handles
+            .lock()
+            .times
+            .get(&event)
+            .cloned()
+            .ok_or_else(|| invalid_handle("event with timing", event.0))?;
+        time.get()
+            .copied()
+            .ok_or_else(|| invalid_value("the event has not been recorded, or has not completed".into()))
     }
 
     fn device_accessible(&self, address: u64, size: u64) -> Result<Arc<Mapping>> {
@@ -101,17 +117,29 @@ impl Streams for HostDevice {
         Ok(())
     }
 
-    fn create_event(&self, _: EventOptions) -> Result<EventHandle> {
+    fn create_event(&self, options: EventOptions) -> Result<EventHandle> {
         let event = EventHandle(next_serial());
-        self.handles.lock().events.insert(event, Vec::new());
+        let mut handles = self.handles.lock();
+        handles.events.insert(event, Vec::new());
+        handles.times.extend(options.timing.then(|| (event, Arc::default())));
         Ok(event)
     }
 
     fn destroy_event(&self, event: EventHandle) -> Result<()> {
-        self.handles.lock().events.remove(&event).map(drop).ok_or_else(|| invalid_handle("event", event.0))
+        let mut handles = self.handles.lock();
+        handles.times.remove(&event);
+        handles.events.remove(&event).map(drop).ok_or_else(|| invalid_handle("event", event.0))
     }
 
     fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
+        let fresh = |time: &mut Arc<OnceLock<Instant>>| {
+            *time = Arc::default();
+            time.clone()
+        };
+        let time = self.handles.lock().times.get_mut(&event).map(fresh);
+        if let Some(time) = time {
+            self.submit(stream, &[], Box::new(move || time.set(Instant::now()).is_ok()))?;
+        }
         let outstanding = self.scheduler.outstanding(Some(self.queue(stream)?));
         self.with_event(event, |tickets| *tickets = outstanding)
     }
@@ -158,14 +186,20 @@ impl Streams for HostDevice {
     }
 
     fn fill(&self, target: u64, value: u8, size: u64, stream: StreamHandle) -> Result<()> {
-        let mapping = self.device_accessible(target, size)?;
+        let pinned_in_place =
+            self.heap.lock().pinned_range_at(target).is_some_and(|range| size <= range.end - target);
+        let mapping = if pinned_in_place { None } else { Some(self.device_accessible(target, size)?) };
         let work = move || {
             let _alive = &mapping;
-            // SAFETY: the range is in a mapping held here.
+            // SAFETY: the range is in a mapping held here, or the caller pinned it and is blocked below.
             unsafe { std::ptr::write_bytes(target as *mut u8, value, size as usize) };
             true
         };
-        self.submit(stream, &[], Box::new(work)).map(drop)
+        let ticket = self.submit(stream, &[], Box::new(work))?;
+        if pinned_in_place {
+            self.scheduler.block_until_finished(&[ticket]);
+        }
+        Ok(())
     }
 
     fn wait_for_flag(&self, flag: u64, stream: StreamHandle) -> Result<()> {

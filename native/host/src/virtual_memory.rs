@@ -52,7 +52,7 @@ impl Heap {
     fn overlay(&mut self, part: Extent, chunk: Option<ChunkHandle>) -> Result<()> {
         let invalid = || invalid_value(format!("{part:x?} cannot be mapped to {chunk:?}"));
         let block = self.blocks.range_mut(..=part.start).next_back().map(|(_, block)| block);
-        let Some(Block { extent, mapping, contents: Contents::Reservation(mapped) }) = block else {
+        let Some(Block { extent, mapping, contents: Contents::Reservation(mapped), .. }) = block else {
             return Err(invalid());
         };
         let known = chunk.is_none_or(|chunk| self.chunks.live.get(&chunk.0) == Some(&part.len()));
@@ -78,7 +78,10 @@ impl VirtualMemory for HostDevice {
         let mapping = map_anonymous(size + alignment)?;
         let extent = Extent::at(mapping.extent().start.next_multiple_of(alignment), size);
         let contents = Contents::Reservation(BTreeMap::new());
-        self.heap.lock().blocks.insert(extent.start, Block { extent, mapping, contents });
+        self.heap.lock().blocks.insert(
+            extent.start,
+            Block { extent, mapping, contents, device: self.ordinal, prefetched_to: None },
+        );
         Ok(extent.start)
     }
 

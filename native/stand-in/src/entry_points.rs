@@ -59,6 +59,13 @@ entry_points! {
     Context cuMemHostRegister_v2(address: u64, size: u64, _: u32) => memory::register(address, size)?;
     Context cuMemHostUnregister(address: u64) => memory::unregister(address)?;
 
+    Context cuPointerGetAttributes(_: u32, _: usize, places: &mut [&mut u64; 6], address: u64)
+        => memory::describe(address, places)?;
+    Context cuMemRangeGetAttribute(place: &mut i32, _: u64, _: u32, address: u64, _: u64)
+        => *place = memory::last_prefetch(address)?;
+    Context cuMemPrefetchAsync(address: u64, size: u64, to: i32, on: u64)
+        => memory::prefetch(address, size, to, stream(on))?;
+
     Context cuMemPoolCreate(pool: &mut u64, properties: &CUmemPoolProps)
         => *pool = memory::create_pool(properties)?;
     Context cuMemPoolDestroy(pool: u64) => memory::destroy_pool(pool)?;
@@ -94,8 +101,10 @@ entry_points! {
     Context cuStreamWaitEvent(on: u64, event: u64, _: u32) => host().wait(stream(on), EventHandle(event))?;
     Context cuStreamWaitValue32_v2(on: u64, flag: u64, value: u32, _: u32)
         => require(value == 1, INVALID_VALUE)?, host().wait_for_flag(flag, stream(on))?;
-    Context cuEventCreate(event: &mut u64, _: u32)
-        => *event = host().create_event(EventOptions::default())?.0;
+    Context cuEventCreate(event: &mut u64, flags: u32)
+        => *event = host().create_event(EventOptions { timing: flags & 2 == 0, blocking_sync: false })?.0;
+    Context cuEventElapsedTime(millis: &mut f32, start: u64, end: u64)
+        => *millis = host().elapsed_millis(EventHandle(start), EventHandle(end))?;
     Context cuEventDestroy_v2(event: u64) => host().destroy_event(EventHandle(event))?;
     Context cuEventRecord(event: u64, on: u64) => host().record(EventHandle(event), stream(on))?;
     Context cuEventQuery(event: u64) => require(host().is_complete(EventHandle(event))?, NOT_READY)?;

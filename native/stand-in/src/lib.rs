@@ -8,4 +8,5 @@ mod control;
 mod device;
 mod entry_points;
 mod memory;
+mod profiler;
 mod virtual_memory;

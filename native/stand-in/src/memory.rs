@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use cudarc::driver::sys::{CUmemAllocationHandleType as HandleType, CUmemPoolProps};
 use parking_lot::Mutex;
 use rmm_core::backend::{MemoryKind, StreamHandle};
+use rmm_core::placement::Extent;
+use rmm_core::pointers::{Location, PointerInfo, PointerKind};
 
 use crate::codes::{
     HOST_MEMORY_ALREADY_REGISTERED, HOST_MEMORY_NOT_REGISTERED, INVALID_VALUE, NOT_SUPPORTED, Outcome,
@@ -75,4 +77,38 @@ pub fn fill(target: u64, value: u8, size: u64, stream: StreamHandle) -> Outcome 
     }
     let bytes = vec![value; size as usize];
     Ok(host().copy(target, bytes.as_ptr() as u64, size, stream)?)
+}
+
+/// Answers the six attributes that the backend asks for, in its order.
+pub fn describe(address: u64, places: &mut [&mut u64; 6]) -> Outcome {
+    let mut info = host().describe(address)?;
+    if let Some((&start, &end)) =
+        REGISTERED.lock().range(..=address).next_back().filter(|(_, end)| address < **end)
+    {
+        info = PointerInfo {
+            kind: PointerKind::Pinned,
+            extent: Extent { start, end },
+            device_address: address,
+            ..info
+        };
+    }
+    let (memory_type, managed) = ((info.kind as u64).min(2), (info.kind == PointerKind::Managed).into());
+    let answers = [memory_type, managed, info.extent.start, info.extent.len(), 0, info.device_address];
+    places.iter_mut().zip(answers).for_each(|(place, answer)| **place = answer);
+    Ok(())
+}
+
+pub fn prefetch(address: u64, size: u64, to: i32, stream: StreamHandle) -> Outcome {
+    Ok(host().prefetch(
+        Extent::at(address, size),
+        if to < 0 { Location::Host } else { Location::Here },
+        stream,
+    )?)
+}
+
+pub fn last_prefetch(address: u64) -> Outcome<i32> {
+    Ok(host()
+        .describe(address)?
+        .prefetched_to
+        .map_or(-2, |place| if place == Location::Host { -1 } else { 0 }))
 }

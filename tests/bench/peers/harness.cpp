@@ -306,6 +306,10 @@ int main(int count, char** arguments) {
   measure("threads16 legacy stream", "M/s", [](Subject& s) { return threads_rate(s, 16, kLegacyStream); });
   measure("handoff", "M/s", handoff_rate);
   measure("pinned churn", "ns", [](Subject& s) { return churn_nanos(s, 1000, MiB); }, Memory::pinned, GiB);
+  for (auto [name, memory] : {std::pair{"fixed-size", Memory::fixed_size}, {"binning", Memory::binning}}) {
+    measure(name + std::string(" pair"), "ns", [](Subject& s) { return churn_nanos(s, 1, MiB); }, memory);
+    measure(name + std::string(" churn1k"), "ns", [](Subject& s) { return churn_nanos(s, 1000, 4 * MiB); }, memory);
+  }
   with_pool("latency", Memory::device, 16 * GiB, print_latency);
   for (auto& file : std::filesystem::directory_iterator(arguments[2])) {
     if (file.path().extension() != ".csv") continue;

@@ -1,8 +1,10 @@
 // librmm's pool, arena and async resources, with no adaptor on top; and cudaHostAlloc.
 #include <rmm/error.hpp>
 #include <rmm/mr/arena_memory_resource.hpp>
+#include <rmm/mr/binning_memory_resource.hpp>
 #include <rmm/mr/cuda_async_memory_resource.hpp>
 #include <rmm/mr/cuda_memory_resource.hpp>
+#include <rmm/mr/fixed_size_memory_resource.hpp>
 #include <rmm/mr/pinned_host_memory_resource.hpp>
 #include <rmm/mr/pool_memory_resource.hpp>
 
@@ -32,11 +34,13 @@ std::unique_ptr<Subject> make_subject(const std::string& name, Memory memory, st
   using namespace rmm::mr;
   check(cudaFree(nullptr));
   if (name == "librmm pool") {
+    if (memory == Memory::fixed_size) return std::make_unique<Librmm<fixed_size_memory_resource>>(cuda_memory_resource{}, 4 << 20, 128);
+    if (memory == Memory::binning) return std::make_unique<Librmm<binning_memory_resource>>(cuda_memory_resource{}, 8, 22);
     // A pinned pool is one cudaHostAlloc of its size.
     if (memory == Memory::pinned) return std::make_unique<Librmm<pool_memory_resource>>(pinned_host_memory_resource{}, size, size);
     return std::make_unique<Librmm<pool_memory_resource>>(cuda_memory_resource{}, size, size);
   }
-  if (name == "librmm arena" && memory != Memory::pinned) {
+  if (name == "librmm arena" && (memory == Memory::device || memory == Memory::bounded_device)) {
     return std::make_unique<Librmm<arena_memory_resource>>(cuda_memory_resource{}, size);
   }
   if (name == "librmm async" && memory == Memory::device) {

@@ -5,6 +5,7 @@
 
 extern "C" {
 void* bench_pool_create(std::uint64_t size, bool pinned);
+void* bench_sized_create(bool binning);
 std::uint64_t bench_pool_destroy(void* pool);
 Stream bench_stream_create();
 void* bench_allocate(void* pool, std::uint64_t size, Stream stream);
@@ -15,7 +16,10 @@ namespace {
 struct Native final : Subject {
   void* pool;
   Memory memory;
-  Native(Memory memory, std::uint64_t size) : pool(bench_pool_create(size, memory == Memory::pinned)), memory(memory) {}
+  Native(Memory memory, std::uint64_t size) : memory(memory) {
+    bool sized = memory == Memory::fixed_size || memory == Memory::binning;
+    pool = sized ? bench_sized_create(memory == Memory::binning) : bench_pool_create(size, memory == Memory::pinned);
+  }
   ~Native() override {
     auto remaps = bench_pool_destroy(pool);
     if (memory == Memory::device) std::printf("native,speed remaps,%lu,count\n", remaps);

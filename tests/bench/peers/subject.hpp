@@ -21,7 +21,7 @@ struct Subject {
   virtual bool may_abandon_blocks() const { return false; }
 };
 
-enum class Memory { device, pinned, bounded_device };
+enum class Memory { device, pinned, bounded_device, fixed_size, binning };
 
 // Each program defines this for its own subjects. Null if that subject has no such pool.
 std::unique_ptr<Subject> make_subject(const std::string& name, Memory memory, std::uint64_t size);

@@ -27,11 +27,11 @@ pub struct EventOptions {
 
 pub struct EventAdaptor {
     upstream: Arc<dyn MemoryResource>,
-    tracker: Arc<TrackingAdaptor>,
+    /// The tracker whose total is being watched, if there are thresholds.
+    watched: Option<Arc<TrackingAdaptor>>,
     /// `None` once closed; the adaptor then only forwards.
     handler: RwLock<Option<Arc<dyn EventHandler>>>,
     options: EventOptions,
-    watches_total: bool,
     /// Whether a successful operation can need a callback.
     observes: bool,
 }
@@ -51,7 +51,21 @@ impl EventAdaptor {
             tracker.ledger.watch();
         }
         let observes = watches_total || options.report_every_operation;
-        Self { upstream, tracker, handler: RwLock::new(Some(handler)), options, watches_total, observes }
+        let watched = watches_total.then_some(tracker);
+        Self { upstream, watched, handler: RwLock::new(Some(handler)), options, observes }
+    }
+
+    /// Reports failures only.
+    pub fn for_failures(upstream: Arc<dyn MemoryResource>, handler: Arc<dyn EventHandler>) -> Self {
+        let (handler, options) = (RwLock::new(Some(handler)), EventOptions::default());
+        Self { upstream, watched: None, handler, options, observes: false }
+    }
+
+    fn observe<T>(&self, operation: impl FnOnce() -> T) -> (T, Change) {
+        match &self.watched {
+            Some(tracker) => tracker.ledger.observe(operation),
+            None => (operation(), Change { before: 0, after: 0 }),
+        }
     }
 
     fn call<T: Default>(&self, callback: impl FnOnce(&dyn EventHandler) -> Result<T>) -> Result<T> {
@@ -60,7 +74,7 @@ impl EventAdaptor {
     }
 
     fn attempt(&self, size: u64, stream: Stream) -> (Result<u64>, Change) {
-        self.tracker.ledger.observe(|| self.upstream.allocate(size, stream))
+        self.observe(|| self.upstream.allocate(size, stream))
     }
 
     /// Takes over after the first attempt, unless that succeeded with nothing to report.
@@ -118,7 +132,7 @@ impl EventAdaptor {
         size: u64,
         stream: Stream,
     ) -> Result<()> {
-        let (freed, change) = self.tracker.ledger.observe(|| source.deallocate(address, size, stream));
+        let (freed, change) = self.observe(|| source.deallocate(address, size, stream));
         if crosses(&self.options.fall_thresholds, change.after, change.before) {
             return freed.and(self.call(|handler| handler.on_fall(change.after)));
         }
@@ -150,8 +164,8 @@ impl MemoryResource for EventAdaptor {
 
     fn close(&self) -> Result<()> {
         let handler = self.handler.write().take();
-        if handler.is_some() && self.watches_total {
-            self.tracker.ledger.unwatch();
+        if let (Some(_), Some(tracker)) = (handler, &self.watched) {
+            tracker.ledger.unwatch();
         }
         Ok(())
     }

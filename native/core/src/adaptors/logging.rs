@@ -1,128 +1,36 @@
-//! Writes every operation as a row of RMM's CSV log.
+//! Logs every operation.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::{Error, MemoryResource, Result, Stream};
-
-const HEADER: &[u8] = b"Thread,Time,Action,Pointer,Size,Stream\n";
-const BUFFERED_BYTES: usize = 16 << 10;
-
-#[derive(Clone, Debug)]
-pub enum LogTarget {
-    File(PathBuf),
-    Stdout,
-    Stderr,
-}
+use super::{AllocationLog, LogTarget};
+use crate::{MemoryResource, Result, Stream};
 
 pub struct LoggingAdaptor {
     upstream: Arc<dyn MemoryResource>,
-    log: Mutex<Log>,
-}
-
-struct Log {
-    target: LogTarget,
-    /// `None` once writing has failed, or the log is closed and its last block freed.
-    output: Option<Box<dyn Write + Send>>,
-    /// Whole rows only, so that other output on the same stream never splits one.
-    unwritten: Vec<u8>,
-    flush_every_row: bool,
-    live_blocks: i64,
-    closed: bool,
+    pub log: AllocationLog,
 }
 
 impl LoggingAdaptor {
-    /// Truncates a file, and creates its folder if need be.
     pub fn new(upstream: Arc<dyn MemoryResource>, target: LogTarget, flush_every_row: bool) -> Result<Self> {
-        let output: Box<dyn Write + Send> =
-            match &target {
-                LogTarget::Stdout => Box::new(io::stdout()),
-                LogTarget::Stderr => Box::new(io::stderr()),
-                LogTarget::File(path) => Box::new(create(path).map_err(|e| {
-                    Error::io(format!("cannot open the allocation log {}", path.display()), e)
-                })?),
-            };
-        let output = Some(output);
-        let mut log =
-            Log { target, output, unwritten: HEADER.into(), flush_every_row, live_blocks: 0, closed: false };
-        log.flush();
-        Ok(Self { upstream, log: Mutex::new(log) })
-    }
-}
-
-fn create(path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::create(path)
-}
-
-impl Log {
-    fn row(&mut self, action: &str, address: u64, size: u64, stream: Stream, live_change: i64) {
-        self.live_blocks += live_change;
-        if self.output.is_none() {
-            return;
-        }
-        let hex_or =
-            |value: u64, zero: &str| if value == 0 { zero.to_owned() } else { format!("{value:#x}") };
-        let thread = rustix::thread::gettid().as_raw_nonzero();
-        let time = chrono::Local::now().format("%H:%M:%S%.6f");
-        let row = format!(
-            "{thread},{time},{action},{},{size},{}\n",
-            hex_or(address, "(nil)"),
-            hex_or(stream.handle, "0")
-        );
-        self.unwritten.extend_from_slice(row.as_bytes());
-        if self.flush_every_row || self.closed || self.unwritten.len() >= BUFFERED_BYTES {
-            self.flush();
-        }
-    }
-
-    /// A log that cannot be written must not fail allocations, so it says so once and stops.
-    fn flush(&mut self) {
-        if let Some(output) = &mut self.output
-            && let Err(error) = output.write_all(&self.unwritten).and_then(|()| output.flush())
-        {
-            log::error!("the allocation log {:?} stops here, because writing failed: {error}", self.target);
-            self.output = None;
-        }
-        self.unwritten.clear();
-        if self.closed && self.live_blocks == 0 {
-            self.output = None;
-        }
+        let log = AllocationLog::default();
+        log.start(target, flush_every_row)?;
+        Ok(Self { upstream, log })
     }
 }
 
 impl MemoryResource for LoggingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        let outcome = self.upstream.allocate(size, stream);
-        match outcome {
-            Ok(address) => self.log.lock().row("allocate", address, size, stream, 1),
-            Err(_) => self.log.lock().row("allocate failure", 0, size, stream, 0),
-        }
-        outcome
+        self.log.allocate(&*self.upstream, size, stream)
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        // First, so that the row precedes that of the block's next allocation.
-        self.log.lock().row("free", address, size, stream, -1);
-        self.upstream.deallocate(address, size, stream)
+        self.log.deallocate(&*self.upstream, address, size, stream)
     }
 
     fn close(&self) -> Result<()> {
-        let mut log = self.log.lock();
-        log.closed = true;
-        log.flush();
+        self.log.close();
         Ok(())
     }
 
     super::wraps_upstream!();
-}
-
-impl Drop for LoggingAdaptor {
-    fn drop(&mut self) {
-        self.log.get_mut().flush();
-    }
 }

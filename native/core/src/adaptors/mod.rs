@@ -1,13 +1,21 @@
 //! Layers that add one behaviour to any resource.
 
+mod allocation_log;
 mod events;
 mod limiting;
+mod listing;
 mod logging;
+mod prefetch;
+mod statistics;
 mod tracking;
 
+pub use allocation_log::{AllocationLog, LogTarget};
 pub use events::{EventAdaptor, EventHandler, EventOptions};
 pub use limiting::LimitingAdaptor;
-pub use logging::{LogTarget, LoggingAdaptor};
+pub use listing::{DescribeCaller, ListingAdaptor};
+pub use logging::LoggingAdaptor;
+pub use prefetch::PrefetchAdaptor;
+pub use statistics::{Statistics, StatisticsAdaptor, Tally};
 pub use tracking::TrackingAdaptor;
 
 /// The methods that every adaptor with an `upstream` field has in common.

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use super::AllocationLog;
 use crate::ledger::Ledger;
 use crate::{MemoryResource, Result, Stream};
 
 pub struct TrackingAdaptor {
     upstream: Arc<dyn MemoryResource>,
     pub(super) ledger: Ledger,
+    /// Every installed chain has a tracker, so logging can be switched on here under live blocks and handlers.
+    pub log: AllocationLog,
 }
 
 impl TrackingAdaptor {
     pub fn new(upstream: Arc<dyn MemoryResource>) -> Self {
-        Self { upstream, ledger: Ledger::with_peaks() }
+        Self { upstream, ledger: Ledger::with_peaks(), log: AllocationLog::default() }
     }
 
     pub fn total(&self) -> u64 {
@@ -36,7 +39,7 @@ impl TrackingAdaptor {
 
 impl MemoryResource for TrackingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        let address = self.upstream.allocate(size, stream)?;
+        let address = self.log.allocate(&*self.upstream, size, stream)?;
         self.ledger.charge(size).expect("a ledger without a limit refuses nothing");
         Ok(address)
     }
@@ -44,7 +47,12 @@ impl MemoryResource for TrackingAdaptor {
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         // First, or a thread that reuses the block could count it twice and set a false peak.
         self.ledger.refund(size);
-        self.upstream.deallocate(address, size, stream)
+        self.log.deallocate(&*self.upstream, address, size, stream)
+    }
+
+    fn close(&self) -> Result<()> {
+        self.log.close();
+        Ok(())
     }
 
     super::wraps_upstream!();

@@ -6,6 +6,7 @@ use super::PoolOptions;
 use super::chunks::Chunks;
 use super::free_space::FreeSpace;
 use super::regions::Regions;
+use crate::backend::MemoryKind;
 use crate::placement::Extent;
 use crate::{MemoryResource, Result};
 
@@ -19,7 +20,7 @@ pub(super) enum Backing {
 impl Backing {
     pub fn new(upstream: Arc<dyn MemoryResource>, options: &PoolOptions) -> Result<Self> {
         if options.remap
-            && upstream.is_plain_device_memory()
+            && upstream.direct_kind() == Some(MemoryKind::Device)
             && let Some(chunks) = Chunks::new(upstream.device(), options.maximum_size)?
         {
             return Ok(Self::Chunks(Box::new(chunks)));
@@ -57,10 +58,16 @@ impl Backing {
 
     /// Chunks join up whenever they are added, so small steps do. Regions never join, so they double,
     /// and a trimmed pool comes back in one piece.
-    pub fn growth_step(&self, initial_size: u64) -> u64 {
+    pub fn growth_step(&self, options: &PoolOptions) -> u64 {
         let size = self.size();
         match self {
-            Self::Regions(regions) => size.max(initial_size.saturating_sub(size)).max(regions.grain()),
+            // Blocks of one size fit any region, so there is no need to double.
+            Self::Regions(_) if options.least_growth > 0 => {
+                (size / 4).next_multiple_of(options.unit).max(options.least_growth)
+            }
+            Self::Regions(regions) => {
+                size.max(options.initial_size.saturating_sub(size)).max(regions.grain())
+            }
             Self::Chunks(chunks) => {
                 (size / 8).max(8 * chunks.chunk_size()).next_multiple_of(chunks.chunk_size())
             }

@@ -130,6 +130,7 @@ impl Chunks {
         counters.remaps += 1;
         counters.remapped_bytes += sources.len() as u64 * self.chunk;
         counters.remap_time += started.elapsed();
+        log::debug!("moved {} chunks for a request of {}", sources.len(), Bytes(size));
         cleaned?;
         space.carve_out(plan.window);
         Ok(Some(plan.window))

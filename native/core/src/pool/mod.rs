@@ -51,11 +51,23 @@ pub struct PoolOptions {
     /// False for host memory, which is reusable as soon as it is freed.
     pub stream_ordered: bool,
     pub dump_on_failure: bool,
+    /// Every request is a multiple of this, itself a multiple of the alignment.
+    pub unit: u64,
+    /// For a pool whose requests are all one unit: the least it grows by. Otherwise 0.
+    pub least_growth: u64,
 }
 
 impl PoolOptions {
     pub fn new(initial_size: u64, maximum_size: u64) -> Self {
-        Self { initial_size, maximum_size, remap: true, stream_ordered: true, dump_on_failure: false }
+        Self {
+            initial_size,
+            maximum_size,
+            remap: true,
+            stream_ordered: true,
+            dump_on_failure: false,
+            unit: ALIGNMENT,
+            least_growth: 0,
+        }
     }
 }
 
@@ -83,7 +95,7 @@ struct Request {
 }
 
 impl Pool {
-    /// Sizes are rounded down to the alignment.
+    /// Sizes are rounded down to the unit.
     pub fn new(upstream: Arc<dyn MemoryResource>, mut options: PoolOptions) -> Result<Self> {
         if options.initial_size > options.maximum_size {
             return Err(Error::InvalidArgument(format!(
@@ -93,15 +105,15 @@ impl Pool {
             )));
         }
         let asked = options.initial_size;
-        options.initial_size = asked.min(LARGEST_POOL) / ALIGNMENT * ALIGNMENT;
-        options.maximum_size = options.maximum_size.min(LARGEST_POOL) / ALIGNMENT * ALIGNMENT;
+        options.initial_size = asked.min(LARGEST_POOL) / options.unit * options.unit;
+        options.maximum_size = options.maximum_size.min(LARGEST_POOL) / options.unit * options.unit;
         let device = upstream.device().clone();
         let backing = Backing::new(upstream, &options)?;
         let grain = backing.grain();
         let pool = Self {
             lanes: PerThread::default(),
             budget: AtomicU64::new(0),
-            small_limit: (grain / 2).min(1 << 20),
+            small_limit: if options.least_growth > 0 { 0 } else { (grain / 2).min(1 << 20) },
             depot: CachePadded::new(Mutex::new(Depot::new(
                 options.stream_ordered.then(|| device.clone()),
                 grain,

@@ -7,6 +7,7 @@ use super::backing::Backing;
 use super::chunks::Chunks;
 use super::depot::Depot;
 use super::{Pool, Request};
+use crate::error::Bytes;
 use crate::placement::{Extent, total_len};
 use crate::stream::thread_token;
 use crate::sync::{AtomicU64, MutexGuard};
@@ -76,7 +77,7 @@ impl Pool {
             }
             if let Some(least) = growth.take() {
                 drop(depot);
-                depot = match self.grow(backing, least, backing.growth_step(self.options.initial_size)) {
+                depot = match self.grow(backing, least, backing.growth_step(&self.options)) {
                     Err(Error::OutOfMemory(cause)) => {
                         refusal = Some((least, cause));
                         self.depot.lock()
@@ -189,6 +190,7 @@ impl Pool {
         let mut depot = self.depot.lock();
         depot.size += extent.len();
         depot.counters.growths += 1;
+        log::info!("a pool grew by {} to {}", Bytes(extent.len()), Bytes(depot.size));
         if depot.closed {
             depot.written_off += extent.len();
             return Ok(depot);
@@ -228,6 +230,7 @@ impl Pool {
         let released = before - depot.size;
         drop(depot);
         backing.release_detached()?;
+        log::info!("a pool gave back {}", Bytes(released));
         Ok(released)
     }
 

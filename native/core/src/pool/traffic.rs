@@ -53,7 +53,8 @@ impl Pool {
     /// Answers a request from an extent that its stream may use; its lane gets the rest.
     pub(super) fn deliver(&self, depot: &mut Depot, extent: Extent, request: Request) -> u64 {
         depot.counters.refills += 1;
-        let crowded = depot.idle.bytes() < depot.size / 4;
+        let maximum = self.options.maximum_size;
+        let crowded = depot.idle.bytes() + (maximum - depot.size) < maximum / 4;
         depot.crowded_for = if crowded { CROWDED_VISITS } else { depot.crowded_for.saturating_sub(1) };
         self.update_budget(depot);
         self.with_lane(depot, request.stream, |lane, depot| {
@@ -167,7 +168,7 @@ impl Pool {
     }
 
     pub(super) fn refill_size(&self) -> u64 {
-        (self.budget.load(Relaxed) / 4).min(LARGEST_REFILL) / ALIGNMENT * ALIGNMENT
+        (self.budget.load(Relaxed) / 4).min(LARGEST_REFILL) / self.options.unit * self.options.unit
     }
 }
 

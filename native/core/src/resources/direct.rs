@@ -45,7 +45,7 @@ impl MemoryResource for DirectResource {
         &self.device
     }
 
-    fn is_plain_device_memory(&self) -> bool {
-        self.kind == MemoryKind::Device
+    fn direct_kind(&self) -> Option<MemoryKind> {
+        Some(self.kind)
     }
 }

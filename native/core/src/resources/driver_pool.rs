@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::direct::explain;
-use crate::backend::PoolHandle;
+use crate::backend::{PoolExport, PoolHandle};
 use crate::resource::ALIGNMENT;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
@@ -23,9 +23,14 @@ pub struct DriverPoolResource {
 
 impl DriverPoolResource {
     /// Makes the driver obtain `primed_size` bytes now, and keep up to `release_threshold` when idle.
-    pub fn new(device: Arc<Device>, primed_size: u64, release_threshold: u64, fabric: bool) -> Result<Self> {
+    pub fn new(
+        device: Arc<Device>,
+        primed_size: u64,
+        release_threshold: u64,
+        export: PoolExport,
+    ) -> Result<Self> {
         let spare_stream = device.create_stream(true)?;
-        let created = device.backend().create_pool(release_threshold, fabric);
+        let created = device.backend().create_pool(release_threshold, export);
         let pool = created.inspect_err(|_| device.close_stream(spare_stream.id))?;
         let resource = Self { device, pool, users: OPEN.into(), spare_stream };
         // Some drivers refuse fabric memory only at the first allocation, so there always is one.
@@ -34,6 +39,13 @@ impl DriverPoolResource {
         resource.deallocate(address, size, spare_stream)?;
         resource.device.fence(spare_stream)?.block_until_passed()?;
         Ok(resource)
+    }
+
+    /// Returns a new file descriptor for the pool.
+    pub fn export(&self) -> Result<i32> {
+        self.enter()?;
+        let descriptor = self.device.backend().export_pool(self.pool);
+        self.leave().and(descriptor)
     }
 
     fn enter(&self) -> Result<()> {

@@ -236,3 +236,19 @@ pub fn synchronize_event(mut env: EnvUnowned<'_>, _: JClass<'_>, event: jlong) {
 pub fn fence_event_count(mut env: EnvUnowned<'_>, _: JClass<'_>) -> jlong {
     guard(&mut env, Api::Cuda, || Ok(current_device()?.events_made() as jlong))
 }
+
+/// Negative for none, both ways. Returns the previous override.
+#[jni_mangle("ai.rapids.cudf.NativeCuda")]
+pub fn override_device(mut env: EnvUnowned<'_>, _: JClass<'_>, ordinal: jint) -> jint {
+    guard(&mut env, Api::Cuda, || {
+        Ok(runtime::OVERRIDE.replace(ordinal.try_into().ok()).map_or(-1, |old| old as jint))
+    })
+}
+
+#[jni_mangle("ai.rapids.cudf.NativeCuda")]
+pub fn elapsed_millis(mut env: EnvUnowned<'_>, _: JClass<'_>, start: jlong, end: jlong) -> f32 {
+    guard(&mut env, Api::Cuda, || {
+        let (start, end) = (events::get(start as u64)?, events::get(end as u64)?);
+        end.device.backend().elapsed_millis(start.handle, end.handle)
+    })
+}

@@ -1,12 +1,17 @@
 //! The JNI exports, one file per Java class. They only convert arguments and call down.
 
 mod boundary;
+mod callbacks;
 mod cuda;
+mod cuda_memory;
+mod diagnostics;
 mod event_handler;
 mod host_memory;
 mod native_library;
 mod native_resource;
+mod nvtx;
 mod rmm;
+mod toolbox;
 
 use std::sync::Arc;
 

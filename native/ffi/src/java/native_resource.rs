@@ -12,7 +12,7 @@ use jni::{Env, EnvUnowned, jni_mangle};
 use rmm_core::adaptors::{
     EventAdaptor, EventOptions, LimitingAdaptor, LogTarget, LoggingAdaptor, TrackingAdaptor,
 };
-use rmm_core::backend::MemoryKind;
+use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
 use rmm_core::{Error, MemoryResource, Result};
@@ -45,12 +45,18 @@ pub fn new_async(
     _: JClass<'_>,
     size: jlong,
     threshold: jlong,
-    fabric: jboolean,
+    sharing: jint,
 ) -> jlong {
     guard(&mut env, Api::Allocator, || {
         let (size, threshold) =
             (non_negative("the pool size", size)?, non_negative("the release threshold", threshold)?);
-        DriverPoolResource::new(runtime::current_device()?.clone(), size, threshold, fabric).map(export)
+        DriverPoolResource::new(
+            runtime::current_device()?.clone(),
+            size,
+            threshold,
+            [PoolExport::Never, PoolExport::Fabric, PoolExport::FileDescriptor][sharing as usize],
+        )
+        .map(export)
     })
 }
 

@@ -6,11 +6,13 @@ use std::sync::{Arc, LazyLock};
 
 use rmm_core::backend::{MemoryKind, Platform};
 use rmm_core::pool::{Pool, PoolOptions};
-use rmm_core::resources::DirectResource;
+use rmm_core::resources::{BinningResource, DirectResource, FixedSizeResource};
 use rmm_core::stream::StreamId;
 use rmm_core::{Device, Error, MemoryResource, Stream};
 use rmm_cuda::CudaPlatform;
 use rmm_host::HostPlatform;
+
+type Resource = Box<dyn MemoryResource>;
 
 static DEVICE: LazyLock<Arc<Device>> = LazyLock::new(|| {
     let backend = match std::env::var("BACKEND").as_deref() {
@@ -27,21 +29,18 @@ fn decode(stream: u64) -> Stream {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn bench_pool_create(size: u64, pinned: bool) -> Box<Pool> {
+pub extern "C" fn bench_pool_create(size: u64, pinned: bool) -> Box<Resource> {
     let kind = if pinned { MemoryKind::Pinned { threads: 16 } } else { MemoryKind::Device };
     let options = PoolOptions { stream_ordered: !pinned, ..PoolOptions::new(size, size) };
-    Box::new(Pool::new(Arc::new(DirectResource::new(DEVICE.clone(), kind)), options).expect("no pool"))
+    Box::new(Box::new(
+        Pool::new(Arc::new(DirectResource::new(DEVICE.clone(), kind)), options).expect("no pool"),
+    ))
 }
 
 /// Returns how often the pool remapped.
 #[unsafe(no_mangle)]
-pub extern "C" fn bench_pool_destroy(pool: Box<Pool>) -> u64 {
-    let snapshot = pool.snapshot().expect("a pool has a snapshot");
-    assert_eq!(snapshot.live_bytes, 0);
-    if std::env::var_os("SNAPSHOT").is_some() {
-        eprintln!("{:?}", snapshot.counters);
-    }
-    snapshot.counters.remaps
+pub extern "C" fn bench_pool_destroy(pool: Box<Resource>) -> u64 {
+    pool.snapshot().map_or(0, |snapshot| snapshot.counters.remaps)
 }
 
 #[unsafe(no_mangle)]
@@ -50,7 +49,7 @@ pub extern "C" fn bench_stream_create() -> u64 {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn bench_allocate(pool: &Pool, size: u64, stream: u64) -> u64 {
+pub extern "C" fn bench_allocate(pool: &Resource, size: u64, stream: u64) -> u64 {
     match pool.allocate(size, decode(stream)) {
         Err(Error::OutOfMemory(_)) => 0,
         outcome => outcome.expect("allocating failed"),
@@ -58,7 +57,7 @@ pub extern "C" fn bench_allocate(pool: &Pool, size: u64, stream: u64) -> u64 {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn bench_free(pool: &Pool, address: u64, size: u64, stream: u64) {
+pub extern "C" fn bench_free(pool: &Resource, address: u64, size: u64, stream: u64) {
     pool.deallocate(address, size, decode(stream)).expect("freeing failed");
 }
 
@@ -77,4 +76,16 @@ pub extern "system" fn Java_rmmrs_bench_Natives_mallocBytes(_env: *mut c_void, _
     // SAFETY: takes no argument.
     let heap = unsafe { libc::mallinfo2() };
     (heap.uordblks + heap.hblkhd) as i64
+}
+
+/// Blocks of 4 MiB, or bins from 256 bytes to 4 MiB, over plain device memory.
+#[unsafe(no_mangle)]
+pub extern "C" fn bench_sized_create(binning: bool) -> Box<Resource> {
+    let upstream = Arc::new(DirectResource::new(DEVICE.clone(), MemoryKind::Device));
+    if !binning {
+        return Box::new(Box::new(FixedSizeResource::new(upstream, 4 << 20, 128, 128).expect("no blocks")));
+    }
+    let bins = BinningResource::new(upstream);
+    (8..=22).for_each(|exponent| bins.add_bin(1 << exponent, None).expect("no bin"));
+    Box::new(Box::new(bins))
 }

@@ -3,6 +3,7 @@ package rmmrs.bench;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Pattern;
 import org.openjdk.jmh.results.RunResult;
@@ -32,6 +33,10 @@ public final class RunSpeed {
     rate("java", "threads16 legacy stream", threads(16, "default"));
     rate("java", "handoff", options("handoff").threads(16));
     nanos("java", "pinned churn", churn("pinned", 1000, Inputs.MIB, "pinned"), 1);
+    for (String name : List.of("fixed-size", "binning")) {
+      nanos("java", name + " pair", churn("churn", 1, Inputs.MIB, "default").param("resource", name), 1);
+      nanos("java", name + " churn1k", churn("churn", 1000, 4 * Inputs.MIB, "default").param("resource", name), 1);
+    }
     for (Path file : Trace.in(arguments[0])) {
       int rows = Files.readAllLines(file).size() - 1;
       nanos("java", "replay " + Trace.nameOf(file), options("replay").param("file", file.toString()), rows);

@@ -6,7 +6,10 @@ import ai.rapids.cudf.MemoryBuffer;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
+import ai.rapids.cudf.RmmBinningMemoryResource;
+import ai.rapids.cudf.RmmCudaMemoryResource;
 import ai.rapids.cudf.RmmEventHandler;
+import ai.rapids.cudf.RmmFixedSizeMemoryResource;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -28,10 +31,19 @@ public class Speed {
   public static class Pool {
     @Param("false")
     public boolean handler;
+    /** {@code pool}, {@code fixed-size} or {@code binning}. */
+    @Param("pool")
+    public String resource;
 
     @Setup
     public void initialize() {
-      Rmm.initialize(RmmAllocationMode.POOL, null, 16 * Inputs.GIB);
+      switch (resource) {
+        case "fixed-size" -> Rmm.setCurrentDeviceResource(
+            new RmmFixedSizeMemoryResource<>(new RmmCudaMemoryResource(), 4 * Inputs.MIB, 128), null, false);
+        case "binning" -> Rmm.setCurrentDeviceResource(
+            new RmmBinningMemoryResource<>(new RmmCudaMemoryResource(), 8, 22), null, false);
+        default -> Rmm.initialize(RmmAllocationMode.POOL, null, 16 * Inputs.GIB);
+      }
       if (handler) {
         Rmm.setEventHandler(new NoThresholds());
       }
@@ -39,7 +51,7 @@ public class Speed {
 
     @TearDown
     public void requireNoRemap() {
-      if (Rmm.getPoolSnapshot().getRemaps() > 0) {
+      if (resource.equals("pool") && Rmm.getPoolSnapshot().getRemaps() > 0) {
         throw new IllegalStateException("A speed workload remapped: " + Rmm.getPoolSnapshot());
       }
     }

@@ -34,6 +34,10 @@ public class Cuda {
       cleaner = null;
     }
 
+    static Stream of(StreamIdentity identity) {
+      return new Stream(identity, false);
+    }
+
     /**
      * Wraps a {@code cudaStream_t} that another library made; 0, 1 and 2 are the default streams. The stream
      * must belong to the current device, and be alive now and whenever the wrapper is passed to a call; the
@@ -139,6 +143,11 @@ public class Cuda {
     /** Tells whether the captured work is done. */
     public boolean hasCompleted() {
       return NativeCuda.isEventComplete(number);
+    }
+
+    /** Returns the time from an earlier event to this one. Both need timing, and must have completed. */
+    public float elapsedMillisSince(Event start) {
+      return NativeCuda.elapsedMillis(start.number, number);
     }
 
     /** Waits until the captured work is done. */

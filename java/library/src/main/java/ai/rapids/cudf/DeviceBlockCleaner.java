@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import java.util.List;
+
 /** Returns a block of device memory to the resource that made it. */
 final class DeviceBlockCleaner extends OnceCleaner {
   private final NativeResource source;
@@ -18,8 +20,14 @@ final class DeviceBlockCleaner extends OnceCleaner {
   @Override
   void release(boolean leaked) {
     long streamId = leaked ? StreamIdentity.UNKNOWN_ID : stream.id;
-    CurrentResource current = CurrentResource.get();
+    CurrentResource current = CurrentResource.of(source.device);
     (current == null ? source : current.entry).freeFrom(source, address, size, stream.handle, streamId);
+  }
+
+  void addIfCountedBy(NativeResource tracker, List<RmmAllocation> blocks) {
+    if (source.passesThrough(tracker)) {
+      blocks.add(new RmmAllocation(address, size, ""));
+    }
   }
 
   @Override

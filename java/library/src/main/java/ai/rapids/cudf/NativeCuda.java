@@ -12,6 +12,11 @@ final class NativeCuda {
 
   static native void setDevice(int ordinal);
 
+  /** Negative for none, both ways. Returns the previous override of the calling thread. */
+  static native int overrideDevice(int ordinal);
+
+  static native float elapsedMillis(long startEvent, long endEvent);
+
   static native int driverVersion();
 
   static native int apiVersion();

@@ -1,10 +1,13 @@
 package ai.rapids.cudf;
 
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongSupplier;
 
 /**
  * One layer of a native resource chain.
@@ -25,22 +28,39 @@ final class NativeResource {
   final NativeResource withoutHandlers;
   /** The outermost tracker that counts this layer's blocks, or null. */
   private final NativeResource tracker;
-  private final long pointer;
+  /** Pass it to native code only together with this object. */
+  final long pointer;
+  /** The layer under an adaptor, which sees the very same blocks; otherwise null. */
+  private final NativeResource adapted;
+  /** Every layer that this one allocates from directly. */
+  final List<NativeResource> sources = new CopyOnWriteArrayList<>();
+  final int device;
   /** Set before shutdown looks for open buffers, so an allocation that it cannot see yet undoes itself. */
   private volatile boolean shuttingDown;
 
-  private enum Role { PLAIN, TRACKER, HANDLER }
+  /** {@code SOURCE} makes blocks of its own; the others pass on those of their upstream. */
+  private enum Role { SOURCE, ADAPTOR, TRACKER, HANDLER }
+
+  /** Makes a native layer over another, and returns its pointer. */
+  interface Layering {
+    long over(NativeResource owner, long upstream);
+  }
 
   private NativeResource(long pointer, NativeResource upstream, Role role) {
     this.pointer = pointer;
     withoutHandlers = role == Role.HANDLER ? upstream.withoutHandlers : this;
-    tracker = role == Role.TRACKER ? this : upstream == null ? null : upstream.tracker;
+    adapted = role == Role.SOURCE ? null : upstream;
+    tracker = role == Role.TRACKER ? this : adapted == null ? null : adapted.tracker;
+    if (upstream != null) {
+      sources.add(upstream);
+    }
+    device = deviceOf(pointer);
     ActionCleaner.watch(this, "resource", () -> destroy(pointer)).noWarnLeakExpected();
     OPEN.put(handle, this);
   }
 
   private NativeResource(long pointer) {
-    this(pointer, null, Role.PLAIN);
+    this(pointer, null, Role.SOURCE);
   }
 
   /** Finds the native side of any resource, a user's own forwarding class included. */
@@ -60,14 +80,36 @@ final class NativeResource {
     return PLAIN_BY_DEVICE.computeIfAbsent(NativeCuda.bindDevice(true), device -> direct(false));
   }
 
-  static NativeResource direct(boolean managed) {
+  static NativeResource leaf(LongSupplier create) {
     NativeLibrary.startForAllocator();
-    return new NativeResource(newDirect(managed));
+    return new NativeResource(create.getAsLong());
   }
 
-  static NativeResource async(long size, long releaseThreshold, boolean fabric) {
-    NativeLibrary.startForAllocator();
-    return new NativeResource(newAsync(size, releaseThreshold, fabric));
+  static NativeResource direct(boolean managed) {
+    return leaf(() -> newDirect(managed));
+  }
+
+  /** {@code sharing} is 0 for none, 1 for fabric handles and 2 for a file descriptor. */
+  static NativeResource async(long size, long releaseThreshold, int sharing) {
+    return leaf(() -> newAsync(size, releaseThreshold, sharing));
+  }
+
+  NativeResource adapt(Layering adaptor) {
+    return new NativeResource(adaptor.over(this, pointer), this, Role.ADAPTOR);
+  }
+
+  /** For a layer that cuts this one's blocks into its own. */
+  NativeResource carve(Layering resource) {
+    return new NativeResource(resource.over(this, pointer), this, Role.SOURCE);
+  }
+
+  /** Whether each of this layer's blocks is also one of {@code layer}'s. */
+  boolean passesThrough(NativeResource layer) {
+    return this == layer || adapted != null && adapted.passesThrough(layer);
+  }
+
+  boolean drawsOn(NativeResource layer) {
+    return this == layer || sources.stream().anyMatch(source -> source.drawsOn(layer));
   }
 
   static long checkedSize(long size) {
@@ -78,16 +120,17 @@ final class NativeResource {
   }
 
   NativeResource pooled(long initialSize, long maximumSize, boolean dumpOnFailure) {
-    return new NativeResource(newPool(pointer, initialSize, maximumSize, Settings.remap(), dumpOnFailure));
+    return new NativeResource(newPool(pointer, initialSize, maximumSize, Settings.remap(), dumpOnFailure), this,
+        Role.SOURCE);
   }
 
   NativeResource limited(long limit, long alignment) {
-    return new NativeResource(newLimiter(pointer, limit, alignment), this, Role.PLAIN);
+    return new NativeResource(newLimiter(pointer, limit, alignment), this, Role.ADAPTOR);
   }
 
   NativeResource logged(Rmm.LogConf conf, boolean flushEveryRow) {
     String path = conf.file == null ? null : conf.file.getAbsolutePath();
-    return new NativeResource(newLogger(pointer, path, conf.toStdout, flushEveryRow), this, Role.PLAIN);
+    return new NativeResource(newLogger(pointer, path, conf.toStdout, flushEveryRow), this, Role.ADAPTOR);
   }
 
   NativeResource tracked() {
@@ -134,10 +177,6 @@ final class NativeResource {
     }
   }
 
-  int device() {
-    return deviceOf(pointer);
-  }
-
   long totalBytes() {
     return readTracker(pointer, 0);
   }
@@ -175,7 +214,7 @@ final class NativeResource {
 
   private static native long newDirect(boolean managed);
 
-  private static native long newAsync(long size, long releaseThreshold, boolean fabric);
+  private static native long newAsync(long size, long releaseThreshold, int sharing);
 
   private static native void destroy(long pointer);
 

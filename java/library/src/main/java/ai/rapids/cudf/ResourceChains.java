@@ -43,10 +43,14 @@ final class ResourceChains {
     }
   }
 
-  static void closeAfter(Throwable failure, RmmDeviceMemoryResource chain) {
+  static long halfOfFreeMemory(int device) {
+    return RmmDevices.callOn(device, Cuda::memGetInfo).free / 2 & -ALIGNMENT;
+  }
+
+  static void closeAfter(Throwable failure, AutoCloseable unwanted) {
     try {
-      chain.close();
-    } catch (RuntimeException | Error e) {
+      unwanted.close();
+    } catch (Exception | Error e) {
       failure.addSuppressed(e);
     }
   }

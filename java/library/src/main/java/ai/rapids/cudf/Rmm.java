@@ -63,12 +63,31 @@ public class Rmm {
    * @throws CudfException if there is no device, it lacks the mode, or the log cannot be opened
    */
   public static void initialize(int allocationMode, LogConf logConf, long poolSize) throws RmmException {
-    CurrentResource.initialize(() -> ResourceChains.build(allocationMode, logConf, poolSize, poolSize));
+    CurrentResource.initialize(new int[0], device -> ResourceChains.build(allocationMode, logConf, poolSize, poolSize));
   }
 
-  /** Tells whether there is a current resource. */
+  /** Tells whether any device has a resource. */
   public static boolean isInitialized() throws RmmException {
-    return CurrentResource.get() != null;
+    return !CurrentResource.all().isEmpty();
+  }
+
+  /**
+   * Runs the hooks, shuts down, and sets up anew. Invalid options change nothing.
+   *
+   * @throws RmmException if buffers stay open; the old resources are then still in place
+   */
+  public static void reinitialize(RmmOptions options) {
+    Reinitialization.run(options);
+  }
+
+  /** Has {@link #reinitialize} run a hook first, to close cached buffers. The newest hook runs first. */
+  public static void addReinitializeHook(Runnable hook) {
+    Reinitialization.addHook(hook);
+  }
+
+  /** Removes a hook, however often it was added. */
+  public static void removeReinitializeHook(Runnable hook) {
+    Reinitialization.removeHook(hook);
   }
 
   /** Shuts down, forcing a GC every 2 seconds and waiting up to 4 for open device buffers. */

@@ -9,6 +9,11 @@ public class RmmArenaMemoryResource<C extends RmmDeviceMemoryResource> extends N
   private final long size;
   private final boolean dumpLogOnFailure;
 
+  /** Creates an arena of half of its device's free memory. */
+  public RmmArenaMemoryResource(C wrapped) {
+    this(wrapped, ResourceChains.halfOfFreeMemory(wrapped.getResourceDevice()), false);
+  }
+
   /**
    * Creates an arena.
    *

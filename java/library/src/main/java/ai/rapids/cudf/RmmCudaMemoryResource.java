@@ -7,6 +7,10 @@ public class RmmCudaMemoryResource extends NativeLeaf {
     super(NativeResource.direct(false));
   }
 
+  RmmCudaMemoryResource(NativeResource shared) {
+    super(shared);
+  }
+
   @Override
   public String toString() {
     return "CUDA()";

@@ -16,6 +16,16 @@ public class RmmLimitingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
     this.alignment = alignment;
   }
 
+  /** Returns the live bytes, as they count against the limit. */
+  public long getAllocatedBytes() {
+    return NativeToolbox.limitedBytes(layer, layer.pointer);
+  }
+
+  /** Returns the limit. */
+  public long getAllocationLimit() {
+    return limit;
+  }
+
   @Override
   public String toString() {
     return "LIMIT(" + wrapped + ", " + limit + ", " + alignment + ")";

@@ -10,6 +10,12 @@ public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends Na
   private final long initSize;
   private final long maxSize;
 
+  /** Creates a pool that starts with half of its device's free memory, and grows until the device is full. */
+  public RmmPoolMemoryResource(C wrapped) {
+    this(wrapped, ResourceChains.halfOfFreeMemory(wrapped.getResourceDevice()),
+        RmmDevices.callOn(wrapped.getResourceDevice(), Cuda::memGetInfo).total);
+  }
+
   /** Creates a pool that starts with one size and grows up to another, both rounded down to 256 bytes. */
   public RmmPoolMemoryResource(C wrapped, long initSize, long maxSize) {
     super(wrapped, NativeResource.of(wrapped).pooled(initSize, maxSize, false));
@@ -20,6 +26,21 @@ public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends Na
   /** Returns the maximum size given to the constructor. */
   public long getMaxSize() {
     return maxSize;
+  }
+
+  /** Returns the bytes that the pool holds now, live and free. */
+  public long getCurrentSize() {
+    return getSnapshot().getMappedBytes();
+  }
+
+  /** Returns the pool's state. */
+  public RmmPoolSnapshot getSnapshot() {
+    return layer.snapshot();
+  }
+
+  /** Gives unused memory back, as {@link Rmm#trim(long)} does for the current resource. */
+  public long trim(long bytesToKeep) {
+    return layer.trim(bytesToKeep);
   }
 
   @Override

@@ -4,12 +4,13 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 
-/** Every system property that the library reads. */
+/** Every setting that the Java side reads. */
 final class Settings {
   private static final String PREFIX = "ai.rapids.cudf.";
   private static final String PER_THREAD_NAME = PREFIX + "per-thread-default-stream";
   private static final String PREFER_PINNED_NAME = PREFIX + "prefer-pinned";
   private static final String REF_COUNT_DEBUG_NAME = "ai.rapids.refcount.debug";
+  private static final String NVTX_NAME = PREFIX + "nvtx.enabled";
   /** In the order that the native library expects. */
   private static final List<String> BACKENDS = Arrays.asList("cuda", "host", "auto");
   private static final int MOST_HOST_DEVICES = 64;
@@ -17,12 +18,14 @@ final class Settings {
   // These shape static state, where an exception would hide its cause. validateFlags reports typos.
   static final boolean PER_THREAD_DEFAULT_STREAM = isTrue(PER_THREAD_NAME);
   static final boolean REF_COUNT_DEBUG = isTrue(REF_COUNT_DEBUG_NAME);
+  static final boolean NVTX = isTrue(NVTX_NAME);
 
   private Settings() {}
 
   static void validateFlags() {
     flag(PER_THREAD_NAME, false);
     flag(REF_COUNT_DEBUG_NAME, false);
+    flag(NVTX_NAME, false);
     preferPinned();
   }
 
@@ -61,6 +64,11 @@ final class Settings {
   /** Null unless set. */
   static String nativeDirectory() {
     return System.getProperty(PREFIX + "lib-native-dir");
+  }
+
+  /** Null unless set. */
+  static String logFileName() {
+    return System.getenv("RMM_LOG_FILE");
   }
 
   private static boolean isTrue(String name) {

@@ -1,5 +1,8 @@
 package ai.rapids.cudf;
 
+import java.util.Collection;
+import java.util.Collections;
+import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 
@@ -14,21 +17,27 @@ final class Shutdown {
     // Waiting takes no lock, so that the callbacks of the frees it waits for can do anything.
     awaitBlockers(gcIntervalNanos, maxWaitNanos);
     CurrentResource.exclusively(() -> {
-      CurrentResource current = CurrentResource.get();
-      if (current == null) {
-        requireNoBlockers();
-        return null;
-      }
-      current.entry.setShuttingDown(true);
+      Collection<CurrentResource> all = CurrentResource.all().values();
+      all.forEach(current -> current.entry.setShuttingDown(true));
       try {
         requireNoBlockers();
-      } catch (RuntimeException | Error e) {
-        current.entry.setShuttingDown(false);
-        throw e;
+        CurrentResource.publish(Collections.emptyMap(), false);
+        closeAll(all.iterator());
+      } finally {
+        all.forEach(current -> current.entry.setShuttingDown(current.entry.handleIfOpen() == 0));
       }
-      CurrentResource.install(null).close();
       return null;
     });
+  }
+
+  private static void closeAll(Iterator<CurrentResource> rest) {
+    if (rest.hasNext()) {
+      try {
+        rest.next().resource.close();
+      } finally {
+        closeAll(rest);
+      }
+    }
   }
 
   /** In this order, because an allocation stops being in flight by becoming a blocker. */

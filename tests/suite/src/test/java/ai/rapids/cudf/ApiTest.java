@@ -33,9 +33,6 @@ class ApiTest {
     String typeName = "";
     for (String line : Files.readAllLines(Path.of(System.getProperty("rmmrs.test.data"), "cudf-api.txt"))) {
       Matcher header = TYPE.matcher(line);
-      if (line.startsWith("class Nvtx")) {
-        break;
-      }
       if (header.matches()) {
         typeName = header.group(3);
         Class<?> type = load(typeName);

@@ -24,6 +24,11 @@ final class Gate implements AutoCloseable {
     NativeCuda.waitForFlag(flag, identity.handle, identity.id);
   }
 
+  /** For a test in which waiting for the held stream is allowed. */
+  void openSoon() {
+    forcedOpen.completeOnTimeout(false, 150, TimeUnit.MILLISECONDS);
+  }
+
   /** First gives work that is wrongly unordered the time to overtake, and afterwards waits for the device. */
   void openLate() throws InterruptedException {
     Thread.sleep(60);

@@ -1,0 +1,104 @@
+package ai.rapids.cudf;
+
+import java.util.Arrays;
+
+/** The driver's memory calls that lie outside any resource. They use the calling thread's device. */
+public final class CudaMemory {
+  /** Stands for the host where a device is expected. */
+  public static final int HOST = -1;
+
+  /** Options for pinned memory. */
+  public enum Flag {
+    /** Pinned for every device, not only the current one. */
+    PORTABLE,
+    /** Usable by kernels, at {@link CudaPointerInfo#getDeviceAddress()}. */
+    MAPPED,
+    /** Faster for the device to read, and very slow for the host to. Only for new allocations. */
+    WRITE_COMBINED
+  }
+
+  /** Keeps memory pinned until it is closed. */
+  public static final class Pin implements AutoCloseable {
+    private final MemoryCleaner.Cleaner cleaner;
+
+    private Pin(Runnable unpin) {
+      cleaner = ActionCleaner.watch(this, "pin", unpin);
+    }
+
+    /** Waits for the device, and unpins the memory. */
+    @Override
+    public void close() {
+      cleaner.clean(false);
+    }
+  }
+
+  private CudaMemory() {}
+
+  /** Allocates pinned memory straight from the driver. */
+  public static HostMemoryBuffer allocateHost(long size, Flag... flags) {
+    if (NativeResource.checkedSize(size) == 0) {
+      return HostMemoryBuffer.allocateRaw(0);
+    }
+    int device = Cuda.getDevice();
+    long address = hostAllocate(size, bits(flags));
+    ActionCleaner free = new ActionCleaner("pinned host buffer", () -> hostFree(device, address, size));
+    return new HostMemoryBuffer(address, size, free, false);
+  }
+
+  /** Pins a pageable buffer in place. The pin holds a reference to it. */
+  public static Pin pin(HostMemoryBuffer buffer, Flag... flags) {
+    buffer.retainForSlice(0, buffer.getLength());
+    try {
+      return pin(buffer.getAddress(), buffer.getLength(), buffer::close, flags);
+    } catch (RuntimeException | Error e) {
+      buffer.close();
+      throw e;
+    }
+  }
+
+  /** Pins host memory in place. It must stay allocated until the pin is closed. */
+  public static Pin pin(long address, long size, Flag... flags) {
+    return pin(address, size, () -> { }, flags);
+  }
+
+  private static Pin pin(long address, long size, Runnable afterwards, Flag... flags) {
+    if (size <= 0 || Arrays.asList(flags).contains(Flag.WRITE_COMBINED)) {
+      throw new IllegalArgumentException("Cannot pin " + size + " existing bytes as " + Arrays.toString(flags));
+    }
+    int device = Cuda.getDevice();
+    pinRange(address, size, bits(flags));
+    return new Pin(() -> {
+      unpinRange(device, address);
+      afterwards.run();
+    });
+  }
+
+  /** Tells the kind and extent of the memory at any address. */
+  public static CudaPointerInfo describe(long address) {
+    NativeLibrary.start();
+    return new CudaPointerInfo(query(address));
+  }
+
+  /** Queues a move of managed memory to a device or to {@link #HOST}. Other memory is left alone. */
+  public static void prefetch(long address, long size, int device, Cuda.Stream stream) {
+    NativeLibrary.start();
+    StreamIdentity on = StreamIdentity.of(stream);
+    prefetchRange(address, size, device == HOST ? HOST : RmmDevices.checked(device), on.handle, on.id);
+  }
+
+  private static int bits(Flag... flags) {
+    return Arrays.stream(flags).mapToInt(flag -> 1 << flag.ordinal()).reduce(0, (left, right) -> left | right);
+  }
+
+  private static native long hostAllocate(long size, int flags);
+
+  private static native void hostFree(int device, long address, long size);
+
+  private static native void pinRange(long address, long size, int flags);
+
+  private static native void unpinRange(int device, long address);
+
+  private static native long[] query(long address);
+
+  private static native void prefetchRange(long address, long size, int device, long streamHandle, long streamId);
+}

@@ -1,0 +1,40 @@
+package ai.rapids.cudf;
+
+/**
+ * A named span on the calling thread, for profilers. Ranges nest, so each is closed on the thread that opened it,
+ * innermost first. They are recorded only with {@code ai.rapids.cudf.nvtx.enabled=true}.
+ */
+public class NvtxRange implements AutoCloseable {
+  /** Opens a range. */
+  public NvtxRange(String name, NvtxColor color) {
+    this(name, color.colorBits);
+  }
+
+  /** Opens a range with a colour in ARGB. */
+  public NvtxRange(String name, int colorBits) {
+    push(name, colorBits);
+  }
+
+  /** Opens a range that {@link #popRange()} closes. */
+  public static void pushRange(String name, NvtxColor color) {
+    push(name, color.colorBits);
+  }
+
+  /** Closes the calling thread's innermost range. */
+  public static void popRange() {
+    if (NativeNvtx.isEnabled()) {
+      NativeNvtx.pop();
+    }
+  }
+
+  @Override
+  public void close() {
+    popRange();
+  }
+
+  private static void push(String name, int colorBits) {
+    if (NativeNvtx.isEnabled()) {
+      NativeNvtx.push(String.valueOf(name), colorBits);
+    }
+  }
+}

@@ -1,0 +1,63 @@
+package ai.rapids.cudf;
+
+import java.io.File;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+
+/** Replaces every device's resource, after the hooks have let go of their buffers. */
+final class Reinitialization {
+  /** Guarded by itself. */
+  private static final List<Runnable> HOOKS = new ArrayList<>();
+
+  private Reinitialization() {}
+
+  static void addHook(Runnable hook) {
+    synchronized (HOOKS) {
+      HOOKS.add(Objects.requireNonNull(hook, "hook"));
+    }
+  }
+
+  static void removeHook(Runnable hook) {
+    synchronized (HOOKS) {
+      HOOKS.removeIf(registered -> registered.equals(hook));
+    }
+  }
+
+  static void run(RmmOptions options) {
+    // Whatever can be refused beforehand is, so that bad options leave the old resources in place.
+    CurrentResource.requireNoReadLock();
+    NativeLibrary.startForAllocator();
+    int[] devices = options.devices.length == 0 ? new int[] {Cuda.getDevice()}
+        : Arrays.stream(options.devices).map(RmmDevices::checked).distinct().toArray();
+    if (options.pool && options.maximumPoolSize != RmmOptions.UNSET
+        && options.initialPoolSize > options.maximumPoolSize) {
+      throw new IllegalArgumentException("The initial pool size of " + options.initialPoolSize
+          + " exceeds the maximum of " + options.maximumPoolSize);
+    }
+    File log = !options.logging ? null : options.logFile != null ? options.logFile : RmmLogging.fileFromEnvironment();
+
+    List<Runnable> hooks;
+    synchronized (HOOKS) {
+      hooks = new ArrayList<>(HOOKS);
+    }
+    Collections.reverse(hooks);
+    hooks.forEach(Runnable::run);
+    Rmm.shutdown();
+    CurrentResource.initialize(devices, device -> RmmDevices.callOn(device, () -> build(options, log, device)));
+  }
+
+  private static RmmDeviceMemoryResource build(RmmOptions options, File log, int device) {
+    CudaMemInfo memory = Cuda.memGetInfo();
+    long maximum = options.maximumPoolSize != RmmOptions.UNSET ? options.maximumPoolSize
+        : Math.max(memory.total, options.initialPoolSize);
+    long initial = options.initialPoolSize != RmmOptions.UNSET
+        ? options.initialPoolSize : Math.min(memory.free / 2, maximum);
+    int mode =
+        (options.pool ? RmmAllocationMode.POOL : 0) | (options.managed ? RmmAllocationMode.CUDA_MANAGED_MEMORY : 0);
+    return ResourceChains.build(mode, log == null ? null : Rmm.logTo(RmmLogging.fileFor(log, device)), initial,
+        maximum);
+  }
+}

@@ -1,0 +1,57 @@
+package ai.rapids.cudf;
+
+import java.util.Objects;
+
+/**
+ * Memory from your own functions, on the current device. They run on the thread that allocates or frees, and
+ * what they throw reaches its caller. The stream that they are given is valid during the call.
+ */
+public class RmmCallbackMemoryResource extends NativeLeaf {
+  /** Supplies memory. */
+  @FunctionalInterface
+  public interface Allocator {
+    /** Returns an address that is a multiple of 256. For no memory, returns 0 or throws OutOfMemoryError. */
+    long allocate(long size, Cuda.Stream stream);
+  }
+
+  /** Takes memory back. */
+  @FunctionalInterface
+  public interface Deallocator {
+    /** Frees a block that work queued on the stream may still use. */
+    void deallocate(long address, long size, Cuda.Stream stream);
+  }
+
+  /** Called from callbacks.rs. */
+  private static final class Bridge {
+    private final Allocator allocator;
+    private final Deallocator deallocator;
+
+    Bridge(Allocator allocator, Deallocator deallocator) {
+      this.allocator = Objects.requireNonNull(allocator, "allocator");
+      this.deallocator = Objects.requireNonNull(deallocator, "deallocator");
+    }
+
+    long allocate(long size, long handle, long id) {
+      try {
+        return allocator.allocate(size, Cuda.Stream.of(new StreamIdentity(handle, id)));
+      } catch (OutOfMemoryError e) {
+        // As a plain shortage, which the layers above can answer with a retry.
+        return 0;
+      }
+    }
+
+    void free(long address, long size, long handle, long id) {
+      deallocator.deallocate(address, size, Cuda.Stream.of(new StreamIdentity(handle, id)));
+    }
+  }
+
+  /** Creates the resource. */
+  public RmmCallbackMemoryResource(Allocator allocator, Deallocator deallocator) {
+    super(NativeResource.leaf(() -> NativeToolbox.newCallback(new Bridge(allocator, deallocator))));
+  }
+
+  @Override
+  public String toString() {
+    return "CALLBACK()";
+  }
+}

@@ -1,0 +1,135 @@
+//! Sends each request to the smallest bin that holds it, and larger ones upstream.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::FixedSizeResource;
+use crate::{Device, Error, MemoryResource, Result, Stream};
+
+/// A bin made here grows by this many blocks, or by as many as fit in [`LARGEST_BIN_GROWTH`].
+const BIN_GROWTH_BLOCKS: u64 = 128;
+const LARGEST_BIN_GROWTH: u64 = 64 << 20;
+
+#[derive(Clone)]
+struct Bin {
+    size: u64,
+    resource: Arc<dyn MemoryResource>,
+    made_here: bool,
+}
+
+pub struct BinningResource {
+    upstream: Arc<dyn MemoryResource>,
+    /// The bins as of the first allocation, which are read without a lock.
+    first_bins: OnceLock<Vec<Bin>>,
+    has_late_bins: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By ascending size.
+    bins: Vec<Bin>,
+    /// A bin added later changes where a size goes, so its blocks are known by address.
+    late_blocks: HashMap<u64, Arc<dyn MemoryResource>>,
+    closed: bool,
+}
+
+fn smallest_holding(bins: &[Bin], size: u64) -> Option<&Bin> {
+    bins.get(bins.partition_point(|bin| bin.size < size))
+}
+
+impl BinningResource {
+    pub fn new(upstream: Arc<dyn MemoryResource>) -> Self {
+        Self { upstream, first_bins: OnceLock::new(), has_late_bins: false.into(), state: Mutex::default() }
+    }
+
+    /// Without a resource, the bin gets fixed-size blocks from the upstream as it needs them.
+    pub fn add_bin(&self, size: u64, resource: Option<Arc<dyn MemoryResource>>) -> Result<()> {
+        let invalid =
+            |why: &str| Err(Error::InvalidArgument(format!("cannot add a bin of size {size}: {why}")));
+        if size == 0 {
+            return invalid("the size must be positive");
+        }
+        if resource.as_ref().is_some_and(|resource| !Arc::ptr_eq(resource.device(), self.device())) {
+            return invalid("its resource is on another device");
+        }
+        let made_here = resource.is_none();
+        let resource = match resource {
+            Some(resource) => resource,
+            None => {
+                let growth = BIN_GROWTH_BLOCKS.min(LARGEST_BIN_GROWTH / size);
+                Arc::new(FixedSizeResource::new(self.upstream.clone(), size, 0, growth)?)
+            }
+        };
+        let mut state = self.state.lock();
+        match state.bins.binary_search_by_key(&size, |bin| bin.size) {
+            _ if state.closed => return Err(Error::Closed("the binning resource is closed".into())),
+            Ok(_) => return invalid("there is one already"),
+            Err(index) => state.bins.insert(index, Bin { size, resource, made_here }),
+        }
+        self.has_late_bins.store(self.first_bins.get().is_some(), SeqCst);
+        Ok(())
+    }
+
+    #[inline]
+    fn first_choice(&self, size: u64) -> &Arc<dyn MemoryResource> {
+        let bins = self.first_bins.get().unwrap_or_else(|| {
+            let state = self.state.lock();
+            self.first_bins.get_or_init(|| state.bins.clone())
+        });
+        smallest_holding(bins, size).map_or(&self.upstream, |bin| &bin.resource)
+    }
+
+    fn bins(&self) -> Vec<Bin> {
+        self.state.lock().bins.clone()
+    }
+}
+
+impl MemoryResource for BinningResource {
+    fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
+        let usual = self.first_choice(size);
+        if self.has_late_bins.load(SeqCst) && size > 0 {
+            let best = smallest_holding(&self.state.lock().bins, size).map(|bin| bin.resource.clone());
+            if let Some(late) = best.filter(|best| !Arc::ptr_eq(best, usual)) {
+                let address = late.allocate(size, stream)?;
+                self.state.lock().late_blocks.insert(address, late);
+                return Ok(address);
+            }
+        }
+        usual.allocate(size, stream)
+    }
+
+    fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
+        let late =
+            self.has_late_bins.load(SeqCst).then(|| self.state.lock().late_blocks.remove(&address)).flatten();
+        late.as_ref().unwrap_or_else(|| self.first_choice(size)).deallocate(address, size, stream)
+    }
+
+    fn device(&self) -> &Arc<Device> {
+        self.upstream.device()
+    }
+
+    fn upstream(&self) -> Option<&dyn MemoryResource> {
+        Some(&*self.upstream)
+    }
+
+    fn is_stream_ordered(&self) -> bool {
+        true
+    }
+
+    /// Empties the bins made here into the upstream, and then trims that.
+    fn trim(&self, keep: u64) -> Result<u64> {
+        let own = self.bins().into_iter().filter(|bin| bin.made_here);
+        let returned = own.map(|bin| bin.resource.trim(0)).sum::<Result<u64>>()?;
+        if self.upstream.is_stream_ordered() { self.upstream.trim(keep) } else { Ok(returned) }
+    }
+
+    fn close(&self) -> Result<()> {
+        self.state.lock().closed = true;
+        let own = self.bins().into_iter().filter(|bin| bin.made_here);
+        own.map(|bin| bin.resource.close()).collect::<Vec<_>>().into_iter().collect()
+    }
+}

@@ -1,0 +1,66 @@
+//! Blocks of one size.
+
+use std::sync::Arc;
+
+use crate::error::Bytes;
+use crate::pool::{Pool, PoolOptions};
+use crate::resource::ALIGNMENT;
+use crate::{Device, Error, MemoryResource, Result, Stream};
+
+/// The pool with every request rounded up to one block, so it cannot fragment.
+pub struct FixedSizeResource {
+    pool: Pool,
+    block_size: u64,
+}
+
+impl FixedSizeResource {
+    /// Takes `first_blocks` from the upstream now, and at least `growth_blocks` whenever it runs out.
+    pub fn new(
+        upstream: Arc<dyn MemoryResource>,
+        block_size: u64,
+        first_blocks: u64,
+        growth_blocks: u64,
+    ) -> Result<Self> {
+        if !(1..=1 << 46).contains(&block_size) {
+            return Err(Error::InvalidArgument(format!(
+                "the block size must be from 1 to 2^46, but is {block_size}"
+            )));
+        }
+        let block_size = block_size.next_multiple_of(ALIGNMENT);
+        let options = PoolOptions {
+            remap: false,
+            unit: block_size,
+            least_growth: block_size.saturating_mul(growth_blocks.max(1)),
+            ..PoolOptions::new(block_size.saturating_mul(first_blocks), u64::MAX)
+        };
+        Ok(Self { pool: Pool::new(upstream, options)?, block_size })
+    }
+}
+
+impl MemoryResource for FixedSizeResource {
+    fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
+        if size > self.block_size {
+            let (size, block) = (Bytes(size), Bytes(self.block_size));
+            return Err(Error::InvalidArgument(format!(
+                "requested {size}, but the fixed block size is {block}"
+            )));
+        }
+        self.pool.allocate(if size == 0 { 0 } else { self.block_size }, stream)
+    }
+
+    fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
+        self.pool.deallocate(address, if size == 0 { 0 } else { self.block_size }, stream)
+    }
+
+    fn device(&self) -> &Arc<Device> {
+        self.pool.device()
+    }
+
+    fn upstream(&self) -> Option<&dyn MemoryResource> {
+        Some(&self.pool)
+    }
+
+    fn close(&self) -> Result<()> {
+        self.pool.close()
+    }
+}
