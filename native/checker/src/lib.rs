@@ -3,16 +3,17 @@
 #![forbid(unsafe_code)]
 
 mod clock;
+mod lock;
 mod memory;
 mod streams;
 pub mod workload;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rmm_core::backend::{Backend, Properties};
 use rmm_core::{Device, Error, Fault, Result};
 
+use crate::lock::Mutex;
 use crate::memory::Space;
 use crate::streams::Timeline;
 
@@ -74,6 +75,11 @@ impl Checker {
     /// With `true`, work finishes as soon as it is queued, as on an idle device.
     pub fn set_instant(&self, instant: bool) {
         self.state.lock().timeline.instant = instant;
+    }
+
+    /// Whether the host has seen all queued work finish.
+    pub fn is_all_awaited(&self) -> bool {
+        self.state.lock().timeline.is_all_known()
     }
 
     pub fn events(&self) -> usize {

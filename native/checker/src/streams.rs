@@ -67,6 +67,10 @@ impl Timeline {
         self.known.includes(stamp)
     }
 
+    pub fn is_all_known(&self) -> bool {
+        self.known.includes_all(&self.queued)
+    }
+
     pub fn is_before(&mut self, stamp: Stamp, stream: StreamHandle) -> bool {
         self.is_known_finished(stamp) || self.clock(stream).includes(stamp)
     }
