@@ -6,6 +6,7 @@ mod clock;
 mod lock;
 mod memory;
 mod streams;
+pub mod worker;
 pub mod workload;
 
 use std::sync::Arc;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
-use std::thread::JoinHandle;
 
 use proptest::prelude::*;
 use rmm_core::backend::{StreamHandle, Streams};
 use rmm_core::placement::Extent;
 use rmm_core::{Device, Error, MemoryResource, Result, Stream};
 
+use crate::worker::Worker;
 use crate::{Checker, Failure, INJECTED};
 
 const THREADS: usize = 3;
@@ -78,39 +77,6 @@ pub fn steps(largest: u64, with_failures: bool) -> impl Strategy<Value = Vec<Ste
         }),
     ];
     prop::collection::vec(step, 200..600)
-}
-
-/// A real thread that runs one job at a time, so that a test stays deterministic.
-pub struct Worker {
-    jobs: Option<Sender<Box<dyn FnOnce() + Send>>>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Default for Worker {
-    fn default() -> Self {
-        let (jobs, queue) = channel::<Box<dyn FnOnce() + Send>>();
-        Self {
-            jobs: Some(jobs),
-            thread: Some(std::thread::spawn(move || queue.into_iter().for_each(|job| job()))),
-        }
-    }
-}
-
-impl Worker {
-    pub fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
-        let (answer, outcome) = channel();
-        let jobs = self.jobs.as_ref().expect("present until dropped");
-        jobs.send(Box::new(move || drop(answer.send(job())))).expect("the worker is running");
-        outcome.recv().expect("the worker panicked")
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.jobs = None;
-        // A panic there has been reported by `run`.
-        let _ = self.thread.take().map(JoinHandle::join);
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -220,7 +186,7 @@ impl World {
     fn allocate(&mut self, thread: usize, stream: usize, size: u64) -> Result<()> {
         let (stream, own_stream_of) = match stream % (self.streams.len() + 2) {
             0 => (Stream::LEGACY, None),
-            1 => (self.workers[thread].run(Stream::per_thread), Some(thread)),
+            1 => (self.workers[thread].stream(), Some(thread)),
             index => (self.streams[index - 2], None),
         };
         let resource = self.resource.clone();
@@ -255,7 +221,7 @@ impl World {
         let mut stream = block.stream;
         if let Some(owner) = block.own_stream_of.filter(|_| !leaked) {
             // Such a block is freed on the closer's stream, so its owner has to synchronize first.
-            let closer = self.workers[thread].run(Stream::per_thread);
+            let closer = self.workers[thread].stream();
             let checker = self.checker.clone();
             leaked = closer != stream
                 && self.workers[owner].run(move || {
