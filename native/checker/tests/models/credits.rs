@@ -179,8 +179,8 @@ fn explains(mode: Mode, counter: Counter, pending: &[&Record]) -> bool {
 }
 
 /// Each thread has calls that prepare its credit, then calls that race.
-fn model(preemptions: usize, mode: Mode, threads: &'static [(&[Call], &[Call])]) {
-    explore(preemptions, move || {
+fn model(mode: Mode, threads: &'static [(&[Call], &[Call])]) {
+    explore(3, move || {
         let subject = Arc::new(Subject::new(mode));
         let mut records = race(&subject, threads.len(), move |subject, thread, start| {
             let mut records = subject.record(threads[thread].0);
@@ -201,7 +201,6 @@ fn model(preemptions: usize, mode: Mode, threads: &'static [(&[Call], &[Call])])
 #[test]
 fn totals_and_peaks_are_exact() {
     model(
-        3,
         Mode::Tracked,
         &[(&[Allocate(8), Free(6)], &[Allocate(3), Free(5), Peak]), (&[], &[Allocate(4), Total, Free(4)])],
     );
@@ -210,7 +209,6 @@ fn totals_and_peaks_are_exact() {
 #[test]
 fn a_scope_reset_is_exact() {
     model(
-        3,
         Mode::Tracked,
         &[(&[Allocate(8), Free(6)], &[Allocate(3), Free(5)]), (&[], &[Reset(-7), Allocate(1), ScopedPeak])],
     );
@@ -221,13 +219,12 @@ fn a_recall_never_counts_a_free_and_a_later_allocation_together() {
     const FIRST: &[Call] = &[Allocate(20), Free(20), Total, Allocate(2)];
     // The second thread's shortage makes the two share the credit.
     const SECOND: &[Call] = &[Allocate(1), Free(1)];
-    model(2, Mode::Tracked, &[(FIRST, &[Allocate(1), Free(2)]), (SECOND, &[Allocate(2)]), (&[], &[Total])]);
+    model(Mode::Tracked, &[(FIRST, &[Allocate(1), Free(2)]), (SECOND, &[Allocate(2)]), (&[], &[Total])]);
 }
 
 #[test]
 fn a_limit_refuses_only_what_does_not_fit() {
     model(
-        3,
         Mode::Limited,
         &[(&[Allocate(4)], &[Free(4), Allocate(6)]), (&[Allocate(1)], &[Allocate(5), Total, Allocate(4)])],
     );
@@ -236,7 +233,6 @@ fn a_limit_refuses_only_what_does_not_fit() {
 #[test]
 fn a_limit_holds_while_a_third_thread_recalls() {
     model(
-        2,
         Mode::Limited,
         &[(&[Allocate(2)], &[Allocate(1), Free(2)]), (&[Allocate(1)], &[Allocate(2)]), (&[], &[Allocate(6)])],
     );
@@ -245,7 +241,6 @@ fn a_limit_holds_while_a_third_thread_recalls() {
 #[test]
 fn thresholds_see_every_change_exactly() {
     model(
-        3,
         Mode::Watched,
         &[(&[Allocate(8), Free(6)], &[Allocate(3), Free(5)]), (&[], &[Allocate(4), Free(4)])],
     );
