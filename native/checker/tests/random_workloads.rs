@@ -9,10 +9,10 @@ use proptest::test_runner::RngSeed;
 use rmm_checker::Checker;
 use rmm_checker::workload::{Block, Step, World, steps};
 use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
-use rmm_core::backend::MemoryKind;
+use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::placement::{Extent, total_len};
 use rmm_core::pool::{Pool, PoolOptions};
-use rmm_core::resources::{DirectResource, DriverPoolResource};
+use rmm_core::resources::{BinningResource, DirectResource, DriverPoolResource, FixedSizeResource};
 use rmm_core::{Device, MemoryResource, Stream};
 
 const CHUNK: u64 = 16 << 10;
@@ -128,7 +128,7 @@ proptest! {
         let (checker, device) = Checker::new(8 * POOL, Some(CHUNK));
         let upstream: Arc<dyn MemoryResource> = match over_pool {
             true => Arc::new(Pool::new(direct(device), PoolOptions::new(0, 4 * POOL)).unwrap()),
-            false => Arc::new(DriverPoolResource::new(device, POOL, POOL, false).unwrap()),
+            false => Arc::new(DriverPoolResource::new(device, POOL, POOL, PoolExport::Never).unwrap()),
         };
         // The upstream's memory arrives with another user's work still queued on it.
         let used = upstream.allocate(3 * POOL, Stream::LEGACY).unwrap();
@@ -142,10 +142,28 @@ proptest! {
     }
 
     #[test]
+    fn fixed_blocks_and_bins_stay_ordered(binning: bool, steps in steps(POOL / 2, false)) {
+        let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
+        let upstream = Arc::new(Pool::new(direct(device), PoolOptions::new(0, 400 * POOL)).unwrap());
+        let bins = Arc::new(BinningResource::new(upstream.clone()));
+        let fixed = Arc::new(FixedSizeResource::new(upstream.clone(), POOL + 256, 3, 3).unwrap());
+        let mut world = World::new(checker.clone(), if binning { bins.clone() } else { fixed.clone() });
+        for (index, step) in steps.iter().enumerate() {
+            if index % 50 == 0 {
+                bins.add_bin(300 << (index / 50 * 5 % 12), None).unwrap();
+            }
+            world.run(step);
+        }
+        bins.close().and(fixed.close()).and(upstream.close()).unwrap();
+        world.free_everything();
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+
+    #[test]
     fn a_limit_over_the_driver_is_exact(driver_pool: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, None);
         let upstream: Arc<dyn MemoryResource> = match driver_pool {
-            true => Arc::new(DriverPoolResource::new(device, POOL, POOL, false).unwrap()),
+            true => Arc::new(DriverPoolResource::new(device, POOL, POOL, PoolExport::Never).unwrap()),
             false => direct(device),
         };
         let mut world = World::new(checker.clone(), Arc::new(LimitingAdaptor::new(upstream.clone(), POOL, 512).unwrap()));

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::{Mutex, RwLock};
 
 use crate::backend::{Backend, EventHandle, EventOptions, StreamHandle};
-use crate::error::Bytes;
+use crate::error::{Bytes, insisting};
 use crate::placement::Extent;
 use crate::pointers::{Location, PointerKind};
 use crate::stream::{Origin, StreamId, next_serial};
@@ -133,7 +133,7 @@ struct OwnedStream {
 
 impl Drop for OwnedStream {
     fn drop(&mut self) {
-        if let Err(error) = self.backend.destroy_stream(self.handle) {
+        if let Err(error) = insisting(|| self.backend.destroy_stream(self.handle)) {
             log::warn!("could not destroy stream {:#x}: {error}", self.handle);
         }
     }

@@ -66,6 +66,17 @@ impl Error {
     }
 }
 
+/// For a release that nobody will come back to: a failure gets a second try, and is reported all the same.
+/// A fatal one does not, since it may be that of earlier work and the object may be gone.
+pub(crate) fn insisting(mut release: impl FnMut() -> Result<()>) -> Result<()> {
+    match release() {
+        Err(error) if !matches!(error, Error::Device { fault: Fault::Fatal(_), .. }) => {
+            release().and(Err(error))
+        }
+        outcome => outcome,
+    }
+}
+
 /// For calls that give something back: once the process is exiting, the driver has taken it all anyway.
 #[inline]
 pub fn unless_exiting(outcome: Result<()>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rmm_checker::Checker;
-use rmm_core::backend::MemoryKind;
+use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
@@ -29,7 +29,10 @@ impl Rig<Pool> {
 impl Rig<DriverPoolResource> {
     pub fn driver_pool() -> Self {
         let (checker, device) = Checker::new(DEVICE, None);
-        Self { checker, resource: Arc::new(DriverPoolResource::new(device, CHUNK, CHUNK, false).unwrap()) }
+        Self {
+            checker,
+            resource: Arc::new(DriverPoolResource::new(device, CHUNK, CHUNK, PoolExport::Never).unwrap()),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::Counters;
 use super::free_space::FreeSpace;
 use crate::backend::{ChunkHandle, VirtualMemory};
 use crate::device::Fence;
-use crate::error::Bytes;
+use crate::error::{Bytes, insisting};
 use crate::placement::planner::{Plan, plan};
 use crate::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
 use crate::{Device, Error, Result};
@@ -188,12 +188,7 @@ impl Chunks {
         self.ballast.clear();
         self.mapped.keys().copied().collect::<Vec<_>>().into_iter().for_each(|address| self.discard(address));
         self.stale.iter_mut().for_each(|(_, fence)| *fence = None);
-        // Nobody will come back for what is left, so a failure gets a second try.
-        let first = self.release_addresses();
-        if first.is_err() {
-            self.release_addresses()?;
-        }
-        first
+        insisting(|| self.release_addresses())
     }
 
     fn release_addresses(&mut self) -> Result<()> {

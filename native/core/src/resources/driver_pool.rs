@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::direct::explain;
 use crate::backend::{PoolExport, PoolHandle};
+use crate::error::insisting;
 use crate::resource::ALIGNMENT;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
@@ -64,7 +65,7 @@ impl DriverPoolResource {
         if finished.is_err() {
             backend.synchronize_device()?;
         }
-        finished.and(backend.destroy_pool(self.pool))
+        finished.and(insisting(|| backend.destroy_pool(self.pool)))
     }
 
     fn free_behind_everything(&self, address: u64) -> Result<()> {

@@ -5,6 +5,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.IntFunction;
 import java.util.function.Supplier;
@@ -16,6 +17,9 @@ import java.util.function.Supplier;
  */
 final class CurrentResource {
   static final ReentrantReadWriteLock LOCK = new ReentrantReadWriteLock();
+
+  /** Threads that {@link RmmDevices#callOn} has on another device for the moment. */
+  static final AtomicInteger VISITORS = new AtomicInteger();
 
   /** The one resource that all threads use; null if there is none, or each thread chooses its device. */
   private static volatile CurrentResource adopted;
@@ -40,7 +44,10 @@ final class CurrentResource {
 
   static CurrentResource get() {
     CurrentResource only = adopted;
-    return only != null || byDevice.isEmpty() ? only : byDevice.get(NativeCuda.bindDevice(true));
+    if (only != null && VISITORS.get() == 0) {
+      return only;
+    }
+    return byDevice.isEmpty() ? only : of(NativeCuda.bindDevice(true));
   }
 
   static CurrentResource of(int device) {
@@ -116,7 +123,7 @@ final class CurrentResource {
       if (!force && found != expected) {
         throw new RmmException("The current resource is " + found + ", not the expected " + expected);
       }
-      if (adopted == null && !byDevice.isEmpty()) {
+      if (!byDevice.isEmpty() && (adopted == null || adopted != current)) {
         return installOn(NativeCuda.bindDevice(true), chain);
       }
       CurrentResource next = chain == null ? null : new CurrentResource(chain);

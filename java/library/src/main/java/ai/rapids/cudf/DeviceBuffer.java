@@ -18,6 +18,8 @@ public final class DeviceBuffer implements AutoCloseable {
   private final int device;
   private DeviceMemoryBuffer storage;
   private long size;
+  /** The storage cannot tell, since a slice may keep it open. */
+  private boolean closed;
 
   /** Allocates uninitialized bytes from the current resource, on the default stream. */
   public DeviceBuffer(long size) {
@@ -51,7 +53,8 @@ public final class DeviceBuffer implements AutoCloseable {
 
   /** Returns the address, which is 0 without capacity. */
   public long getAddress() {
-    return storage.checked(0, 0, "getAddress");
+    requireOpen();
+    return storage.getAddress();
   }
 
   /** Returns the number of bytes. */
@@ -66,7 +69,7 @@ public final class DeviceBuffer implements AutoCloseable {
 
   /** Makes the capacity at least this much. If that fails, nothing has changed. */
   public void reserve(long capacity) {
-    getAddress();
+    requireOpen();
     if (NativeResource.checkedSize(capacity) > getCapacity()) {
       DeviceMemoryBuffer larger = onDevice(() -> filled(allocate(capacity),
           fresh -> fresh.copyFromDeviceBufferAsync(0, storage, 0, size, stream)));
@@ -84,12 +87,14 @@ public final class DeviceBuffer implements AutoCloseable {
 
   /** Returns a copy from the same resource and on the same stream, without spare capacity. */
   public DeviceBuffer copy() {
+    requireOpen();
     return onDevice(() -> filled(new DeviceBuffer(size, stream, resource),
         copy -> copy.storage.copyFromDeviceBufferAsync(0, storage, 0, size, stream)));
   }
 
   /** Returns the present contents as a buffer, to be closed, that keeps them valid even if this one grows. */
   public DeviceMemoryBuffer slice() {
+    requireOpen();
     return storage.slice(0, size);
   }
 
@@ -157,7 +162,17 @@ public final class DeviceBuffer implements AutoCloseable {
 
   @Override
   public void close() {
+    if (closed) {
+      throw new IllegalStateException("Close called too many times on a DeviceBuffer");
+    }
+    closed = true;
     storage.close();
+  }
+
+  private void requireOpen() {
+    if (closed) {
+      throw new AssertionError("Cannot use a closed DeviceBuffer");
+    }
   }
 
   private interface Transfer {
@@ -173,7 +188,7 @@ public final class DeviceBuffer implements AutoCloseable {
   }
 
   private long fitting(long count) {
-    getAddress();
+    requireOpen();
     if (count > size) {
       throw new IllegalArgumentException(count + " bytes do not fit into " + size);
     }
@@ -200,7 +215,7 @@ public final class DeviceBuffer implements AutoCloseable {
 
   /** Each device has its own default streams, and the calling thread may have moved to another. */
   private <T> T onDevice(Supplier<T> action) {
-    return Cuda.getDevice() == device ? action.get() : RmmDevices.callOn(device, action);
+    return RmmDevices.callOn(device, action);
   }
 
   private static <T extends AutoCloseable> T filled(T fresh, Consumer<T> fill) {

@@ -108,7 +108,7 @@ public final class MemoryCleaner {
     final void register(Object owner, ThreadState thread, boolean blocking) {
       int slot = thread.findEmptySlot();
       slots = thread.slots();
-      blocksShutdown = blocking;
+      blocksShutdown = blocking && thread.supplying == 0;
       slots[slot] = new Registration(owner, this);
       SLOT.lazySet(this, slot + 1);
     }

@@ -48,10 +48,13 @@ public class RmmBinningMemoryResource<C extends RmmDeviceMemoryResource> extends
   /** Adds a bin that a resource serves. That stays the caller's, to be closed after this one. */
   public void addBin(long allocationSize, RmmDeviceMemoryResource binResource) {
     NativeResource bin = NativeResource.of(binResource);
-    if (bin.drawsOn(layer)) {
-      throw new IllegalArgumentException("The bin of size " + allocationSize + " would allocate from its own resource");
+    // One lock for all instances, or two of them could become each other's bin at the same time.
+    synchronized (RmmBinningMemoryResource.class) {
+      if (bin.drawsOn(layer)) {
+        throw new IllegalArgumentException("The bin of size " + allocationSize + " would allocate from itself");
+      }
+      add(allocationSize, bin);
     }
-    add(allocationSize, bin);
   }
 
   /** Returns the bins' sizes in ascending order. */

@@ -25,6 +25,7 @@ public class RmmCallbackMemoryResource extends NativeLeaf {
   private static final class Bridge {
     private final Allocator allocator;
     private final Deallocator deallocator;
+    private final int device = Cuda.getDevice();
 
     Bridge(Allocator allocator, Deallocator deallocator) {
       this.allocator = Objects.requireNonNull(allocator, "allocator");
@@ -32,16 +33,24 @@ public class RmmCallbackMemoryResource extends NativeLeaf {
     }
 
     long allocate(long size, long handle, long id) {
+      ThreadState thread = ThreadState.current();
+      thread.supplying++;
       try {
-        return allocator.allocate(size, Cuda.Stream.of(new StreamIdentity(handle, id)));
+        return RmmDevices.callOn(device,
+            () -> allocator.allocate(size, Cuda.Stream.of(new StreamIdentity(handle, id))));
       } catch (OutOfMemoryError e) {
         // As a plain shortage, which the layers above can answer with a retry.
         return 0;
+      } finally {
+        thread.supplying--;
       }
     }
 
     void free(long address, long size, long handle, long id) {
-      deallocator.deallocate(address, size, Cuda.Stream.of(new StreamIdentity(handle, id)));
+      RmmDevices.callOn(device, () -> {
+        deallocator.deallocate(address, size, Cuda.Stream.of(new StreamIdentity(handle, id)));
+        return null;
+      });
     }
   }
 

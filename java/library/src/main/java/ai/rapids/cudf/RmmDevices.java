@@ -53,11 +53,16 @@ public final class RmmDevices {
   public static <T> T callOn(int device, Supplier<T> action) {
     checked(device);
     int before = Cuda.getDevice();
+    if (before == device) {
+      return action.get();
+    }
     int outer = NativeCuda.overrideDevice(device);
+    CurrentResource.VISITORS.incrementAndGet();
     try {
       NativeCuda.setDevice(device);
       return action.get();
     } finally {
+      CurrentResource.VISITORS.decrementAndGet();
       NativeCuda.overrideDevice(outer);
       NativeCuda.setDevice(before);
     }

@@ -43,6 +43,12 @@ final class ThreadState {
   /** The resource for which this thread was last switched to the right device. */
   long boundFor;
 
+  /**
+   * Positive inside a callback resource's allocator. Buffers made there do not block shutdown, because only
+   * closing the layers above gives them back.
+   */
+  int supplying;
+
   private WeakReference<Thread> owner;
   /** Slots never move, so growth adds a segment. */
   private volatile Registration[][] segments = {new Registration[FIRST_SLOTS]};

@@ -62,7 +62,9 @@ class DeviceBufferTest extends DeviceTest {
   void emptyAndClosedBuffers() {
     DeviceBuffer buffer = new DeviceBuffer(0);
     assertArrayEquals(new byte[0], buffer.toBytes());
+    own(buffer.slice());
     buffer.close();
+    assertThrows(IllegalStateException.class, buffer::close);
     assertThrows(AssertionError.class, () -> buffer.resize(1));
   }
 }

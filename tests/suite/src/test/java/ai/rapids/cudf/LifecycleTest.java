@@ -89,6 +89,14 @@ class LifecycleTest extends DeviceTest {
 
   static void useSeveralDevices() throws Exception {
     Rmm.initialize(POOL, null, MIB);
+    try (DeviceBuffer visiting = RmmDevices.callOn(2, () -> new DeviceBuffer(1))) {
+      visiting.resize(KIB);
+      assertEquals(2, CudaMemory.describe(visiting.getAddress()).getDevice());
+    }
+    List<Integer> seen = new ArrayList<>();
+    RmmDevices.callOn(2, () -> new RmmCallbackMemoryResource((size, stream) -> 256L * Cuda.getDevice(),
+        (address, size, stream) -> seen.addAll(List.of((int) address, Cuda.getDevice())))).allocateBuffer(1).close();
+    assertEquals(List.of(512, 2), seen);
     RmmDeviceMemoryResource second =
         RmmDevices.callOn(1, () -> new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), GIB, GIB));
     assertContains(assertThrows(IllegalArgumentException.class, () -> RmmDevices.setResource(2, second)).getMessage(),

@@ -14,6 +14,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -94,6 +95,15 @@ class ToolboxResourcesTest extends DeviceTest {
     stream.close();
     outlivesItsStream.close();
     assertEquals(List.of(3L, 512L), freed);
+  }
+
+  @Test
+  void buffersThatACallbackHoldsForAPoolDoNotBlockShutdown() {
+    var base = own(counted());
+    Rmm.setCurrentDeviceResource(new RmmPoolMemoryResource<>(ConformanceTest.callbacksOver(base), MIB, MIB), null,
+        false);
+    Rmm.shutdown(0, 0, TimeUnit.SECONDS);
+    assertEquals(List.of(0L, MIB, MIB, 0L, 1L, 1L), figures(base.getStatistics()));
   }
 
   @Test
