@@ -248,7 +248,7 @@ impl World {
             return Ok(());
         }
         let stream = self.streams.remove(index % self.streams.len());
-        self.device.close_stream(stream.id);
+        self.device.close_stream(stream.id)?;
         if stream.vouched { self.checker.destroy_stream(stream.handle) } else { Ok(()) }
     }
 }

@@ -30,7 +30,7 @@ fn a_free_on_a_closed_stream_is_behind_the_whole_device() {
     let rig = Rig::pool(false, POOL, POOL);
     let stream = rig.stream();
     let block = rig.take(POOL, stream).unwrap();
-    rig.resource.device().close_stream(stream.id);
+    rig.resource.device().close_stream(stream.id).unwrap();
     rig.free(block, stream);
     rig.take(POOL, rig.stream()).unwrap();
     assert_eq!(counters(&rig).cross_stream_waits, 1);
@@ -109,7 +109,7 @@ fn dead_streams_behind_a_stalled_one_keep_events_and_lanes_bounded() {
     for _ in 0..10_000 {
         let stream = rig.stream();
         let address = rig.resource.allocate(256, stream).unwrap();
-        device.close_stream(stream.id);
+        device.close_stream(stream.id).unwrap();
         rig.free(Extent::at(address, 256), stream);
         assert!(rig.checker.events() <= 70, "{} events", rig.checker.events());
     }

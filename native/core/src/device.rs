@@ -38,14 +38,16 @@ impl Device {
     pub fn create_stream(&self, non_blocking: bool) -> Result<Stream> {
         let handle = self.backend.create_stream(non_blocking)?;
         let id = StreamId::new(Origin::Owned, next_serial());
-        self.streams.write().insert(id, Arc::new(OwnedStream { handle, backend: self.backend.clone() }));
+        self.streams
+            .write()
+            .insert(id, Arc::new(OwnedStream { handle, backend: Some(self.backend.clone()) }));
         Ok(Stream::remembered(id, handle))
     }
 
     /// The handle is destroyed once the calls that are using it have returned.
-    pub fn close_stream(&self, id: StreamId) {
+    pub fn close_stream(&self, id: StreamId) -> Result<()> {
         let closed = self.streams.write().remove(&id);
-        drop(closed);
+        closed.and_then(Arc::into_inner).map_or(Ok(()), |mut unused| unused.destroy())
     }
 
     pub fn owns(&self, id: StreamId) -> bool {
@@ -128,12 +130,19 @@ impl Device {
 
 struct OwnedStream {
     handle: u64,
-    backend: Arc<dyn Backend>,
+    /// `None` once destroyed.
+    backend: Option<Arc<dyn Backend>>,
+}
+
+impl OwnedStream {
+    fn destroy(&mut self) -> Result<()> {
+        self.backend.take().map_or(Ok(()), |backend| insisting(|| backend.destroy_stream(self.handle)))
+    }
 }
 
 impl Drop for OwnedStream {
     fn drop(&mut self) {
-        if let Err(error) = insisting(|| self.backend.destroy_stream(self.handle)) {
+        if let Err(error) = self.destroy() {
             log::warn!("could not destroy stream {:#x}: {error}", self.handle);
         }
     }

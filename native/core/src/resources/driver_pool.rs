@@ -32,7 +32,7 @@ impl DriverPoolResource {
     ) -> Result<Self> {
         let spare_stream = device.create_stream(true)?;
         let created = device.backend().create_pool(release_threshold, export);
-        let pool = created.inspect_err(|_| device.close_stream(spare_stream.id))?;
+        let pool = created.inspect_err(|_| drop(device.close_stream(spare_stream.id)))?;
         let resource = Self { device, pool, users: OPEN.into(), spare_stream };
         // Some drivers refuse fabric memory only at the first allocation, so there always is one.
         let size = primed_size.max(ALIGNMENT);
@@ -60,12 +60,12 @@ impl DriverPoolResource {
 
     fn give_up_pool(&self) -> Result<()> {
         let backend = self.device.backend();
-        self.device.close_stream(self.spare_stream.id);
+        let closed = self.device.close_stream(self.spare_stream.id);
         let finished = backend.synchronize_device();
         if finished.is_err() {
             backend.synchronize_device()?;
         }
-        finished.and(insisting(|| backend.destroy_pool(self.pool)))
+        closed.and(finished).and(insisting(|| backend.destroy_pool(self.pool)))
     }
 
     fn free_behind_everything(&self, address: u64) -> Result<()> {

@@ -150,8 +150,7 @@ pub fn create_stream<'local>(
 #[jni_mangle("ai.rapids.cudf.NativeCuda")]
 pub fn close_stream(mut env: EnvUnowned<'_>, _: JClass<'_>, id: jlong) {
     guard(&mut env, Api::Cuda, || {
-        runtime::get()?.opened().for_each(|device| device.close_stream(StreamId(id as u64)));
-        Ok(())
+        runtime::get()?.opened().try_for_each(|device| device.close_stream(StreamId(id as u64)))
     })
 }
 
