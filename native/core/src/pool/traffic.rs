@@ -15,7 +15,7 @@ const LANES_SHARE: u64 = 8;
 /// The share of several lanes once three quarters of the pool are out. Fitting every block against all free memory, not
 /// one lane's, then saves about a third of the bytes that are stranded in partly used chunks.
 const CROWDED_LANES_SHARE: u64 = 2048;
-/// A lone lane misses no other lane's holes, so it keeps more and stays fast.
+/// A lone lane misses no other lane's holes, so it keeps more and stays fast until seven eighths are out.
 const CROWDED_LONE_LANE_SHARE: u64 = 64;
 /// Usage swings, and blocks placed in a lull are still there at the next peak, so crowding is remembered.
 const CROWDED_VISITS: u32 = 1 << 16;
@@ -157,7 +157,7 @@ impl Pool {
     pub(super) fn update_budget(&self, depot: &Depot) {
         let share = match (depot.crowded_for, depot.lane_count) {
             (0, _) => LANES_SHARE,
-            (_, 0 | 1) => CROWDED_LONE_LANE_SHARE,
+            (_, 0 | 1) if depot.idle.bytes() >= depot.size / 8 => CROWDED_LONE_LANE_SHARE,
             _ => CROWDED_LANES_SHARE,
         };
         let budget = depot.size / share / depot.lane_count.max(2) as u64;
