@@ -73,11 +73,6 @@ impl Checker {
         self.state.lock().timeline.finish_all();
     }
 
-    /// With `true`, work finishes as soon as it is queued, as on an idle device.
-    pub fn set_instant(&self, instant: bool) {
-        self.state.lock().timeline.instant = instant;
-    }
-
     /// Whether the host has seen all queued work finish.
     pub fn is_all_awaited(&self) -> bool {
         self.state.lock().timeline.is_all_known()

@@ -23,7 +23,6 @@ pub struct Timeline {
     finished: Clock,
     /// The part of `finished` that the host has been told of. Only that may be relied on.
     known: Clock,
-    pub instant: bool,
 }
 
 impl Timeline {
@@ -57,9 +56,6 @@ impl Timeline {
         let stamp = Stamp { stream: serial, tick: ticks + 1 };
         self.clock(stream).add(stamp);
         self.queued.add(stamp);
-        if self.instant {
-            self.finish_all();
-        }
         stamp
     }
 

@@ -27,7 +27,7 @@ const LANES_BEFORE_SWEEP: usize = 16;
 impl Pool {
     #[cold]
     pub(super) fn allocate_elsewhere(&self, asked: u64, request: Request) -> Result<u64> {
-        // Every lane starts here, so this keeps out the streams that our fences would not cover.
+        // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
         self.device.admit(request.stream)?;
         let refilled = self.refill(&mut self.depot.lock(), request)?;
         refilled.map_or_else(|| self.reclaim(asked, request), Ok)
@@ -38,7 +38,7 @@ impl Pool {
         if depot.closed {
             return Err(Error::Closed("the pool is closed".into()));
         }
-        self.sweep_if_crowded(depot)?;
+        self.sweep_lanes_if_due(depot)?;
         depot.collect_completed()?;
         if let Some(extent) = depot.idle.take(request, self.refill_size()) {
             return Ok(Some(self.deliver(depot, extent, request)));
@@ -91,7 +91,7 @@ impl Pool {
             self.with_lane(&mut depot, request.stream, |lane, _| restore(lane, surplus));
             return Err(error);
         }
-        self.sweep_if_crowded(&mut depot)
+        self.sweep_lanes_if_due(&mut depot)
     }
 
     /// Empties every lane into the depot, behind one fence over the whole device.
@@ -115,7 +115,7 @@ impl Pool {
 
     /// Retires unused lanes whenever their number has grown by half. Nothing announces the end of a thread or
     /// of a foreign stream, so this is what bounds the bookkeeping.
-    fn sweep_if_crowded(&self, depot: &mut Depot) -> Result<()> {
+    fn sweep_lanes_if_due(&self, depot: &mut Depot) -> Result<()> {
         if depot.lane_count < LANES_BEFORE_SWEEP + depot.lanes_after_sweep * 3 / 2 {
             return Ok(());
         }

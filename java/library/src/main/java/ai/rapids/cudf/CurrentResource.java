@@ -12,8 +12,7 @@ import java.util.function.Supplier;
 
 /**
  * The resource that {@link Rmm} allocates from on one device. It is immutable and replaced as a whole under the
- * write lock,
- * so allocating and reading counters take no lock.
+ * write lock, so allocating and reading counters take no lock.
  */
 final class CurrentResource {
   static final ReentrantReadWriteLock LOCK = new ReentrantReadWriteLock();

@@ -120,17 +120,16 @@ final class NativeResource {
   }
 
   NativeResource pooled(long initialSize, long maximumSize, boolean dumpOnFailure) {
-    return new NativeResource(newPool(pointer, initialSize, maximumSize, Settings.remap(), dumpOnFailure), this,
-        Role.SOURCE);
+    return carve((owner, upstream) -> newPool(upstream, initialSize, maximumSize, Settings.remap(), dumpOnFailure));
   }
 
   NativeResource limited(long limit, long alignment) {
-    return new NativeResource(newLimiter(pointer, limit, alignment), this, Role.ADAPTOR);
+    return adapt((owner, upstream) -> newLimiter(upstream, limit, alignment));
   }
 
   NativeResource logged(Rmm.LogConf conf, boolean flushEveryRow) {
     String path = conf.file == null ? null : conf.file.getAbsolutePath();
-    return new NativeResource(newLogger(pointer, path, conf.toStdout, flushEveryRow), this, Role.ADAPTOR);
+    return adapt((owner, upstream) -> newLogger(upstream, path, conf.toStdout, flushEveryRow));
   }
 
   NativeResource tracked() {
