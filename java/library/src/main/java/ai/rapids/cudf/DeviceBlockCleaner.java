@@ -8,6 +8,7 @@ final class DeviceBlockCleaner extends OnceCleaner {
   private final long address;
   private final long size;
   private final StreamIdentity stream;
+  private RmmAllocationScope scope;
 
   DeviceBlockCleaner(ThreadState thread, NativeResource source, long address, long size, StreamIdentity stream) {
     super(thread);
@@ -17,8 +18,19 @@ final class DeviceBlockCleaner extends OnceCleaner {
     this.stream = stream;
   }
 
+  /** Null stands for no scope. */
+  void chargeTo(RmmAllocationScope payer) {
+    if (payer != null) {
+      payer.charge(size);
+      scope = payer;
+    }
+  }
+
   @Override
   void release(boolean leaked) {
+    if (scope != null) {
+      scope.refund(size);
+    }
     long streamId = leaked ? StreamIdentity.UNKNOWN_ID : stream.id;
     CurrentResource current = CurrentResource.of(source.device);
     (current == null ? source : current.entry).freeFrom(source, address, size, stream.handle, streamId);
@@ -26,8 +38,13 @@ final class DeviceBlockCleaner extends OnceCleaner {
 
   void addIfCountedBy(NativeResource tracker, List<RmmAllocation> blocks) {
     if (source.passesThrough(tracker)) {
-      blocks.add(new RmmAllocation(address, size, ""));
+      blocks.add(toAllocation());
     }
+  }
+
+  @Override
+  RmmAllocation toAllocation() {
+    return new RmmAllocation(address, size, "");
   }
 
   @Override

@@ -30,13 +30,18 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       NativeCuda.bindDevice(true);
       thread.boundFor = source.handle;
     }
+    if (thread.scope != null) {
+      thread.scope.admit(size);
+    }
     thread.countAllocationInFlight(1);
     try {
       long address = source.allocate(size, stream);
       try {
         source.requireNoShutdown();
         DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
-        return new DeviceMemoryBuffer(address, size, cleaner, thread);
+        DeviceMemoryBuffer buffer = new DeviceMemoryBuffer(address, size, cleaner, thread);
+        cleaner.chargeTo(thread.scope);
+        return buffer;
       } catch (RmmException | OutOfMemoryError shutDownOrHeapFull) {
         source.free(address, size, stream.handle, stream.id);
         throw shutDownOrHeapFull;

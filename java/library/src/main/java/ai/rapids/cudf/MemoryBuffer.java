@@ -39,6 +39,11 @@ public abstract class MemoryBuffer implements AutoCloseable {
     void cleanOnClose() {
       clean(false);
     }
+
+    /** Whether the memory is known to be gone, which under an open buffer means that it was freed by force. */
+    boolean isTakenAway() {
+      return false;
+    }
   }
 
   /** Creates a view of memory that something else owns. Closing it does nothing. */
@@ -167,9 +172,14 @@ public abstract class MemoryBuffer implements AutoCloseable {
     return checked(offset, size, use);
   }
 
+  final boolean isTakenAway() {
+    return cleaner != null && cleaner.isTakenAway();
+  }
+
   /** Adds the reference that a new slice takes over, and returns the slice's address. */
   final synchronized long retainForSlice(long offset, long len) {
     long start = checked(offset, len, "slice");
+    requireNotTakenAway();
     incRefCount();
     return start;
   }
@@ -192,9 +202,18 @@ public abstract class MemoryBuffer implements AutoCloseable {
   }
 
   private void queueCopy(long destOffset, MemoryBuffer src, long srcOffset, long count, StreamIdentity on) {
-    on.copy(checkedForWriting(destOffset, count, "copy range dest"), src.checked(srcOffset, count, "copy range src"),
-        count);
+    long target = checkedForWriting(destOffset, count, "copy range dest");
+    long source = src.checked(srcOffset, count, "copy range src");
+    requireNotTakenAway();
+    src.requireNotTakenAway();
+    on.copy(target, source, count);
     keepReachable(this, src);
+  }
+
+  private void requireNotTakenAway() {
+    if (isTakenAway()) {
+      throw new AssertionError("Cannot use " + this + ": it was freed by force, with its task or before a shutdown");
+    }
   }
 
   private void dropReference(boolean leaked) {

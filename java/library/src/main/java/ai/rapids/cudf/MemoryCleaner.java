@@ -130,6 +130,11 @@ public final class MemoryCleaner {
       }
     }
 
+    /** True of device buffers. */
+    final boolean blocksShutdown() {
+      return blocksShutdown;
+    }
+
     final boolean isClaimed() {
       return slotPlusOne == 0;
     }
@@ -151,7 +156,7 @@ public final class MemoryCleaner {
    */
   public static void cleanAllRmmBlockers() {
     for (Cleaner blocker : shutdownBlockers()) {
-      cleanLeak(blocker);
+      cleanLeak(blocker, true);
     }
   }
 
@@ -190,7 +195,7 @@ public final class MemoryCleaner {
   private static void cleanCollected() {
     while (true) {
       try {
-        cleanLeak(((Registration) Registration.COLLECTED.remove()).cleaner);
+        cleanLeak(((Registration) Registration.COLLECTED.remove()).cleaner, true);
       } catch (InterruptedException | OutOfMemoryError e) {
         // Neither a stray interrupt nor a full heap may end leak cleaning for the whole process.
         continue;
@@ -198,9 +203,9 @@ public final class MemoryCleaner {
     }
   }
 
-  private static void cleanLeak(Cleaner cleaner) {
+  static void cleanLeak(Cleaner cleaner, boolean report) {
     try {
-      cleaner.clean(true);
+      cleaner.clean(report);
     } catch (Throwable e) {
       log().error("Freeing a leaked object failed (ID: {})", cleaner.id, e);
     }

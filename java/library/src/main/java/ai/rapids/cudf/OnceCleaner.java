@@ -9,6 +9,16 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   /** {@code leaked} is true when the caller is not the object's user, and so not on the user's stream. */
   abstract void release(boolean leaked);
 
+  /** The block that this cleaner frees; an empty one unless that came from a resource. */
+  RmmAllocation toAllocation() {
+    return new RmmAllocation(0, deviceBytes(), "");
+  }
+
+  @Override
+  boolean isTakenAway() {
+    return isClaimed();
+  }
+
   @Override
   protected final boolean cleanImpl(boolean logErrorIfNotClean) {
     return releaseOnce(true, logErrorIfNotClean);

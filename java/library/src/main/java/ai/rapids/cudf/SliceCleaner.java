@@ -17,6 +17,12 @@ final class SliceCleaner extends OnceCleaner {
   }
 
   @Override
+  boolean isTakenAway() {
+    MemoryBuffer held = parent;
+    return held == null || held.isTakenAway();
+  }
+
+  @Override
   public void noWarnLeakExpected() {
     super.noWarnLeakExpected();
     MemoryBuffer held = parent;

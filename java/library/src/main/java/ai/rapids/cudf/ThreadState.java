@@ -49,6 +49,9 @@ final class ThreadState {
    */
   int supplying;
 
+  /** Null unless the thread has an open one. */
+  RmmAllocationScope scope;
+
   private WeakReference<Thread> owner;
   /** Slots never move, so growth adds a segment. */
   private volatile Registration[][] segments = {new Registration[FIRST_SLOTS]};
@@ -107,12 +110,14 @@ final class ThreadState {
     synchronized (ALL) {
       states = new ArrayList<>(ALL);
     }
-    for (ThreadState state : states) {
-      for (Registration[] slots : state.segments) {
-        for (Registration registration : slots) {
-          if (registration != null) {
-            action.accept(registration);
-          }
+    states.forEach(state -> state.forEachOwnRegistration(action));
+  }
+
+  void forEachOwnRegistration(Consumer<Registration> action) {
+    for (Registration[] slots : segments) {
+      for (Registration registration : slots) {
+        if (registration != null) {
+          action.accept(registration);
         }
       }
     }
@@ -161,6 +166,10 @@ final class ThreadState {
       if (state == null) {
         state = new ThreadState();
         ALL.addLast(state);
+      }
+      if (state.scope != null && state.owner.get() != self) {
+        state.scope.abandon(state.nextId());
+        state.scope = null;
       }
       state.owner = new WeakReference<>(self);
       state.boundFor = 0;

@@ -1,0 +1,82 @@
+package ai.rapids.cudf;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import java.util.List;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+class AllocationScopeTest extends DeviceTest {
+  @BeforeEach
+  void initialize() {
+    Rmm.initialize(POOL, null, 8 * MIB);
+  }
+
+  @Test
+  void countsItsOwnThreadsBuffersWhoeverClosesThem() throws Exception {
+    DeviceMemoryBuffer earlier = Rmm.alloc(1);
+    RmmAllocationScope scope = own(RmmAllocationScope.open());
+    earlier.close();
+    DeviceMemoryBuffer handedOver = Rmm.alloc(1000);
+    Rmm.alloc(500).close();
+    Rmm.allocCuda(9000, null).close();
+    inThreads(1, unused -> {
+      Rmm.alloc(7000).close();
+      handedOver.close();
+    });
+    own(Rmm.alloc(1200));
+    scope.close();
+    own(Rmm.alloc(4000));
+    assertEquals(1200, scope.getLiveBytes());
+    assertEquals(1500, scope.getPeakBytes());
+    assertEquals(List.of(1200L), scope.getOpenBuffers().stream().map(RmmAllocation::getSize).toList());
+  }
+
+  @Test
+  void freesWhatIsOpenApartFromWhatIsMeantToStay() {
+    DeviceMemoryBuffer earlier = own(Rmm.alloc(1));
+    RmmAllocationScope scope = own(RmmAllocationScope.open());
+    own(Rmm.alloc(20)).noWarnLeakExpected();
+    HostMemoryBuffer host = own(HostMemoryBuffer.allocate(300));
+    DeviceMemoryBuffer leaked = Rmm.alloc(300);
+    DeviceMemoryBuffer slice = earlier.slice(0, 1);
+    scope.freeOpenBuffers();
+    assertEquals(21, Rmm.getTotalBytesAllocated());
+    assertEquals(1, earlier.getRefCount());
+    assertContains(assertThrows(AssertionError.class, () -> leaked.copyFromHostBuffer(host)).getMessage(), "by force");
+    assertThrows(AssertionError.class, () -> host.copyFromDeviceBuffer(slice));
+    assertThrows(AssertionError.class, () -> leaked.slice(0, 1));
+    leaked.close();
+    slice.close();
+    assertEquals(21, Rmm.getTotalBytesAllocated());
+  }
+
+  @Test
+  void aCheckFailsAnAllocationBeforeItIsMade() {
+    RuntimeException veto = new IllegalStateException();
+    RmmAllocationScope scope = own(RmmAllocationScope.open());
+    scope.setAllocationCheck(size -> {
+      if (size > 100) {
+        throw veto;
+      }
+    });
+    Rmm.alloc(100).close();
+    assertSame(veto, assertThrows(IllegalStateException.class, () -> Rmm.alloc(101)));
+    assertEquals(100, Rmm.getMaximumTotalBytesAllocated());
+  }
+
+  @Test
+  void belongsToOneThreadAndDoesNotOutliveIt() throws Exception {
+    RmmAllocationScope scope = own(RmmAllocationScope.open());
+    assertThrows(IllegalStateException.class, RmmAllocationScope::open);
+    for (int i = 0; i < 50; i++) {
+      inThreads(1, unused -> {
+        assertThrows(IllegalStateException.class, scope::close);
+        assertEquals(0, RmmAllocationScope.open().getPeakBytes());
+        Rmm.alloc(1).close();
+      });
+    }
+  }
+}
