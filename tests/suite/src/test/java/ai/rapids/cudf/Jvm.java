@@ -57,6 +57,12 @@ final class Jvm {
     return this;
   }
 
+  /** Makes every write beyond that size of a file fail, as on a full disk. */
+  Jvm limitFileSize(long kibibytes) {
+    command.addAll(0, List.of("bash", "-c", "ulimit -f " + kibibytes + " && exec \"$@\"", "bash"));
+    return this;
+  }
+
   Outcome run(Class<?> type, String method) throws IOException, InterruptedException {
     List<String> full = new ArrayList<>(command);
     full.addAll(List.of(Jvm.class.getName(), type.getName(), method));

@@ -1,0 +1,70 @@
+package rmmrs.spill;
+
+import ai.rapids.cudf.Cuda;
+import ai.rapids.cudf.DeviceMemoryBuffer;
+
+/** A spillable buffer's device memory, and one event that covers every finished use of it on any stream. */
+final class DeviceCopy {
+  final DeviceMemoryBuffer memory;
+  private final StreamUse home;
+  private final Cuda.Event lastUse = new Cuda.Event();
+  private boolean usedAwayFromHome;
+
+  /** {@code home} is the stream that the memory was allocated on, and that its free will be ordered on. */
+  DeviceCopy(DeviceMemoryBuffer memory, StreamUse home) {
+    this.memory = memory;
+    this.home = home;
+    try {
+      lastUse.record(home.stream);
+    } catch (RuntimeException e) {
+      lastUse.close();
+      throw e;
+    }
+    // The store frees it, not the end of the task that happened to allocate it.
+    memory.noWarnLeakExpected();
+  }
+
+  synchronized void beginUse(StreamUse use) {
+    use.stream.waitOn(lastUse);
+    usedAwayFromHome |= use.stream != home.stream;
+  }
+
+  void endUse(StreamUse use, boolean streamMayBeGone) {
+    if (streamMayBeGone || !use.isWithinReach()) {
+      Cuda.deviceSynchronize();
+      return;
+    }
+    synchronized (this) {
+      // Another use may have ended since this one began, and recording would forget it.
+      use.stream.waitOn(lastUse);
+      lastUse.record(use.stream);
+    }
+  }
+
+  /** No use may be open. */
+  void awaitIdle(Deadline deadline) {
+    deadline.await(lastUse);
+  }
+
+  /** Frees the memory behind its last use. No use may be open. */
+  synchronized void free() {
+    try {
+      if (home.isDefault()) {
+        home.stream.waitOn(lastUse);
+      } else if (usedAwayFromHome) {
+        lastUse.sync();
+      }
+    } finally {
+      freeIdle();
+    }
+  }
+
+  /** Frees memory on which no work is queued. */
+  void freeIdle() {
+    try {
+      memory.close();
+    } finally {
+      lastUse.close();
+    }
+  }
+}

@@ -1,0 +1,93 @@
+package rmmrs.spill;
+
+import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmPoolSnapshot;
+import java.lang.management.ManagementFactory;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
+import java.util.function.ToLongFunction;
+import javax.management.InstanceAlreadyExistsException;
+import javax.management.InstanceNotFoundException;
+import javax.management.JMException;
+import javax.management.ObjectName;
+
+/** The pool's and the spill store's figures, for a metrics system. One whose subject is absent reads 0. */
+public final class MemoryGauges {
+  private static final String BEAN_NAME = "rmmrs:type=Memory";
+
+  private MemoryGauges() {}
+
+  /** Returns every gauge by name. They may be read from any thread at any time. */
+  public static Map<String, LongSupplier> all() {
+    Map<String, LongSupplier> gauges = new LinkedHashMap<>();
+    gauges.put("poolSizeBytes", () -> Math.max(0, Rmm.getPoolSize()));
+    gauges.put("poolAllocatedBytes", Rmm::getTotalBytesAllocated);
+    gauges.put("poolPeakBytes", Rmm::getMaximumTotalBytesAllocated);
+    gauges.put("poolMappedBytes", ofPool(RmmPoolSnapshot::getMappedBytes));
+    gauges.put("poolLargestFreeBytes", ofPool(RmmPoolSnapshot::getLargestFreeBlock));
+    gauges.put("poolRemaps", ofPool(RmmPoolSnapshot::getRemaps));
+    gauges.put("spillableBytes", ofStore(store -> store.catalog.spillableBytes()));
+    gauges.put("spillHostBytes", ofStore(store -> store.catalog.hostBytes()));
+    gauges.put("spillDiskBytes", ofStore(store -> store.catalog.diskBytes()));
+    gauges.put("spills", total(Tally.Count.SPILLS));
+    gauges.put("spilledBytes", total(Tally.Count.SPILLED_BYTES));
+    gauges.put("spilledToDiskBytes", total(Tally.Count.WRITTEN_BYTES));
+    gauges.put("restoredBytes", total(Tally.Count.RESTORED_BYTES));
+    gauges.put("retries", total(Tally.Count.RETRIES));
+    gauges.put("splits", total(Tally.Count.SPLITS));
+    gauges.put("waitMillis", ofStore(store -> TimeUnit.NANOSECONDS.toMillis(store.tally.get(Tally.Count.WAIT_NANOS))));
+    gauges.put("waitingTasks", ofStore(store -> store.arbiter.waitingTasks()));
+    return Collections.unmodifiableMap(gauges);
+  }
+
+  /**
+   * Publishes the gauges as the attributes of the JMX bean {@code rmmrs:type=Memory}.
+   *
+   * @return false if that bean is registered already
+   */
+  public static boolean registerBean() {
+    try {
+      ManagementFactory.getPlatformMBeanServer().registerMBean(new GaugeBean(all()), new ObjectName(BEAN_NAME));
+      return true;
+    } catch (InstanceAlreadyExistsException e) {
+      return false;
+    } catch (JMException e) {
+      throw new IllegalStateException("Could not register " + BEAN_NAME, e);
+    }
+  }
+
+  /**
+   * Removes that bean.
+   *
+   * @return false if it was not registered
+   */
+  public static boolean unregisterBean() {
+    try {
+      ManagementFactory.getPlatformMBeanServer().unregisterMBean(new ObjectName(BEAN_NAME));
+      return true;
+    } catch (InstanceNotFoundException e) {
+      return false;
+    } catch (JMException e) {
+      throw new IllegalStateException("Could not unregister " + BEAN_NAME, e);
+    }
+  }
+
+  private static LongSupplier ofPool(ToLongFunction<RmmPoolSnapshot> figure) {
+    return () -> readOrZero(Rmm.getPoolSnapshot(), figure);
+  }
+
+  private static LongSupplier ofStore(ToLongFunction<SpillStore> figure) {
+    return () -> readOrZero(SpillStore.currentOrNull(), figure);
+  }
+
+  private static LongSupplier total(Tally.Count count) {
+    return ofStore(store -> store.tally.get(count));
+  }
+
+  private static <T> long readOrZero(T subject, ToLongFunction<T> figure) {
+    return subject == null ? 0 : figure.applyAsLong(subject);
+  }
+}

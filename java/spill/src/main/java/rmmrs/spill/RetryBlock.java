@@ -1,0 +1,138 @@
+package rmmrs.spill;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import org.slf4j.LoggerFactory;
+import rmmrs.spill.MemoryTask.Block;
+import rmmrs.spill.MemoryTask.Step;
+
+/** One call of {@link MemoryTask#retry}: attempts, rollbacks and splits. */
+final class RetryBlock {
+  /** Halving brings any size down to one byte before this. */
+  private static final int DEEPEST_SPLIT = 64;
+
+  private final MemoryTask task;
+  private final Arbiter arbiter;
+  private final Tally tally;
+  /** Whether the work that this block is nested in was needy. Only the task's own thread changes that. */
+  private final boolean enclosingNeed;
+  /** Set if this block runs while the enclosing attempt unwinds. */
+  private final Refusal enclosingRefusal;
+  /** What ended the last attempt that failed for want of memory. */
+  private Throwable failure;
+
+  RetryBlock(MemoryTask task) {
+    this.task = task;
+    arbiter = task.store.arbiter;
+    tally = task.store.tally;
+    enclosingNeed = task.contender.needy;
+    enclosingRefusal = task.refusal;
+  }
+
+  <R, E extends Exception> R runWhole(Block<R, E> work) throws E {
+    return this.<Object, R, E>runInPieces(null, null, unused -> work.run()).get(0);
+  }
+
+  <T, R, E extends Exception> List<R> runInPieces(T input, Step<T, List<T>, E> splitter, Step<T, R, E> work) throws E {
+    List<R> results = new ArrayList<>();
+    boolean completed = false;
+    try {
+      run(input, 0, splitter, work, results);
+      completed = true;
+      return results;
+    } finally {
+      if (!completed) {
+        results.forEach(RetryBlock::closeIfCloseable);
+        arbiter.endWork(task.contender, enclosingNeed, false);
+      }
+    }
+  }
+
+  private <T, R, E extends Exception> void run(
+      T piece, int depth, Step<T, List<T>, E> splitter, Step<T, R, E> work, List<R> results) throws E {
+    // Rolling back alone helps when the task's own pins or fragments were in the way. After a split they were not.
+    boolean rolledBackAlone = depth > 0;
+    boolean splittable = splitter != null && depth < DEEPEST_SPLIT;
+    for (Refusal refusal = attempt(piece, work, results); refusal != null; refusal = attempt(piece, work, results)) {
+      if (refusal == Refusal.TOO_LARGE || refusal == Refusal.ALONE && rolledBackAlone) {
+        List<T> pieces = splittable ? split(piece, splitter) : Collections.emptyList();
+        if (!pieces.isEmpty()) {
+          runEach(pieces, depth + 1, splitter, work, results);
+          return;
+        }
+        splittable = false;
+        if (refusal == Refusal.TOO_LARGE || !arbiter.awaitOtherHolders(task.contender)) {
+          throw exhausted(refusal, depth);
+        }
+      }
+      rolledBackAlone |= refusal == Refusal.ALONE;
+      tally.add(Tally.Count.RETRIES, 1);
+    }
+    arbiter.endWork(task.contender, enclosingNeed, true);
+  }
+
+  private <T, R, E extends Exception> void runEach(
+      List<T> pieces, int depth, Step<T, List<T>, E> splitter, Step<T, R, E> work, List<R> results) throws E {
+    tally.add(Tally.Count.SPLITS, 1);
+    int next = 0;
+    try {
+      for (; next < pieces.size(); next++) {
+        run(pieces.get(next), depth, splitter, work, results);
+        closeIfCloseable(pieces.get(next));
+      }
+    } finally {
+      pieces.subList(next, pieces.size()).forEach(RetryBlock::closeIfCloseable);
+    }
+  }
+
+  /** Returns null once the work's result has been added. */
+  private <T, R, E extends Exception> Refusal attempt(T piece, Step<T, R, E> work, List<R> results) throws E {
+    arbiter.beginAttempt(task.contender);
+    task.refusal = null;
+    try {
+      results.add(work.apply(piece));
+      task.refusal = enclosingRefusal;
+      return null;
+    } catch (Exception | OutOfMemoryError thrown) {
+      // Without a refusal, this is a full heap or an ordinary failure.
+      if (task.refusal == null || DeviceMemoryExhaustedException.explanationIn(thrown) == null) {
+        throw thrown;
+      }
+      failure = thrown;
+      return task.refusal;
+    } finally {
+      arbiter.endAttempt(task.contender);
+    }
+  }
+
+  /** Returns no pieces if there would be fewer than two. */
+  private <T, E extends Exception> List<T> split(T piece, Step<T, List<T>, E> splitter) throws E {
+    List<T> pieces = new RetryBlock(task).<List<T>, E>runWhole(() -> splitter.apply(piece));
+    if (pieces != null && pieces.size() >= 2) {
+      return new ArrayList<>(pieces);
+    }
+    if (pieces != null) {
+      pieces.stream().filter(copy -> copy != piece).forEach(RetryBlock::closeIfCloseable);
+    }
+    return Collections.emptyList();
+  }
+
+  /** Leaves the refusal set, so that an enclosing block rolls back or splits in its turn. */
+  private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth) {
+    task.refusal = refusal;
+    String why = depth == 0 ? "cannot be split" : "was split " + depth + " time(s) and cannot be split further";
+    return new DeviceMemoryExhaustedException("The work of " + task + " does not fit in device memory; it " + why,
+        DeviceMemoryExhaustedException.explanationIn(failure), failure);
+  }
+
+  private static void closeIfCloseable(Object value) {
+    try {
+      if (value instanceof AutoCloseable) {
+        ((AutoCloseable) value).close();
+      }
+    } catch (Exception e) {
+      LoggerFactory.getLogger(MemoryTask.class).warn("Could not close the piece or result {}", value, e);
+    }
+  }
+}

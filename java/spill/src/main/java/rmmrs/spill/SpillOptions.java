@@ -1,0 +1,48 @@
+package rmmrs.spill;
+
+import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+
+/** What {@link SpillStore#install} sets up. */
+public final class SpillOptions {
+  private static final Duration LONGEST_WAIT = Duration.ofDays(365);
+
+  long hostLimit = 1L << 30;
+  List<Path> directories = Collections.singletonList(Paths.get(System.getProperty("java.io.tmpdir")));
+  long waitNanos = Duration.ofMinutes(1).toNanos();
+
+  /** Starts with 1 GiB of host memory, {@code java.io.tmpdir} and waits of one minute. */
+  public SpillOptions() {}
+
+  /** Sets the most host memory that spilled buffers take. It is pinned while the pinned pool has room. */
+  public SpillOptions withHostLimit(long bytes) {
+    if (bytes < 0) {
+      throw new IllegalArgumentException("The host limit must not be negative, but is " + bytes);
+    }
+    hostLimit = bytes;
+    return this;
+  }
+
+  /** Sets the folders that take spill files in turn. With none, nothing goes to disk. */
+  public SpillOptions withDirectories(Path... folders) {
+    List<Path> chosen = new ArrayList<>(Arrays.asList(folders));
+    chosen.forEach(folder -> Objects.requireNonNull(folder, "A spill folder is null"));
+    directories = chosen;
+    return this;
+  }
+
+  /** Sets the longest single wait for memory, for another task or for a buffer's queued work. */
+  public SpillOptions withWaitLimit(Duration limit) {
+    if (limit.isNegative() || limit.isZero() || limit.compareTo(LONGEST_WAIT) > 0) {
+      throw new IllegalArgumentException("The wait limit must be positive and at most a year, but is " + limit);
+    }
+    waitNanos = limit.toNanos();
+    return this;
+  }
+}

@@ -1,0 +1,84 @@
+package rmmrs.spill;
+
+import ai.rapids.cudf.RmmByteSize;
+import java.io.Serializable;
+import java.time.Duration;
+
+/** What one {@link MemoryTask} did with device memory. */
+public final class TaskReport implements Serializable {
+  private static final long serialVersionUID = 1L;
+
+  private final String name;
+  private final long peakBytes;
+  private final long spills;
+  private final long spilledBytes;
+  private final long retries;
+  private final long splits;
+  private final long waitNanos;
+  private final long leakedBuffers;
+  private final long leakedBytes;
+
+  TaskReport(String name, long peakBytes, Tally tally, long leakedBuffers, long leakedBytes) {
+    this.name = name;
+    this.peakBytes = peakBytes;
+    this.leakedBuffers = leakedBuffers;
+    this.leakedBytes = leakedBytes;
+    spills = tally.get(Tally.Count.SPILLS);
+    spilledBytes = tally.get(Tally.Count.SPILLED_BYTES);
+    retries = tally.get(Tally.Count.RETRIES);
+    splits = tally.get(Tally.Count.SPLITS);
+    waitNanos = tally.get(Tally.Count.WAIT_NANOS);
+  }
+
+  /** Returns the name that the task was opened with. */
+  public String getName() {
+    return name;
+  }
+
+  /** Returns the most device memory that buffers allocated or brought back by the task took at once. */
+  public long getPeakBytes() {
+    return peakBytes;
+  }
+
+  /** Returns how many buffers, its own or others', the task moved off the device. */
+  public long getSpills() {
+    return spills;
+  }
+
+  /** Returns the size of those buffers. */
+  public long getSpilledBytes() {
+    return spilledBytes;
+  }
+
+  /** Returns how often the task rolled back and ran the same piece again. */
+  public long getRetries() {
+    return retries;
+  }
+
+  /** Returns how often it split a piece. */
+  public long getSplits() {
+    return splits;
+  }
+
+  /** Returns how long it waited for other tasks. */
+  public Duration getWaitTime() {
+    return Duration.ofNanos(waitNanos);
+  }
+
+  /** Returns how many spillable buffers, plain device buffers, slices and pins it left open. */
+  public long getLeakedBuffers() {
+    return leakedBuffers;
+  }
+
+  /** Returns their size, in which slices and pins count as nothing. */
+  public long getLeakedBytes() {
+    return leakedBytes;
+  }
+
+  @Override
+  public String toString() {
+    return name + ": peak " + RmmByteSize.format(peakBytes) + ", " + spills + " spills of "
+        + RmmByteSize.format(spilledBytes) + ", " + retries + " retries, " + splits + " splits, waited "
+        + getWaitTime().toMillis() + " ms, " + leakedBuffers + " leaked buffers of " + RmmByteSize.format(leakedBytes);
+  }
+}

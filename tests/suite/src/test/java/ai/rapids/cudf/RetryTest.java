@@ -1,0 +1,369 @@
+package ai.rapids.cudf;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+import rmmrs.spill.DeviceMemoryExhaustedException;
+import rmmrs.spill.MemoryTask;
+import rmmrs.spill.SpillableBuffer;
+import rmmrs.spill.TaskReport;
+
+/** The pool has 100 units. Unless a test is about the wait limit, that is far beyond the test's own. */
+class RetryTest extends SpillingTest {
+  private static final long UNIT = KIB;
+
+  private interface Job {
+    void run(MemoryTask task) throws Exception;
+  }
+
+  private void install() {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofHours(1)));
+  }
+
+  /** Returns once the task is open, so that tasks are as old as the order of these calls. */
+  private FutureTask<TaskReport> start(Job job) throws InterruptedException {
+    CountDownLatch opened = new CountDownLatch(1);
+    FutureTask<TaskReport> report = inBackground(() -> {
+      try (MemoryTask task = store.openTask("background")) {
+        opened.countDown();
+        job.run(task);
+        return task.getReport();
+      }
+    });
+    opened.await();
+    return report;
+  }
+
+  private static long use(long units) {
+    Rmm.alloc(units * UNIT).close();
+    return units;
+  }
+
+  private static List<Long> halves(long units) {
+    return units < 2 ? null : List.of(units / 2, units - units / 2);
+  }
+
+  private static void awaitWaiting(int tasks) throws InterruptedException {
+    await(() -> gauge("waitingTasks") == tasks);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aTaskWaitsForMemoryToBeFreedOrToBecomeSpillable(boolean spillable) throws Exception {
+    install();
+    own(store.openTask("holder"));
+    DeviceMemoryBuffer held = spillable ? own(stamped(60 * UNIT, 1, null)).pin() : Rmm.alloc(60 * UNIT);
+    own(Rmm.alloc(1));
+    FutureTask<TaskReport> waiter = start(task -> task.retry(() -> use(60)));
+    awaitWaiting(1);
+    held.close();
+    assertEquals(0, waiter.get().getRetries());
+    assertEquals(spillable ? 60 * UNIT : 0, waiter.get().getSpilledBytes());
+    assertEquals(60 * UNIT, waiter.get().getPeakBytes());
+    assertTrue(waiter.get().getWaitTime().toNanos() > 0);
+  }
+
+  @Test
+  void aPinOutsideAnyTaskIsWaitedFor() throws Exception {
+    install();
+    DeviceMemoryBuffer held = stamped(60 * UNIT, 1, null).pin();
+    FutureTask<TaskReport> waiter = start(task -> task.retry(() -> use(60)));
+    awaitWaiting(1);
+    held.close();
+    assertEquals(0, waiter.get().getRetries());
+  }
+
+  @Test
+  void whenAllWaitTheYoungestRollsBack() throws Exception {
+    install();
+    CountDownLatch allHold = new CountDownLatch(3);
+    List<FutureTask<TaskReport>> tasks = new ArrayList<>();
+    for (int i = 0; i < 3; i++) {
+      tasks.add(start(task -> task.retry(() -> {
+        try (DeviceMemoryBuffer first = Rmm.alloc(30 * UNIT)) {
+          allHold.countDown();
+          allHold.await();
+          return first.getLength() + use(30);
+        }
+      })));
+    }
+    assertEquals(List.of(0L, 0L), List.of(tasks.get(0).get().getRetries(), tasks.get(1).get().getRetries()));
+    assertEquals(1, tasks.get(2).get().getRetries());
+    assertEquals(0, gauge("splits"));
+  }
+
+  @Test
+  void theOldestGetsTheWholePoolThoughYoungerTasksNeverPause() throws Exception {
+    install();
+    MemoryTask oldest = own(store.openTask("oldest"));
+    AtomicBoolean done = new AtomicBoolean();
+    AtomicInteger rounds = new AtomicInteger();
+    List<FutureTask<TaskReport>> others = new ArrayList<>();
+    for (int i = 0; i < 4; i++) {
+      others.add(start(task -> {
+        while (!done.get()) {
+          task.retry(() -> {
+            try (DeviceMemoryBuffer held = Rmm.alloc(10 * UNIT)) {
+              Thread.sleep(2);
+              return rounds.addAndGet((int) held.getLength());
+            }
+          });
+        }
+      }));
+    }
+    await(() -> rounds.get() > 200 * UNIT);
+    assertEquals(100, oldest.retry(() -> use(100)));
+    done.set(true);
+    for (FutureTask<TaskReport> other : others) {
+      assertEquals(0, other.get().getSplits());
+    }
+    assertEquals(0, oldest.getReport().getRetries());
+  }
+
+  @Test
+  void workIsSplitInOrderAfterARollbackHasNotHelped() {
+    install();
+    MemoryTask task = own(store.openTask("splitter"));
+    own(Rmm.alloc(70 * UNIT));
+    assertEquals(List.of(30L, 15L, 16L), task.retry(61L, RetryTest::halves, RetryTest::use));
+    assertEquals(List.of(1L, 2L), List.of(task.getReport().getRetries(), task.getReport().getSplits()));
+  }
+
+  @Test
+  void workThatCannotBeSplitFailsWithThePoolsExplanationAndNoErrorAsItsCause() {
+    install();
+    MemoryTask task = own(store.openTask("whole"));
+    own(Rmm.alloc(70 * UNIT));
+    for (long units : List.of(31L, 101L)) {
+      Exception failure = assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> use(units)));
+      assertContains(failure.getMessage(), "task 'whole'", "cannot be split", "requested " + units * UNIT, "pool size");
+      assertNull(failure.getCause());
+      assertInstanceOf(OutOfMemoryError.class, failure.getSuppressed()[0]);
+    }
+    assertContains(assertThrows(DeviceMemoryExhaustedException.class,
+        () -> task.retry(31L, same -> List.of(same, same), RetryTest::use)).getMessage(), "split 64 time");
+    assertEquals(30, task.retry(() -> use(30)));
+  }
+
+  @Test
+  void aYoungerHolderGoesFirstIfTheOldestCannotSplit() throws Exception {
+    install();
+    MemoryTask oldest = own(store.openTask("oldest"));
+    CountDownLatch holding = new CountDownLatch(1);
+    FutureTask<TaskReport> holder = start(task -> {
+      try (DeviceMemoryBuffer betweenBlocks = Rmm.alloc(50 * UNIT)) {
+        holding.countDown();
+        awaitWaiting(1);
+        task.retry(betweenBlocks.getLength() / UNIT + 10, RetryTest::halves, RetryTest::use);
+      }
+    });
+    holding.await();
+    assertEquals(60, oldest.retry(() -> use(60)));
+    assertEquals(1, holder.get().getSplits());
+  }
+
+  @Test
+  void ofTwoThatBlockEachOtherForGoodTheYoungerFails() throws Exception {
+    install();
+    CountDownLatch bothHold = new CountDownLatch(2);
+    Job job = task -> {
+      try (DeviceMemoryBuffer betweenBlocks = Rmm.alloc(40 * UNIT)) {
+        bothHold.countDown();
+        bothHold.await();
+        task.retry(() -> betweenBlocks.getLength() + use(25));
+      }
+    };
+    FutureTask<TaskReport> older = start(job);
+    FutureTask<TaskReport> younger = start(job);
+    assertInstanceOf(DeviceMemoryExhaustedException.class,
+        assertThrows(ExecutionException.class, younger::get).getCause());
+    assertEquals(65 * UNIT, older.get().getPeakBytes());
+  }
+
+  @Test
+  void aTaskThatIsBlockedElsewhereHangsNobody() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(200)));
+    MemoryTask blocked = own(store.openTask("blocked"));
+    own(Rmm.alloc(80 * UNIT));
+    blocked.retry(() -> {
+      assertTrue(start(task -> task.retry(100L, RetryTest::halves, RetryTest::use)).get().getSplits() > 0);
+      FutureTask<TaskReport> whole = start(task -> task.retry(() -> use(21)));
+      return assertInstanceOf(DeviceMemoryExhaustedException.class,
+          assertThrows(ExecutionException.class, whole::get).getCause());
+    });
+  }
+
+  @Test
+  void anOlderTaskThatStallsAfterAShortageLetsOthersStart() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(200)));
+    MemoryTask older = own(store.openTask("older"));
+    DeviceMemoryBuffer obstacle = Rmm.alloc(60 * UNIT);
+    AtomicInteger attempts = new AtomicInteger();
+    TaskReport younger = older.retry(() -> {
+      if (attempts.getAndIncrement() == 0) {
+        use(60);
+      }
+      obstacle.close();
+      return start(task -> task.retry(() -> use(60))).get();
+    });
+    assertTrue(younger.getWaitTime().toNanos() > 0);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aWaitEndsOnAnInterruptOrACancellation(boolean interrupt) throws Exception {
+    install();
+    own(store.openTask("holder"));
+    own(Rmm.alloc(60 * UNIT));
+    AtomicBoolean cancelled = new AtomicBoolean();
+    List<Thread> threads = new ArrayList<>();
+    List<FutureTask<TaskReport>> waiters = new ArrayList<>();
+    // The first waits in its allocation, and the second before its attempt.
+    for (int i = 1; i <= 2; i++) {
+      AtomicReference<Thread> thread = new AtomicReference<>();
+      waiters.add(start(task -> {
+        thread.set(Thread.currentThread());
+        task.cancelWhen(cancelled::get);
+        assertThrows(CancellationException.class, () -> task.retry(() -> use(60)));
+        assertEquals(interrupt, Thread.interrupted());
+      }));
+      awaitWaiting(i);
+      threads.add(0, thread.get());
+    }
+    cancelled.set(!interrupt);
+    threads.stream().filter(unused -> interrupt).forEach(Thread::interrupt);
+    for (FutureTask<TaskReport> waiter : waiters) {
+      assertEquals(0, waiter.get().getPeakBytes());
+    }
+  }
+
+  @Test
+  void anInnerBlockThatGivesUpMakesTheOuterOneSplit() {
+    install();
+    MemoryTask task = own(store.openTask("nested"));
+    List<Long> done = task.retry(60L, RetryTest::halves, units -> {
+      try (DeviceMemoryBuffer outer = Rmm.alloc(units * UNIT)) {
+        return task.retry(() -> use(outer.getLength() / UNIT));
+      } finally {
+        task.retry(() -> use(1));
+      }
+    });
+    assertEquals(List.of(30L, 30L), done);
+  }
+
+  @Test
+  void onlyTheDevicesShortageIsRetriedEvenIfWrapped() {
+    install();
+    MemoryTask task = own(store.openTask("errors"));
+    OutOfMemoryError heap = new OutOfMemoryError("Java heap space");
+    assertSame(heap, assertThrows(OutOfMemoryError.class, () -> task.retry(() -> {
+      throw heap;
+    })));
+    assertThrows(IOException.class, () -> task.retry(() -> {
+      assertOutOfMemory(101 * UNIT, null);
+      throw new IOException();
+    }));
+    assertEquals(0, task.getReport().getRetries());
+    assertEquals(List.of(75L, 75L), task.retry(150L, RetryTest::halves, units -> {
+      try {
+        return use(units);
+      } catch (OutOfMemoryError e) {
+        throw new IllegalStateException(e);
+      }
+    }));
+  }
+
+  @Test
+  void injectedFailuresStrikeTheChosenAllocation() {
+    install();
+    MemoryTask task = own(store.openTask("injected"));
+    task.injectFailure(MemoryTask.Injected.RETRY, 1);
+    task.injectFailure(MemoryTask.Injected.SPLIT, 0);
+    use(1);
+    List<Long> got = new ArrayList<>();
+    assertEquals(List.of(true, true),
+        task.retry(8L, RetryTest::halves, units -> got.add(use(units)) && got.add(use(1))));
+    assertEquals(List.of(8L, 4L, 1L, 4L, 1L), got);
+    task.injectFailure(MemoryTask.Injected.SPLIT, 0);
+    assertContains(assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> use(1))).getMessage(),
+        "injected");
+  }
+
+  @Test
+  void piecesAreClosedAndSoAreResultsIfALaterPieceFails() throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("owner"));
+    SpillableBuffer input = stamped(4 * UNIT, 9, null);
+    task.injectFailure(MemoryTask.Injected.SPLIT, 0);
+    task.injectFailure(MemoryTask.Injected.RETRY, 0);
+    AtomicInteger finished = new AtomicInteger();
+    assertThrows(IOException.class, () -> task.retry(input,
+        whole -> List.of(store.allocate(1, null), store.allocate(1, null), store.allocate(1, null)), piece -> {
+          if (finished.get() == 1) {
+            throw new IOException();
+          }
+          SpillableBuffer result = store.allocate(piece.getLength(), null);
+          finished.incrementAndGet();
+          return result;
+        }));
+    assertStamp(input, 9, null);
+    input.close();
+    assertNothingIsLeft();
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anEndingTaskReportsItsLeaksAndAFailedOneFreesThem(boolean failed) throws Exception {
+    install();
+    SpillableBuffer shared = stamped(UNIT, 1, null);
+    store.spill(1);
+    MemoryTask task = store.openTask("leaky");
+    SpillableBuffer forgotten = stamped(2 * UNIT, 2, null);
+    SpillableBuffer handedOn = stamped(4 * UNIT, 3, null).outliveTask();
+    List<DeviceMemoryBuffer> leaks = List.of(Rmm.alloc(8 * UNIT), shared.pin());
+    if (failed) {
+      task.abort();
+    }
+    task.close();
+    assertContains(task.getReport().toString(), "leaky: peak 15.00 KiB", "3 leaked buffers of 10.00 KiB");
+    assertContains(assertThrows(IllegalStateException.class, forgotten::pin).getMessage(), "outliveTask");
+    store.spill(GIB);
+    assertEquals(failed ? 0 : 9 * UNIT, Rmm.getTotalBytesAllocated());
+    assertStamp(shared, 1, null);
+    assertStamp(handedOn, 3, null);
+    leaks.forEach(DeviceMemoryBuffer::close);
+    List.of(shared, handedOn).forEach(SpillableBuffer::close);
+    assertNothingIsLeft();
+  }
+
+  @Test
+  void aTaskBelongsToOneThread() throws Exception {
+    install();
+    assertContains(assertThrows(IllegalStateException.class, MemoryTask::current).getMessage(), "openTask");
+    MemoryTask task = store.openTask("mine");
+    assertSame(task, MemoryTask.current());
+    assertThrows(IllegalStateException.class, () -> store.openTask("second"));
+    inThreads(1, unused -> assertThrows(IllegalStateException.class, () -> task.retry(() -> 1)));
+    task.retry(() -> assertThrows(IllegalStateException.class, task::close));
+    task.close();
+    assertContains(assertThrows(IllegalStateException.class, () -> task.retry(() -> 1)).getMessage(), "has ended");
+  }
+}

@@ -1,0 +1,76 @@
+package ai.rapids.cudf;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.FutureTask;
+import java.util.function.BooleanSupplier;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.io.TempDir;
+import rmmrs.spill.MemoryGauges;
+import rmmrs.spill.SpillOptions;
+import rmmrs.spill.SpillStore;
+import rmmrs.spill.SpillableBuffer;
+
+/** Helpers for the tests of the spill jar. */
+abstract class SpillingTest extends DeviceTest {
+  @TempDir
+  Path folder;
+  SpillStore store;
+
+  SpillOptions options(long hostLimit) {
+    return new SpillOptions().withHostLimit(hostLimit).withDirectories(folder);
+  }
+
+  void install(long poolSize, SpillOptions options) {
+    Rmm.initialize(POOL, null, poolSize);
+    store = own(SpillStore.install(options));
+  }
+
+  static SpillableBuffer stamped(long size, int value, Cuda.Stream stream) {
+    DeviceMemoryBuffer memory = Rmm.alloc(size, stream);
+    fill(memory, value, stream);
+    return SpillStore.current().adopt(memory, stream);
+  }
+
+  static void assertStamp(SpillableBuffer buffer, int value, Cuda.Stream stream) {
+    try (DeviceMemoryBuffer pinned = buffer.pin(stream)) {
+      assertFilled(pinned, value, stream);
+    }
+  }
+
+  static long gauge(String name) {
+    return MemoryGauges.all().get(name).getAsLong();
+  }
+
+  static List<Path> filesUnder(Path root) throws IOException {
+    try (Stream<Path> all = Files.walk(root)) {
+      return all.filter(path -> path.toString().endsWith(".spill")).sorted().toList();
+    }
+  }
+
+  void assertNothingIsLeft() throws IOException {
+    assertEquals(List.of(0L, 0L, 0L, 0L),
+        List.of(gauge("spillableBytes"), gauge("spillHostBytes"), gauge("spillDiskBytes"), gauge("waitingTasks")));
+    assertEquals(List.of(), filesUnder(folder));
+    assertWholePoolIsAllocatable();
+  }
+
+  static <T> FutureTask<T> inBackground(Callable<T> work) {
+    FutureTask<T> result = new FutureTask<>(work);
+    Thread thread = new Thread(result);
+    thread.setDaemon(true);
+    thread.start();
+    return result;
+  }
+
+  static void await(BooleanSupplier condition) throws InterruptedException {
+    while (!condition.getAsBoolean()) {
+      Thread.sleep(1);
+    }
+  }
+}
