@@ -28,6 +28,17 @@ final class Arbiter {
   private long epoch;
   private long completions;
 
+  /** What the other tasks had and had done when an attempt began. */
+  static final class Outset {
+    private final long othersHeld;
+    private final long othersCompleted;
+
+    private Outset(long othersHeld, long othersCompleted) {
+      this.othersHeld = othersHeld;
+      this.othersCompleted = othersCompleted;
+    }
+  }
+
   Arbiter(long waitNanos, Tally tally) {
     this.waitNanos = waitNanos;
     this.tally = tally;
@@ -40,7 +51,6 @@ final class Arbiter {
 
   synchronized void leave(Contender task) {
     all.remove(task);
-    completions++;
     advanceEpoch();
   }
 
@@ -53,7 +63,7 @@ final class Arbiter {
     return count(task -> task.state != State.RUNNING);
   }
 
-  synchronized void beginAttempt(Contender task) {
+  synchronized Outset beginAttempt(Contender task) {
     task.showLife();
     if ((task.attempts == 0 || task.needy) && !hasRightOfWay(task)) {
       Deadline deadline = stop(task, State.PARKED);
@@ -66,6 +76,7 @@ final class Arbiter {
       }
     }
     task.attempts++;
+    return new Outset(heldByOthers(task), completions - task.completions);
   }
 
   synchronized void endAttempt(Contender task) {
@@ -77,7 +88,10 @@ final class Arbiter {
   /** A piece of work is done or given up. {@code stillNeedy} is the state of the work around it. */
   synchronized void endWork(Contender task, boolean stillNeedy, boolean completed) {
     task.needy = stillNeedy;
-    completions += completed ? 1 : 0;
+    if (completed) {
+      completions++;
+      task.completions++;
+    }
     notifyAll();
   }
 
@@ -121,20 +135,26 @@ final class Arbiter {
    * For work that fails alone and cannot be split. Tasks that hold memory between their attempts go first, since
    * they may finish and free it. Returns whether another attempt is worthwhile.
    */
-  synchronized boolean awaitOtherHolders(Contender task) {
+  synchronized boolean awaitOtherHolders(Contender task, Outset outset) {
+    if (completions - task.completions != outset.othersCompleted) {
+      // It was alone only at the end, and may have placed its blocks around those of others.
+      return true;
+    }
+    task.othersHeldAtFailure = Math.max(task.othersHeldAtFailure, outset.othersHeld);
     long completionsBefore = completions;
     task.cornered = true;
     Deadline deadline = stop(task, State.PARKED);
     try {
       while (!hasNewHope(task)) {
         if (outlasts(deadline)) {
-          return completions != completionsBefore && any(other -> other != task && canHelp(other));
+          return completions != completionsBefore && any(other -> other != task && canHelp(other)) || hasNewHope(task);
         }
         if (!any(other -> other != task && canHelp(other))) {
           // The cornered block each other, and the youngest that has memory to give must give it.
           Contender loser = youngest(other -> other.cornered && other.mayHoldMemory());
           if (loser == null || loser == task) {
-            return false;
+            // Plain buffers are freed without this lock, so the last one may have gone just now.
+            return hasNewHope(task);
           }
         }
         deadline.sleepOn(this, POLL_NANOS * all.size());

@@ -78,6 +78,24 @@ final class Catalog {
     return pinned;
   }
 
+  synchronized boolean isOnDevice(SpillableBuffer buffer) {
+    return buffer.device != null && !buffer.moving;
+  }
+
+  synchronized void countRestorer(SpillableBuffer buffer, int change) {
+    buffer.restorers += change;
+    notifyAll();
+  }
+
+  /** For a thread that got no memory for a buffer, perhaps because another has just got some for the same one. */
+  synchronized DeviceCopy pinAfterOtherRestorers(SpillableBuffer buffer) {
+    Deadline deadline = new Deadline(waitNanos);
+    while (buffer.restorers > 0 && buffer.device == null && !deadline.hasPassed()) {
+      deadline.sleepOn(this, Long.MAX_VALUE);
+    }
+    return pinIfOnDevice(buffer);
+  }
+
   void unpin(SpillableBuffer buffer) {
     change(buffer, () -> buffer.pins--);
   }

@@ -22,6 +22,7 @@ final class Contender {
   State state = State.RUNNING;
   /** Attempts under way; more than one if retry blocks are nested. */
   int attempts;
+  long completions;
   /** Its work has met a shortage and is not done yet. Younger tasks start no attempt meanwhile. */
   boolean needy;
   /** Its work fails alone and cannot be split, so only other tasks can help. */
@@ -51,7 +52,7 @@ final class Contender {
 
   void writeOffIfSilentSince(long time) {
     long last = lastSignOfLife;
-    if (state == State.RUNNING && last - time <= 0) {
+    if (state == State.RUNNING && mayHoldMemory() && last - time <= 0) {
       writtenOffAt = last;
     }
   }

@@ -12,10 +12,15 @@ final class Deadline {
   private static final long LONGEST_EVENT_POLL = TimeUnit.MILLISECONDS.toNanos(1);
 
   final long start = System.nanoTime();
-  private final long limit;
+  private long limit;
 
   Deadline(long limitNanos) {
     limit = limitNanos;
+  }
+
+  /** Leaves out time that was spent working. */
+  void extend(long nanos) {
+    limit += nanos;
   }
 
   boolean hasPassed() {

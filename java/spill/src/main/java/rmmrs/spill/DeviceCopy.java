@@ -22,6 +22,8 @@ final class DeviceCopy {
     }
     // The store frees it, not the end of the task that happened to allocate it.
     memory.noWarnLeakExpected();
+    // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
+    memory.incRefCount();
   }
 
   synchronized void beginUse(StreamUse use) {
@@ -62,9 +64,17 @@ final class DeviceCopy {
   /** Frees memory on which no work is queued. */
   void freeIdle() {
     try {
-      memory.close();
+      while (memory.getRefCount() > 0) {
+        memory.close();
+      }
     } finally {
       lastUse.close();
     }
+  }
+
+  /** Leaves the memory to whoever gave it. */
+  void disown() {
+    memory.close();
+    lastUse.close();
   }
 }

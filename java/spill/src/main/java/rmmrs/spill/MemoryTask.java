@@ -117,7 +117,8 @@ public final class MemoryTask implements AutoCloseable {
    * Runs work on an input, or if that does not fit on smaller and smaller pieces of it.
    *
    * <p>The input stays the caller's. Pieces that are {@link AutoCloseable} are closed here, and so are such results if
-   * a later piece fails. The splitter may allocate, and is retried like the work.
+   * a later piece fails. The splitter may allocate, and is retried like the work. Results pile up until the end, so
+   * keep their device memory spillable.
    *
    * @param splitter returns two or more new pieces in order; fewer, or null, if its argument cannot be split
    * @return one result for each piece, in the order of the input
@@ -144,7 +145,10 @@ public final class MemoryTask implements AutoCloseable {
     scope.setAllocationCheck(this::failIfInjected);
   }
 
-  /** Ends this task's waits once a condition holds, for frameworks that cancel without interrupting. */
+  /**
+   * Ends this task's waits once a condition holds, for frameworks that cancel without interrupting. The condition is
+   * polled under a lock that all tasks share, so it must only read a volatile flag, and never lock or block.
+   */
   public void cancelWhen(BooleanSupplier condition) {
     requireCurrent();
     cancelled = Objects.requireNonNull(condition, "condition");
@@ -192,7 +196,8 @@ public final class MemoryTask implements AutoCloseable {
 
   /** Returns an event handler's answer: true unless there is a refusal. */
   boolean proceedUnless(Refusal reason) {
-    refusal = reason;
+    // An attempt that has been refused may allocate while it unwinds.
+    refusal = reason != null ? reason : refusal;
     return reason == null;
   }
 

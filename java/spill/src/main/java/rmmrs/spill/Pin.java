@@ -23,6 +23,7 @@ final class Pin implements MemoryBuffer.EventHandler {
   /** Takes over a pin that the catalog has counted. */
   static DeviceMemoryBuffer open(SpillStore store, SpillableBuffer buffer, DeviceCopy copy, StreamUse use) {
     Pin pin = new Pin(store, buffer, copy, use);
+    pin.holder.showLife();
     pin.holder.pinnedBytes.addAndGet(buffer.length);
     DeviceMemoryBuffer watched;
     try {

@@ -21,6 +21,7 @@ final class RetryBlock {
   private final Refusal enclosingRefusal;
   /** What ended the last attempt that failed for want of memory. */
   private Throwable failure;
+  private Arbiter.Outset outset;
 
   RetryBlock(MemoryTask task) {
     this.task = task;
@@ -62,7 +63,7 @@ final class RetryBlock {
           return;
         }
         splittable = false;
-        if (refusal == Refusal.TOO_LARGE || !arbiter.awaitOtherHolders(task.contender)) {
+        if (refusal == Refusal.TOO_LARGE || !arbiter.awaitOtherHolders(task.contender, outset)) {
           throw exhausted(refusal, depth);
         }
       }
@@ -78,8 +79,11 @@ final class RetryBlock {
     int next = 0;
     try {
       for (; next < pieces.size(); next++) {
-        run(pieces.get(next), depth, splitter, work, results);
-        closeIfCloseable(pieces.get(next));
+        T piece = pieces.get(next);
+        run(piece, depth, splitter, work, results);
+        if (results.get(results.size() - 1) != piece) {
+          closeIfCloseable(piece);
+        }
       }
     } finally {
       pieces.subList(next, pieces.size()).forEach(RetryBlock::closeIfCloseable);
@@ -88,7 +92,7 @@ final class RetryBlock {
 
   /** Returns null once the work's result has been added. */
   private <T, R, E extends Exception> Refusal attempt(T piece, Step<T, R, E> work, List<R> results) throws E {
-    arbiter.beginAttempt(task.contender);
+    outset = arbiter.beginAttempt(task.contender);
     task.refusal = null;
     try {
       results.add(work.apply(piece));

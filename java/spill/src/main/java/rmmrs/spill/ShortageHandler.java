@@ -29,14 +29,18 @@ final class ShortageHandler implements RmmEventHandler {
     if (canRollBack) {
       store.arbiter.noteFailure(task.contender, retries);
     }
+    store.spiller.abandonRestoreIfDone();
     Shortage shortage = shortages.get();
+    if (retries == 0 || shortage.deadline == null) {
+      shortage.deadline = new Deadline(store.waitNanos);
+      // Another thread may have finished a spill since the failure, so there is always a second try.
+      shortage.settlementsSeen = -1;
+    }
     // The first guess is what the pool lacks. Fragmentation or other threads can make that too little.
     long wanted = retries > 0 || poolSize < 0 ? size : Math.max(1, size - poolSize + Rmm.getTotalBytesAllocated());
-    boolean spilled = store.spiller.spill(wanted) > 0;
-    if (spilled || retries == 0 || shortage.deadline == null) {
-      // Even with nothing spilled here, another thread may have finished a spill since the failure.
-      shortage.deadline = new Deadline(store.waitNanos);
-      shortage.settlementsSeen = -1;
+    long start = System.nanoTime();
+    if (store.spiller.spill(wanted) > 0) {
+      shortage.deadline.extend(System.nanoTime() - start);
     }
     long seen = shortage.settlementsSeen;
     shortage.settlementsSeen = store.catalog.awaitSettlement(seen, shortage.deadline);

@@ -95,8 +95,8 @@ public final class SpillStore implements AutoCloseable {
   }
 
   /**
-   * Takes over a buffer, which the caller must neither use nor close afterwards. If this throws, it is still the
-   * caller's. On a thread with a {@link MemoryTask}, the result belongs to that task.
+   * Takes over a whole allocation, not a slice. The caller must neither use nor close it afterwards. If this
+   * throws, it is still the caller's. On a thread with a {@link MemoryTask}, the result belongs to that task.
    *
    * @param stream the stream that the buffer was allocated on, whose queued work may still use it; null for the default
    * @throws IllegalArgumentException if the buffer is closed, or has slices or other references
@@ -113,8 +113,7 @@ public final class SpillStore implements AutoCloseable {
     DeviceCopy copy = new DeviceCopy(buffer, new StreamUse(stream));
     SpillableBuffer spillable = new SpillableBuffer(this, owner, copy);
     if (!catalog.add(spillable)) {
-      buffer.incRefCount();
-      copy.freeIdle();
+      copy.disown();
       throw closedError();
     }
     if (owner != null) {

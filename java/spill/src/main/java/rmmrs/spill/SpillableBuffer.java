@@ -26,6 +26,8 @@ public final class SpillableBuffer implements AutoCloseable {
   HostMemoryBuffer host;
   SpillFile file;
   int pins;
+  /** Threads that are finding device memory for it. */
+  int restorers;
   /** One thread has claimed the buffer, and may read the first three without the lock. */
   boolean moving;
   boolean closed;
@@ -79,7 +81,10 @@ public final class SpillableBuffer implements AutoCloseable {
     return this;
   }
 
-  /** Frees the bytes wherever they are, as soon as no pin is open. Closing again does nothing. */
+  /**
+   * Frees the bytes wherever they are, as soon as no pin is open. For a buffer that was used on several streams, this
+   * may wait for their queued work. Closing again does nothing.
+   */
   @Override
   public void close() {
     outliveTask();

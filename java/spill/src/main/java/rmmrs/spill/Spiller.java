@@ -16,7 +16,12 @@ final class Spiller implements AutoCloseable {
   private final Tally tally;
   private final long waitNanos;
   private final Deque<Mover> spareMovers = new ArrayDeque<>();
+  private final ThreadLocal<SpillableBuffer> restoring = new ThreadLocal<>();
   private boolean closed;
+
+  private static final class RestoredMeanwhile extends RuntimeException {
+    private static final long serialVersionUID = 1L;
+  }
 
   Spiller(Catalog catalog, SpillFolders folders, Tally tally, long waitNanos) {
     this.catalog = catalog;
@@ -42,25 +47,30 @@ final class Spiller implements AutoCloseable {
     return spilled;
   }
 
-  /** Allocates before it claims, so that no claim lasts through a wait for memory. */
+  /** Several threads may try this for one buffer. The first to get memory brings it back for all. */
   DeviceCopy restoreAndPin(SpillableBuffer buffer, StreamUse use) {
-    DeviceMemoryBuffer target;
-    try {
-      target = Rmm.alloc(buffer.length, use.stream);
-    } catch (OutOfMemoryError e) {
-      DeviceCopy restoredMeanwhile = catalog.pinIfOnDevice(buffer);
-      if (restoredMeanwhile == null) {
-        throw e;
+    DeviceCopy pinned = null;
+    while (pinned == null) {
+      try {
+        pinned = allocateAndRestore(buffer, use);
+      } catch (RestoredMeanwhile e) {
+        pinned = catalog.pinIfOnDevice(buffer);
+      } catch (OutOfMemoryError e) {
+        MemoryTask task = MemoryTask.currentOrNull();
+        pinned = task != null && task.isInRetryBlock() ? null : catalog.pinAfterOtherRestorers(buffer);
+        if (pinned == null) {
+          throw e;
+        }
       }
-      return restoredMeanwhile;
     }
-    try (DeviceMemoryBuffer unlessKept = target) {
-      return withMover(mover -> {
-        // Earlier work on that stream may still be using the new block.
-        mover.awaitQueuedWork(use.stream, new Deadline(waitNanos));
-        DeviceCopy restoredMeanwhile = catalog.pinOrClaim(buffer);
-        return restoredMeanwhile != null ? restoredMeanwhile : moveToDevice(buffer, unlessKept, use, mover.stream);
-      });
+    return pinned;
+  }
+
+  /** Ends the calling thread's failing allocation, if that is for a buffer that no longer needs it. */
+  void abandonRestoreIfDone() {
+    SpillableBuffer wanted = restoring.get();
+    if (wanted != null && catalog.isOnDevice(wanted)) {
+      throw new RestoredMeanwhile();
     }
   }
 
@@ -71,6 +81,23 @@ final class Spiller implements AutoCloseable {
     spareMovers.clear();
   }
 
+  /** Allocates before it claims, so that no claim lasts through a wait for memory. */
+  private DeviceCopy allocateAndRestore(SpillableBuffer buffer, StreamUse use) {
+    catalog.countRestorer(buffer, 1);
+    restoring.set(buffer);
+    try (DeviceMemoryBuffer target = Rmm.alloc(buffer.length, use.stream)) {
+      return withMover(mover -> {
+        // Earlier work on that stream may still be using the new block.
+        mover.awaitQueuedWork(use.stream, new Deadline(waitNanos));
+        DeviceCopy restoredMeanwhile = catalog.pinOrClaim(buffer);
+        return restoredMeanwhile != null ? restoredMeanwhile : moveToDevice(buffer, target, use, mover.stream);
+      });
+    } finally {
+      restoring.remove();
+      catalog.countRestorer(buffer, -1);
+    }
+  }
+
   private DeviceCopy moveToDevice(SpillableBuffer buffer, DeviceMemoryBuffer target, StreamUse use, Cuda.Stream on) {
     try {
       if (buffer.host != null) {
@@ -79,7 +106,6 @@ final class Spiller implements AutoCloseable {
         buffer.file.readInto(target, on);
       }
       DeviceCopy copy = new DeviceCopy(target, use);
-      target.incRefCount();
       catalog.relocate(buffer, copy, null, null);
       tally.add(Tally.Count.RESTORED_BYTES, buffer.length);
       return copy;

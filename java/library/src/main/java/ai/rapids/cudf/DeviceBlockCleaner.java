@@ -28,12 +28,16 @@ final class DeviceBlockCleaner extends OnceCleaner {
 
   @Override
   void release(boolean leaked) {
-    if (scope != null) {
-      scope.refund(size);
-    }
     long streamId = leaked ? StreamIdentity.UNKNOWN_ID : stream.id;
     CurrentResource current = CurrentResource.of(source.device);
-    (current == null ? source : current.entry).freeFrom(source, address, size, stream.handle, streamId);
+    try {
+      (current == null ? source : current.entry).freeFrom(source, address, size, stream.handle, streamId);
+    } finally {
+      // Last, so that whoever sees an empty scope can have its memory.
+      if (scope != null) {
+        scope.refund(size);
+      }
+    }
   }
 
   void addIfCountedBy(NativeResource tracker, List<RmmAllocation> blocks) {

@@ -129,7 +129,7 @@ public abstract class MemoryBuffer implements AutoCloseable {
     return eventHandler;
   }
 
-  /** Lets this buffer be collected unclosed without a log entry. */
+  /** Lets this buffer outlive its {@link RmmAllocationScope}, and be collected unclosed without a log entry. */
   public void noWarnLeakExpected() {
     if (cleaner != null) {
       cleaner.noWarnLeakExpected();

@@ -97,8 +97,9 @@ class CompetingTasksTest extends SpillingTest {
           if (plan.nextInt(8) == 0) {
             task.injectFailure(MemoryTask.Injected.RETRY, plan.nextInt(3));
           }
-          outputs.addAll(
-              task.retry(range, part -> splits ? part.halves() : null, part -> process(part, stream, pauses)));
+          boolean nested = plan.nextInt(4) == 0;
+          outputs.addAll(task.retry(range, part -> splits ? part.halves() : null,
+              part -> nested ? task.retry(() -> process(part, stream, pauses)) : process(part, stream, pauses)));
           total += range.length;
           pause(pauses);
         }

@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -352,6 +353,98 @@ class RetryTest extends SpillingTest {
     leaks.forEach(DeviceMemoryBuffer::close);
     List.of(shared, handedOn).forEach(SpillableBuffer::close);
     assertNothingIsLeft();
+  }
+
+  @Test
+  void spillsThatCannotHelpDoNotPutOffTheWaitLimit() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(100)));
+    start(blocked -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(70 * UNIT); SpillableBuffer busy = stamped(UNIT, 1, null)) {
+        FutureTask<TaskReport> waiter = start(task -> task.retry(60L, RetryTest::halves, RetryTest::use));
+        inThreads(1, unused -> {
+          while (!waiter.isDone()) {
+            try (MemoryTask churner = store.openTask("churner of " + held)) {
+              churner.retry(busy::pin).close();
+            }
+            Thread.sleep(5);
+          }
+        });
+        assertTrue(waiter.get().getSplits() > 0);
+      }
+    }).get();
+  }
+
+  @Test
+  void aTimeLimitThatPassedEarlierDoesNotStopTasksFromWaitingForAPin() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofSeconds(1)));
+    SpillableBuffer shared = stamped(60 * UNIT, 1, null);
+    DeviceMemoryBuffer tooLong = shared.pin();
+    FutureTask<TaskReport> first = start(task -> task.retry(() -> use(60)));
+    assertThrows(ExecutionException.class, first::get);
+    tooLong.close();
+    DeviceMemoryBuffer brief = shared.pin();
+    FutureTask<TaskReport> second = start(task -> task.retry(() -> use(60)));
+    await(() -> second.isDone() || gauge("waitingTasks") == 1);
+    brief.close();
+    assertEquals(60 * UNIT, second.get().getPeakBytes());
+  }
+
+  @Test
+  void aCorneredTaskNeverMissesTheLastFree() throws Exception {
+    install();
+    for (int round = 0; round < 1000; round++) {
+      CountDownLatch holding = new CountDownLatch(1);
+      FutureTask<TaskReport> oldest = start(task -> {
+        holding.await();
+        task.retry(() -> use(60));
+      });
+      start(task -> {
+        try (DeviceMemoryBuffer betweenBlocks = Rmm.alloc(50 * UNIT)) {
+          holding.countDown();
+          while (gauge("waitingTasks") == 0) {
+            Thread.yield();
+          }
+          task.retry(betweenBlocks::getLength);
+        }
+      }).get();
+      assertEquals(60 * UNIT, oldest.get().getPeakBytes());
+    }
+  }
+
+  @Test
+  void tasksShareOneCopyOfABufferThatFillsThePool() throws Exception {
+    install();
+    SpillableBuffer shared = stamped(60 * UNIT, 1, null);
+    for (int round = 0; round < 200; round++) {
+      store.spill(1);
+      boolean inBlocks = round % 2 == 0;
+      CountDownLatch allHold = new CountDownLatch(3);
+      MemoryTask.Block<Long, InterruptedException> hold = () -> {
+        try (DeviceMemoryBuffer pinned = shared.pin()) {
+          allHold.countDown();
+          allHold.await();
+          return pinned.getLength();
+        }
+      };
+      CyclicBarrier allBegun = new CyclicBarrier(3);
+      inThreads(3, unused -> {
+        try (MemoryTask task = store.openTask("reader")) {
+          assertEquals(60 * UNIT, !inBlocks ? hold.run() : task.retry(() -> allBegun.await() < 0 ? 0 : hold.run()));
+        }
+      });
+    }
+    assertEquals(200, gauge("spills"));
+  }
+
+  @Test
+  void workMayReturnItsPiece() {
+    install();
+    MemoryTask task = own(store.openTask("identity"));
+    task.injectFailure(MemoryTask.Injected.SPLIT, 0);
+    List<SpillableBuffer> pieces = task.retry(stamped(2, 1, null),
+        whole -> List.of(stamped(1, 2, null), stamped(1, 2, null)), piece -> use(1) > 0 ? piece : null);
+    assertEquals(2, pieces.size());
+    pieces.forEach(piece -> assertStamp(piece, 2, null));
   }
 
   @Test

@@ -293,7 +293,10 @@ class SpillStoreTest extends SpillingTest {
     Cuda.Stream closed = new Cuda.Stream(true);
     closed.close();
     assertThrows(IllegalStateException.class, () -> store.adopt(sliced, closed));
-    SpillableBuffer buffer = stamped(100, 1, null);
+    DeviceMemoryBuffer given = Rmm.alloc(100);
+    SpillableBuffer buffer = store.adopt(given, null);
+    assertThrows(IllegalArgumentException.class, () -> store.adopt(given, null));
+    given.close();
     assertThrows(IllegalStateException.class, () -> buffer.pin(closed));
     assertEquals(100, store.spill(1));
     store.close();
