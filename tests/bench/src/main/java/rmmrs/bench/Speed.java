@@ -17,12 +17,16 @@ import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.stream.IntStream;
 import org.openjdk.jmh.annotations.AuxCounters;
 import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.Level;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.infra.ThreadParams;
+import rmmrs.spill.MemoryTask;
+import rmmrs.spill.SpillOptions;
+import rmmrs.spill.SpillStore;
 
 /** The speed workloads, through {@code Rmm.alloc} and {@code close}. {@link RunSpeed} sets their parameters. */
 public class Speed {
@@ -96,6 +100,26 @@ public class Speed {
     }
   }
 
+  /** An open task under a spill store, whose scope accounts for every buffer. */
+  @State(Scope.Thread)
+  public static class InTask {
+    private static SpillStore store;
+    private MemoryTask task;
+
+    @Setup(Level.Iteration)
+    public void open(Pool pool) {
+      synchronized (InTask.class) {
+        store = store != null ? store : SpillStore.install(new SpillOptions());
+      }
+      task = store.openTask("benchmark");
+    }
+
+    @TearDown(Level.Iteration)
+    public void close() {
+      task.close();
+    }
+  }
+
   /** Eight rings, each between a producer and the consumer that closes its buffers. */
   @State(Scope.Benchmark)
   public static class Rings {
@@ -140,6 +164,11 @@ public class Speed {
   public void churn(Churn churn) {
     int at = churn.closeNext();
     churn.buffers[churn.draws[at + 1]] = Rmm.alloc(churn.draws[at], churn.stream);
+  }
+
+  @Benchmark
+  public void churnInTask(Churn churn, InTask task) {
+    churn(churn);
   }
 
   @Benchmark
