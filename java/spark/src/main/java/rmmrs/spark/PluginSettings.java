@@ -1,0 +1,124 @@
+package rmmrs.spark;
+
+import ai.rapids.cudf.RmmAllocationMode;
+import ai.rapids.cudf.RmmByteSize;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.function.Function;
+import java.util.function.LongUnaryOperator;
+import org.apache.spark.SparkConf;
+import rmmrs.spill.SpillOptions;
+import scala.Tuple2;
+
+/** Every {@code spark.rmm.*} setting. A wrong or unknown one is an {@link IllegalArgumentException} that names it. */
+final class PluginSettings {
+  private static final String PREFIX = "spark.rmm.";
+  static final String POOL_SIZE = PREFIX + "pool.size";
+  static final String PINNED_SIZE = PREFIX + "pinned.size";
+  static final String BACKEND = PREFIX + "backend";
+
+  final int mode;
+  /** From the device's free bytes. */
+  final LongUnaryOperator poolSize;
+  final long pinnedSize;
+  final SpillOptions spilling = new SpillOptions();
+  final boolean reclaimFailedTasks;
+  /** The library's own properties, for the settings that were given. */
+  final Map<String, String> properties = new LinkedHashMap<>();
+
+  private final SparkConf conf;
+  /** What each setting is, or defaults to. */
+  private final Map<String, String> known = new LinkedHashMap<>();
+
+  PluginSettings(SparkConf conf) {
+    this.conf = conf;
+    mode = read(PREFIX + "mode", "POOL", PluginSettings::mode);
+    poolSize = read(POOL_SIZE, "90%", PluginSettings::poolSize);
+    pinnedSize = read(PINNED_SIZE, "0", RmmByteSize::parse);
+    // More than that would be memory that nobody has asked the cluster for.
+    spilling.withHostLimit(read(PREFIX + "spill.hostLimit", known.get(PINNED_SIZE), RmmByteSize::parse));
+    read(PREFIX + "retry.waitLimit", "60s", text -> spilling.withWaitLimit(duration(text)));
+    reclaimFailedTasks = Boolean.parseBoolean(read(PREFIX + "task.reclaimOnFailure", "true", PluginSettings::flag));
+    forward(PREFIX + "pool.remap", "pool.remap", PluginSettings::flag);
+    forward(PREFIX + "perThreadDefaultStream", "per-thread-default-stream", PluginSettings::flag);
+    forward(BACKEND, "backend", text -> choice(text, "cuda", "host", "auto"));
+    forward(PREFIX + "host.capacity", "host.capacity", text -> Long.toString(RmmByteSize.parse(text)));
+
+    for (Tuple2<String, String> given : conf.getAll()) {
+      if (given._1().toLowerCase(Locale.ROOT).startsWith(PREFIX) && !known.containsKey(given._1())) {
+        throw new IllegalArgumentException(given._1() + " is not a setting; choose among " + known.keySet());
+      }
+    }
+  }
+
+  @Override
+  public String toString() {
+    Map<String, String> set = new LinkedHashMap<>(known);
+    set.values().removeIf(value -> value == null);
+    return "Device memory settings: " + set;
+  }
+
+  private <T> T read(String name, String unset, Function<String, T> parse) {
+    String text = conf.get(name, unset);
+    known.put(name, text);
+    try {
+      return text == null ? null : parse.apply(text.trim());
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
+    }
+  }
+
+  private void forward(String name, String property, Function<String, String> parse) {
+    String value = read(name, null, parse);
+    if (value != null) {
+      properties.put("ai.rapids.cudf." + property, value);
+    }
+  }
+
+  private static int mode(String text) {
+    switch (choice(text, "POOL", "ARENA", "CUDA_ASYNC")) {
+      case "POOL":
+        return RmmAllocationMode.POOL;
+      case "ARENA":
+        return RmmAllocationMode.ARENA;
+      default:
+        return RmmAllocationMode.CUDA_ASYNC;
+    }
+  }
+
+  private static LongUnaryOperator poolSize(String text) {
+    if (text.endsWith("%")) {
+      double percent = text.matches("\\d+(\\.\\d+)?\\s*%") ? Double.parseDouble(text.replace("%", "")) : 0;
+      if (percent <= 0 || percent > 100) {
+        throw new IllegalArgumentException("a share of the free memory must be above 0% and at most 100%");
+      }
+      return free -> (long) (free * percent / 100);
+    }
+    long bytes = RmmByteSize.parse(text);
+    if (bytes < 256) {
+      throw new IllegalArgumentException("that is no pool; write a size such as 8g, or a share such as 90%");
+    }
+    return free -> bytes;
+  }
+
+  private static Duration duration(String text) {
+    if (text.matches("\\d+")) {
+      throw new IllegalArgumentException("a time needs a unit, as in 500ms, 60s or 5min");
+    }
+    return Duration.ofMillis(new SparkConf(false).getTimeAsMs("the time", text));
+  }
+
+  private static String flag(String text) {
+    return choice(text, "true", "false");
+  }
+
+  private static String choice(String text, String... options) {
+    List<String> valid = Arrays.asList(options);
+    return valid.stream().filter(text::equalsIgnoreCase).findFirst()
+        .orElseThrow(() -> new IllegalArgumentException("it must be one of: " + String.join(", ", valid)));
+  }
+}

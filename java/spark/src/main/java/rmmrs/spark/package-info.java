@@ -1,0 +1,2 @@
+/** The Spark plugin: {@code spark.plugins=rmmrs.spark.RmmPlugin}. */
+package rmmrs.spark;

@@ -1,0 +1,62 @@
+package rmmrs.spark;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import ai.rapids.cudf.RmmAllocationMode;
+import java.util.Map;
+import org.apache.spark.SparkConf;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class SettingsTest {
+  @Test
+  void theDefaultIsMostOfTheFreeMemoryAndNoHostMemory() {
+    PluginSettings settings = new PluginSettings(new SparkConf(false));
+    assertEquals(RmmAllocationMode.POOL, settings.mode);
+    assertEquals(900, settings.poolSize.applyAsLong(1000));
+    assertEquals(0, settings.pinnedSize);
+    assertEquals(Map.of(), settings.properties);
+  }
+
+  @Test
+  void valuesAreReadAsPeopleWriteThem() {
+    PluginSettings settings = new PluginSettings(new SparkConf(false).set("spark.rmm.mode", "cuda_async ")
+        .set("spark.rmm.pool.size", "1.5 GiB").set("spark.rmm.pinned.size", "2g").set("spark.rmm.pool.remap", "False")
+        .set("spark.rmm.retry.waitLimit", "5min"));
+    assertEquals(RmmAllocationMode.CUDA_ASYNC, settings.mode);
+    assertEquals(3L << 29, settings.poolSize.applyAsLong(0));
+    assertEquals(Map.of("ai.rapids.cudf.pool.remap", "false"), settings.properties);
+    assertTrue(settings.toString().contains("spark.rmm.spill.hostLimit=2g"), settings.toString());
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "mode, fast, 'POOL, ARENA'", "pool.size, 0.9, not a size", "pool.size, 101%, at most 100%", "pool.size, x%, share",
+    "pool.size, 90, 90%", "pinned.size, -1, not a size", "spill.hostLimit, lots, not a size",
+    "retry.waitLimit, 60, unit", "retry.waitLimit, 0s, positive", "retry.waitLimit, soon, Time", "pool.remap, 1, true",
+    "task.reclaimOnFailure, no, false", "host.capacity, '', not a size", "poolSize, 1g, spark.rmm.pool.size",
+    "backend, gpu, 'cuda, host'",
+  })
+  void aWrongSettingIsNamedWithWhatIsValid(String name, String value, String hint) {
+    SparkConf conf = new SparkConf(false).set("spark.rmm." + name, value);
+    String message = assertThrows(IllegalArgumentException.class, () -> new PluginSettings(conf)).getMessage();
+    assertTrue(message.startsWith("spark.rmm." + name + " is ") && message.contains(hint), message);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1, , 1", "5, '4,5', 1", "0, '1,0', 1", "0, 3, 0", "GPU-0A-01, , 1", "MIG-x, MIG-x, 0"})
+  void anAddressIsAnIndexOrAUuid(String address, String visible, int device) {
+    assertEquals(device, GpuAddress.toDevice(address, visible, 2, index -> new byte[] {10, (byte) index}));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"2", "GPU-0a02", "first"})
+  void anAddressOfNoDeviceIsNamed(String address) {
+    Exception e = assertThrows(IllegalArgumentException.class,
+        () -> GpuAddress.toDevice(address, null, 2, index -> new byte[] {10, (byte) index}));
+    assertTrue(e.getMessage().contains("'" + address + "'"), e.getMessage());
+  }
+}
