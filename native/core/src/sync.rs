@@ -7,6 +7,9 @@ pub(crate) use real::*;
 
 #[cfg(not(loom))]
 mod real {
+    use std::cell::Cell;
+    use std::sync::OnceLock;
+
     use crossbeam_utils::{Backoff, CachePadded};
     use spin::mutex::{SpinMutex, SpinMutexGuard};
     use thread_local::ThreadLocal;
@@ -46,16 +49,45 @@ mod real {
     /// One value per running thread. A new thread inherits the value of one that has exited, so the
     /// count is bounded by the most threads alive at once and nothing runs at thread exit.
     #[derive(Default)]
-    pub(crate) struct PerThread<T: Send>(ThreadLocal<CachePadded<T>>);
+    pub(crate) struct PerThread<T: Send> {
+        running: ThreadLocal<CachePadded<T>>,
+        /// Shared by threads that have lost their place in `running`. C++ frees from its destructors.
+        ending: OnceLock<Box<CachePadded<T>>>,
+    }
 
     impl<T: Default + Send + Sync> PerThread<T> {
         #[inline]
         pub(crate) fn mine(&self) -> &T {
-            self.0.get_or_default()
+            match self.running.get() {
+                Some(padded) => padded,
+                None => self.first_use(),
+            }
+        }
+
+        #[cold]
+        fn first_use(&self) -> &T {
+            struct Farewell;
+            impl Drop for Farewell {
+                fn drop(&mut self) {
+                    IS_ENDING.set(true);
+                }
+            }
+            thread_local! {
+                static IS_ENDING: Cell<bool> = const { Cell::new(false) };
+                static FAREWELL: Farewell = const { Farewell };
+            }
+
+            if IS_ENDING.get() {
+                return self.ending.get_or_init(Box::default);
+            }
+            let value = self.running.get_or_default();
+            // Registered after `running`'s own destructor, and so run before it. After that, `running` panics.
+            FAREWELL.with(|_| ());
+            value
         }
 
         pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
-            self.0.iter().map(|padded| &**padded)
+            self.running.iter().chain(self.ending.get().map(Box::as_ref)).map(|padded| &**padded)
         }
     }
 }
