@@ -115,6 +115,10 @@ pub trait Streams {
     }
     /// A number that, unlike its handle, no other stream of this process ever has.
     fn stream_serial(&self, handle: u64) -> Result<u64>;
+    /// Whether work given to the stream is being recorded into a graph instead of run.
+    fn is_capturing(&self, _stream: StreamHandle) -> Result<bool> {
+        Ok(false)
+    }
     fn synchronize_stream(&self, stream: StreamHandle) -> Result<()>;
     fn synchronize_device(&self) -> Result<()>;
 

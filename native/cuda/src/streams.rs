@@ -3,7 +3,9 @@
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamWaitValue_flags};
+use cudarc::driver::sys::{
+    CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamCaptureStatus, CUstreamWaitValue_flags,
+};
 use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
 use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
@@ -57,6 +59,13 @@ impl Streams for CudaDevice {
         // SAFETY: the pointer is to a local, and whoever lent the stream keeps it alive.
         self.call(|driver| unsafe { driver.cuStreamGetId(handle as CUstream, &mut serial) })?;
         Ok(serial)
+    }
+
+    fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
+        let mut status = 0;
+        // SAFETY: the stream is live, and the pointer is to a local.
+        self.call(|driver| unsafe { driver.cuStreamIsCapturing(raw_stream(stream), &mut status) })?;
+        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32)
     }
 
     fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {

@@ -86,7 +86,9 @@ impl Streams for HostDevice {
     fn create_stream(&self, non_blocking: bool) -> Result<u64> {
         let serial = next_serial();
         let mut handles = self.handles.lock();
-        let handle = handles.destroyed_streams.pop().unwrap_or(0x5000_0000 + 16 * serial);
+        // A readable address, like the driver's handles. Reuse bounds the leak.
+        let fresh = || std::ptr::from_mut(Box::leak(Box::new(0u64))) as u64;
+        let handle = handles.destroyed_streams.pop().unwrap_or_else(fresh);
         handles
             .streams
             .insert(handle, if non_blocking { Queue::NonBlocking(serial) } else { Queue::Blocking(serial) });

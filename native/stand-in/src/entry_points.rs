@@ -1,6 +1,7 @@
 //! The exported symbols. Pointers that cuda.h requires to be valid are references here.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use cudarc::driver::sys::{CUDA_VERSION, CUdevice_attribute, CUmemAllocationProp, CUmemPoolProps};
 use rmm_core::backend::{EventHandle, EventOptions, MemoryKind, StreamHandle};
@@ -9,6 +10,9 @@ use crate::codes::{self, Code, INVALID_CONTEXT, INVALID_VALUE, NOT_READY, Outcom
 use crate::control::{CONTROL, Held};
 use crate::device::{self, CAPACITY, Needs, PRIMARY_CONTEXT, check_ordinal, host};
 use crate::{memory, virtual_memory};
+
+/// The one stream that is capturing, or 0. Its work still runs.
+static CAPTURING: AtomicU64 = AtomicU64::new(0);
 
 /// Each row is what the call needs, its signature, and its steps. A refused call takes none of them.
 macro_rules! entry_points {
@@ -97,6 +101,10 @@ entry_points! {
         => *handle = host().create_stream(flags != 0)?, Held::Streams.gain();
     Context cuStreamDestroy_v2(handle: u64) => host().destroy_stream(handle)?, Held::Streams.lose();
     Context cuStreamGetId(handle: u64, id: &mut u64) => *id = host().stream_serial(handle)?;
+    Context cuStreamBeginCapture_v2(on: u64, _: u32) => check_stream(on)?, CAPTURING.store(on, SeqCst);
+    Context cuStreamEndCapture(_: u64, _: usize) => CAPTURING.store(0, SeqCst);
+    Context cuStreamIsCapturing(on: u64, status: &mut u32)
+        => check_stream(on)?, *status = (CAPTURING.load(SeqCst) == on).into();
     Context cuStreamSynchronize(on: u64) => host().synchronize_stream(stream(on))?;
     Context cuStreamWaitEvent(on: u64, event: u64, _: u32) => host().wait(stream(on), EventHandle(event))?;
     Context cuStreamWaitValue32_v2(on: u64, flag: u64, value: u32, _: u32)

@@ -25,7 +25,7 @@ pub struct Counters {
 }
 
 /// One moment of a pool, in which `live_bytes + free_bytes = mapped_bytes`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Snapshot {
     pub maximum_bytes: u64,
     pub mapped_bytes: u64,

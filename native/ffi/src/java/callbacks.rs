@@ -7,8 +7,8 @@ use rmm_core::backend::StreamHandle;
 use rmm_core::resources::Callbacks;
 use rmm_core::{Result, Stream};
 
+use super::attachment::call_java;
 use super::boundary::from_jni;
-use super::event_handler::call_java;
 
 pub struct JavaObject {
     vm: JavaVM,

@@ -5,10 +5,11 @@ use jni::refs::Global;
 use jni::signature::{Primitive, ReturnType};
 use jni::sys::jvalue;
 use jni::{Env, JavaVM, jni_sig, jni_str};
+use rmm_core::Result;
 use rmm_core::adaptors::EventHandler;
-use rmm_core::{Error, Result};
 
-use super::boundary::{Thrown, from_jni};
+use super::attachment::call_java;
+use super::boundary::from_jni;
 
 pub struct JavaHandler {
     vm: JavaVM,
@@ -18,19 +19,6 @@ pub struct JavaHandler {
     on_fall: JMethodID,
     on_allocated: JMethodID,
     on_deallocated: JMethodID,
-}
-
-/// Runs `call` on this thread's JVM side. An exception is caught and travels on as an error, so that
-/// more callbacks can run while the failed operation is undone.
-pub fn call_java<T>(vm: &JavaVM, call: impl FnOnce(&mut Env<'_>) -> jni::errors::Result<T>) -> Result<T> {
-    let attached = vm.attach_current_thread(|env| {
-        let outcome = call(env);
-        let Some(exception) = env.exception_occurred() else { return outcome.map(Ok) };
-        env.exception_clear();
-        let thrown: Thrown = env.new_global_ref(exception)?;
-        Ok(Err(Error::Callback(Box::new(thrown))))
-    });
-    attached.map_err(from_jni)?
 }
 
 impl JavaHandler {

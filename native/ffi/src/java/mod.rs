@@ -1,5 +1,6 @@
 //! The JNI exports, one file per Java class. They only convert arguments and call down.
 
+mod attachment;
 mod boundary;
 mod callbacks;
 mod cuda;
@@ -11,6 +12,7 @@ mod native_library;
 mod native_resource;
 mod nvtx;
 mod rmm;
+mod rmm_native;
 mod toolbox;
 
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use jni::sys::jlong;
 use rmm_core::stream::StreamId;
 use rmm_core::{Error, MemoryResource, Result, Stream};
 
+pub use self::attachment::{describe_thrown, detaching_afterwards};
 use self::boundary::from_jni;
 
 /// What the pointer in a Java `NativeResource` points to.

@@ -1,10 +1,11 @@
 //! `ai.rapids.cudf.NativeLibrary`
 
 use jni::objects::{JClass, JString};
-use jni::sys::{jint, jlong};
+use jni::sys::{jboolean, jint, jlong};
 use jni::{EnvUnowned, jni_mangle};
 
 use super::boundary::{Api, from_jni, guard, guard_with_env};
+use crate::clients;
 use crate::runtime::{self, BackendChoice, Settings};
 
 #[jni_mangle("ai.rapids.cudf.NativeLibrary")]
@@ -22,6 +23,7 @@ pub fn start_backend<'local>(
     choice: jint,
     host_capacity: jlong,
     host_devices: jint,
+    per_thread_default_stream: jboolean,
 ) -> JString<'local> {
     guard_with_env(&mut env, Api::Cuda, |env| {
         let runtime = runtime::start(&Settings {
@@ -30,6 +32,8 @@ pub fn start_backend<'local>(
             host_devices: host_devices as u32,
             host_hint: "To run without one, choose the host backend with -Dai.rapids.cudf.backend=host",
         })?;
+        clients::set_per_thread_default(per_thread_default_stream);
+        clients::chains::publish_from_java(Vec::new());
         env.new_string(runtime.platform.name()).map_err(from_jni)
     })
 }

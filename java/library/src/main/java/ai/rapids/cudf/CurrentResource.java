@@ -179,6 +179,7 @@ final class CurrentResource {
     if (device != (adopted == null ? -1 : adopted.entry.device)) {
       Rmm.adoptDevice(device);
     }
+    RmmNative.publish(resources.values());
     // In this order a reader always finds either the old resource or the new one.
     if (only != null) {
       adopted = only;

@@ -39,6 +39,10 @@ final class NativeLibrary {
     return running != null ? running : startOnce();
   }
 
+  static boolean isStarted() {
+    return backend != null;
+  }
+
   /** For the allocator's calls, whose failures are {@link CudfException}s. */
   static void startForAllocator() {
     try {
@@ -57,7 +61,7 @@ final class NativeLibrary {
       long capacity = Settings.hostCapacity();
       int devices = Settings.hostDevices();
       load();
-      backend = startBackend(choice, capacity, devices);
+      backend = startBackend(choice, capacity, devices, Settings.PER_THREAD_DEFAULT_STREAM);
     }
     return backend;
   }
@@ -139,7 +143,7 @@ final class NativeLibrary {
 
   private static native String version();
 
-  private static native String startBackend(int choice, long hostCapacity, int hostDevices);
+  private static native String startBackend(int choice, long hostCapacity, int hostDevices, boolean perThreadStream);
 
   /** Lets a test see that a panic arrives as an exception. */
   static native void provokePanic();

@@ -6,7 +6,7 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 
-/** Ends {@link Rmm} once no device buffer is open. */
+/** Ends {@link Rmm} once no device buffer or native block is live. */
 final class Shutdown {
   private static final long POLL_MILLIS = 10;
 
@@ -20,10 +20,12 @@ final class Shutdown {
       Collection<CurrentResource> all = CurrentResource.all().values();
       all.forEach(current -> current.entry.setShuttingDown(true));
       try {
+        RmmNative.setShuttingDown(true);
         requireNoBlockers();
         CurrentResource.publish(Collections.emptyMap(), false);
         closeAll(all.iterator());
       } finally {
+        RmmNative.setShuttingDown(false);
         all.forEach(current -> current.entry.setShuttingDown(current.entry.handleIfOpen() == 0));
       }
       return null;
@@ -42,14 +44,18 @@ final class Shutdown {
 
   /** In this order, because an allocation stops being in flight by becoming a blocker. */
   private static boolean isBlocked() {
-    return ThreadState.anyAllocationInFlight() || !MemoryCleaner.shutdownBlockers().isEmpty();
+    return ThreadState.anyAllocationInFlight() || !MemoryCleaner.shutdownBlockers().isEmpty()
+        || RmmNative.outstanding() != null;
   }
 
   private static void requireNoBlockers() {
     boolean inFlight = ThreadState.anyAllocationInFlight();
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
+    String nativeBlocks = RmmNative.outstanding();
     if (!blockers.isEmpty()) {
-      throw new RmmException(describe(blockers));
+      throw new RmmException(describe(blockers) + (nativeBlocks == null ? "" : ". Also, " + nativeBlocks));
+    } else if (nativeBlocks != null) {
+      throw new RmmException("Could not shut down RMM: there are outstanding allocations; " + nativeBlocks);
     } else if (inFlight) {
       throw new RmmException("Could not shut down RMM: there are outstanding allocations that have not returned");
     }

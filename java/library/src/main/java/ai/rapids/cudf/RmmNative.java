@@ -1,0 +1,60 @@
+package ai.rapids.cudf;
+
+import java.util.Collection;
+import java.util.Objects;
+import java.util.stream.LongStream;
+
+/**
+ * Lets native libraries in this JVM allocate from {@link Rmm}'s current resource, through the C API of
+ * {@code rmm_rs.h}. Their blocks are counted and logged, block {@link Rmm#shutdown()}, and run the event handler.
+ */
+public final class RmmNative {
+  private RmmNative() {}
+
+  /**
+   * Loads the jar's native library. A library that is loaded afterwards and links against {@code librmm_rs.so} gets
+   * this copy. Initializing {@link Rmm} does the same.
+   *
+   * @throws CudfException if the library cannot be loaded, or there is no device
+   */
+  public static void load() {
+    NativeLibrary.startForAllocator();
+  }
+
+  /**
+   * Returns the address of a C function, such as {@code rmm_rs_allocate}. It is valid until the process ends.
+   *
+   * @throws IllegalArgumentException if there is no such function
+   */
+  public static long getFunctionAddress(String name) {
+    load();
+    return findFunction(Objects.requireNonNull(name, "name"));
+  }
+
+  static void publish(Collection<CurrentResource> resources) {
+    if (NativeLibrary.isStarted()) {
+      publishChains(resources, resources.stream().flatMapToLong(current -> LongStream.of(
+          current.entry.pointer, current.entry.withoutHandlers.pointer, current.tracker.layer.pointer)).toArray());
+    }
+  }
+
+  /** While this is set, native allocations fail. */
+  static void setShuttingDown(boolean value) {
+    if (NativeLibrary.isStarted()) {
+      setClosing(value);
+    }
+  }
+
+  /** Describes the native blocks and calls that are outstanding, or returns null. */
+  static String outstanding() {
+    return NativeLibrary.isStarted() ? describeOutstanding() : null;
+  }
+
+  private static native long findFunction(String name);
+
+  private static native void publishChains(Object owners, long[] pointers);
+
+  private static native void setClosing(boolean closing);
+
+  private static native String describeOutstanding();
+}

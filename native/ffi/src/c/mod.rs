@@ -1,0 +1,34 @@
+//! The C exports. They only convert arguments and call down.
+
+mod api;
+mod boundary;
+mod torch;
+
+macro_rules! exported {
+    ($($module:ident::$name:ident),* $(,)?) => {
+        /// The name and address of every export.
+        pub fn functions() -> Vec<(&'static str, usize)> {
+            vec![$((stringify!($name), $module::$name as *const () as usize)),*]
+        }
+    };
+}
+
+exported! {
+    api::rmm_rs_version,
+    api::rmm_rs_last_error,
+    api::rmm_rs_initialize,
+    api::rmm_rs_reinitialize,
+    api::rmm_rs_is_initialized,
+    api::rmm_rs_shutdown,
+    api::rmm_rs_allocate,
+    api::rmm_rs_free_on_stream,
+    api::rmm_rs_free,
+    api::rmm_rs_read_counter,
+    api::rmm_rs_trim,
+    api::rmm_rs_set_out_of_memory_callback,
+    api::rmm_rs_parse_size,
+    torch::rmm_rs_torch_allocate,
+    torch::rmm_rs_torch_free,
+    torch::rmm_rs_torch_record_stream,
+    torch::rmm_rs_torch_empty_cache,
+}
