@@ -1,0 +1,1 @@
+"""One module for each client, so that importing one does not need the others."""

@@ -1,0 +1,54 @@
+"""Numba's external memory manager: `numba.cuda.set_memory_manager(RMMNumbaManager)`, before any other CUDA call."""
+
+import weakref
+from ctypes import c_void_p
+from typing import Any
+
+from numba import cuda
+
+from rmm_rs import ANY_STREAM, RmmError, counters
+from rmm_rs._blocks import OwnedBlock
+
+__all__ = ["RMMNumbaManager"]
+
+
+class RMMNumbaManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
+    """Takes device memory from the pool. Pinned and managed memory stay Numba's."""
+
+    def initialize(self) -> None:
+        """Do nothing: the pool starts at its first allocation."""
+
+    def memalloc(self, size: int) -> cuda.MemoryPointer:
+        # Numba says nothing about the streams that will use an array.
+        holder = [OwnedBlock(size, ANY_STREAM, self._device)]
+        return cuda.MemoryPointer(
+            weakref.proxy(self.context), c_void_p(holder[0].address), size, finalizer=holder.clear
+        )
+
+    def get_memory_info(self) -> cuda.MemoryInfo:
+        """Return what can still be allocated, and the limit: the pool's, or without one the device's."""
+        now = counters(self._device)
+        if now.pool_maximum_bytes == 0:
+            return cuda.MemoryInfo(free=now.device_free_bytes, total=now.device_total_bytes)
+        growth = min(now.pool_maximum_bytes - now.pool_mapped_bytes, now.device_free_bytes)
+        return cuda.MemoryInfo(free=now.pool_free_bytes + growth, total=now.pool_maximum_bytes)
+
+    def get_ipc_handle(self, memory: cuda.MemoryPointer) -> Any:
+        if counters(self._device).pool_chunk_bytes > 0:
+            raise RmmError(
+                "A pool that remaps has no CUDA IPC handles; start the process with RMM_RS_POOL_REMAP=false, "
+                "or a JVM with -Dai.rapids.cudf.pool.remap=false"
+            )
+        return super().get_ipc_handle(memory)
+
+    @property
+    def interface_version(self) -> int:
+        return 1
+
+    @property
+    def _device(self) -> int:
+        return int(self.context.device.id)
+
+
+# For NUMBA_CUDA_MEMORY_MANAGER=rmm_rs.allocators.numba.
+_numba_memory_manager = RMMNumbaManager

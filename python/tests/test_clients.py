@@ -1,0 +1,113 @@
+"""The unmodified clients on a GPU. Each gets a new process, since it takes an allocator only before its first use."""
+
+import os
+
+import pytest
+
+pytestmark = pytest.mark.skipif(os.environ.get("RMM_RS_BACKEND") == "host", reason="needs a GPU")
+
+ARRAYS = """
+import gc, cupy, numpy, pytest, rmm_rs
+from numba import cuda
+from rmm_rs.allocators.cupy import rmm_cupy_allocator
+from rmm_rs.allocators.numba import RMMNumbaManager
+
+rmm_rs.reinitialize(pool_allocator=True, maximum_pool_size="1GiB")
+cupy.cuda.set_allocator(rmm_cupy_allocator)
+cuda.set_memory_manager(RMMNumbaManager)
+"""
+
+TORCH = """
+import pytest, rmm_rs, torch
+from rmm_rs.allocators.torch import rmm_torch_allocator
+
+rmm_rs.reinitialize(pool_allocator=True, maximum_pool_size="256MiB")
+torch.cuda.memory.change_current_allocator(rmm_torch_allocator)
+"""
+
+
+@pytest.fixture
+def check(run_python, tmp_path):
+    def run(code, **environment):
+        # Numba reads a kernel's source, so the code needs a file.
+        script = tmp_path / "script.py"
+        script.write_text(code)
+        result = run_python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')", **environment)
+        assert result.returncode == 0, result.stderr
+        assert "Exception ignored" not in result.stderr
+
+    return run
+
+
+def test_cupy_and_numba_share_one_pool(check):
+    check(f"""{ARRAYS}
+@cuda.jit
+def double(values):
+    index = cuda.grid(1)
+    if index < values.size:
+        values[index] *= 2
+
+def work():
+    host = numpy.random.default_rng(1).random((1024, 1024))
+    with cupy.cuda.Stream(non_blocking=True):
+        matrix = cupy.asarray(host)
+        assert numpy.array_equal(cupy.sort(matrix.ravel()).get(), numpy.sort(host.ravel()))
+        assert numpy.allclose((matrix @ matrix).get(), host @ host)
+    stream = cuda.stream()
+    values = cuda.to_device(host.ravel(), stream=stream)
+    double[4096, 256, stream](values)
+    stream.synchronize()
+    assert numpy.array_equal(values.copy_to_host(), 2 * host.ravel())
+    assert rmm_rs.counters().allocated_bytes >= 2 * host.nbytes
+    assert cupy.empty(0).size == cuda.device_array(0).size == 0
+
+work()
+gc.collect()
+assert rmm_rs.counters().allocated_bytes == 0
+assert cuda.current_context().get_memory_info() == (1 << 30, 1 << 30)
+""")
+
+
+def test_cupy_and_numba_refuse_what_the_pool_cannot_do(check):
+    check(f"""{ARRAYS}
+pytest.raises(MemoryError, cupy.empty, 1 << 30).match("pool size")
+pytest.raises(MemoryError, cuda.device_array, 1 << 30).match("pool size")
+pytest.raises(rmm_rs.RmmError, cuda.device_array(10).get_ipc_handle).match("RMM_RS_POOL_REMAP=false")
+with cupy.cuda.Stream(non_blocking=True) as stream:
+    stream.begin_capture()
+    pytest.raises(rmm_rs.RmmError, cupy.empty, 10).match("capturing a graph")
+    stream.end_capture()
+""")
+
+
+def test_a_contiguous_pool_has_ipc_handles(check):
+    check(f"{ARRAYS}\nassert cuda.device_array(10).get_ipc_handle() is not None", RMM_RS_POOL_REMAP="false")
+
+
+def test_torch_raises_when_the_pool_is_full_and_gives_memory_back(check):
+    check(f"""{TORCH}
+ones = torch.ones(1 << 20, device="cuda")
+assert rmm_rs.counters().allocated_bytes == 4 << 20
+pytest.raises(RuntimeError, torch.empty, 1 << 28, device="cuda").match("CUDA out of memory.*pool size")
+assert ones.sum().item() == 1 << 20
+del ones
+torch.cuda.empty_cache()
+assert rmm_rs.counters().pool_mapped_bytes == 0
+""")
+
+
+def test_torch_record_stream_delays_reuse(check):
+    check(f"""{TORCH}
+side = torch.cuda.Stream()
+source = torch.ones(40 << 20, device="cuda")
+copy = torch.zeros(1 << 20, device="cuda")
+side.wait_stream(torch.cuda.current_stream())
+with torch.cuda.stream(side):
+    torch.cuda._sleep(1 << 29)
+    copy.copy_(source[20 << 20 : 21 << 20])
+source.record_stream(side)
+del source
+successor = torch.zeros(60 << 20, device="cuda")
+torch.cuda.synchronize()
+assert copy.sum().item() == 1 << 20
+""")

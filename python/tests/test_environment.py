@@ -1,0 +1,57 @@
+import pytest
+
+USE = "import rmm_rs; rmm_rs.allocate(1); now = rmm_rs.counters(); print(now.pool_maximum_bytes, now.pool_chunk_bytes)"
+
+
+def test_the_first_allocation_follows_the_environment(run_python, tmp_path):
+    log = tmp_path / "log"
+    result = run_python(USE, RMM_RS_MAXIMUM_POOL_SIZE="16m", RMM_RS_POOL_REMAP="False", RMM_LOG_FILE=str(log))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "16777216 0\n", "")
+    assert ",allocate," in (tmp_path / "log.dev0").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hint"),
+    [
+        ("RMM_RS_BACKEND", "gpu", "cuda, host, auto"),
+        ("RMM_RS_MODE", "arena", "pool, managed_pool"),
+        ("RMM_RS_HOST_CAPACITY", "big", "1.5GiB"),
+        ("RMM_RS_HOST_DEVICES", "0", "1 to 64"),
+        ("RMM_RS_INITIAL_POOL_SIZE", "50%", "1.5GiB"),
+        ("RMM_RS_POOL_REMAP", "no", "true, false"),
+        ("RMM_RS_PER_THREAD_DEFAULT_STREAM", "yes", "true, false"),
+    ],
+)
+def test_a_wrong_variable_is_named_with_what_is_valid(run_python, name, value, hint):
+    error = run_python(USE, **{name: value}).stderr.splitlines()[-1]
+    assert error.startswith(f"ValueError: {name} is '{value}'")
+    assert hint in error
+
+
+def test_without_a_gpu_the_error_names_the_host_backend(run_python):
+    result = run_python(USE, RMM_RS_BACKEND="cuda", CUDA_VISIBLE_DEVICES="-1")
+    assert "No usable GPU" in result.stderr
+    assert "RMM_RS_BACKEND=host" in result.stderr
+
+
+def test_each_device_has_its_own_pool(run_python):
+    code = """
+import rmm_rs
+rmm_rs.reinitialize(pool_allocator=True, maximum_pool_size="4MiB", devices=[0, 1, 1])
+blocks = [rmm_rs.allocate(1 << 22, device=device) for device in range(3)]
+rmm_rs.free(blocks[1])
+print([rmm_rs.counters(device).allocated_bytes >> 20 for device in range(3)])
+"""
+    assert run_python(code, RMM_RS_BACKEND="host", RMM_RS_HOST_DEVICES="3").stdout == "[4, 0, 4]\n"
+
+
+def test_a_copy_that_is_loaded_already_is_shared(run_python, tmp_path):
+    code = f"""
+import ctypes, importlib.util, os, shutil
+original = os.path.join(os.path.dirname(importlib.util.find_spec("rmm_rs").origin), "librmm_rs.so")
+first = ctypes.CDLL(shutil.copy(original, {str(tmp_path / "unpacked.so")!r}))
+first.rmm_rs_allocate(-1, ctypes.c_size_t(77), None, ctypes.byref(ctypes.c_void_p()))
+import rmm_rs
+print(rmm_rs.counters().allocated_bytes)
+"""
+    assert run_python(code).stdout == "77\n"
