@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Runs parts of the GPU bundle, in the order given. With no argument: suite replay bench.
+# Runs parts of the GPU bundle, in the order given. With no argument: suite clients replay bench.
 #
 #   suite            the device suite, with legacy and with per-thread default streams
+#   clients          the C API, the kernel example, and the Python package with PyTorch, CuPy and Numba
+#   train            a transformer on PyTorch's allocator and on ours
 #   replay           the recorded traces in POOL mode
 #   bench[=PATTERN]  the benchmark, or the workloads that match, beside the peers
 #   soak[=SECONDS]   threads that stamp and verify buffers in a nearly full pool (300 s)
@@ -17,8 +19,8 @@ export BACKEND=${BACKEND:-cuda}
 export CUDA_DEVICE_MAX_CONNECTIONS=32
 classpath=$(printf '%s:' "$bundle"/lib/*.jar)
 java=("${JAVA:-java}" --enable-native-access=ALL-UNNAMED -cp "$classpath$bundle/suite" "-Dai.rapids.cudf.backend=$BACKEND")
-junit=(-Xcheck:jni "-Drmmrs.test.data=$bundle/data" org.junit.platform.console.ConsoleLauncher execute
-  --disable-banner --disable-ansi-colors --details=summary --fail-if-no-tests)
+junit=(-Xcheck:jni "-Drmmrs.test.data=$bundle/data" "-Drmmrs.test.clients=$bundle/native"
+  org.junit.platform.console.ConsoleLauncher execute --disable-banner --disable-ansi-colors --details=summary --fail-if-no-tests)
 everything=(--scan-classpath "$bundle/suite")
 
 suite() {
@@ -26,6 +28,31 @@ suite() {
   local legacy=$?
   "${java[@]}" -Dai.rapids.cudf.per-thread-default-stream=true "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 |
     tee -a "$results/suite.log" && return $legacy
+}
+
+# The package is pure Python around one library, so unpacking its wheel installs it.
+with_package() {
+  local site status
+  site=$(mktemp -d)
+  python3 -m zipfile -e "$bundle"/python/*.whl "$site" &&
+    PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH} RMM_RS_BACKEND=$BACKEND python3 "$@"
+  status=$?
+  rm -r "$site"
+  return $status
+}
+
+clients() (
+  status=0 libraries=$bundle/native${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  exec > >(tee "$results/clients.log") 2>&1
+  LD_LIBRARY_PATH=$libraries RMM_RS_BACKEND=$BACKEND "$bundle/native/c_api_test" || status=1
+  if [ "$BACKEND" = cuda ]; then
+    LD_LIBRARY_PATH=$libraries "${java[@]}" rmmrs.examples.KernelExample || status=1
+  fi
+  with_package -m pytest --quiet -p no:cacheprovider "$bundle/python" && exit $status
+)
+
+train() {
+  with_package "$bundle/python/train.py" | tee "$results/train.md"
 }
 
 replay() {
@@ -41,7 +68,8 @@ soak() {
 # API errors are left out, since the suite provokes them on purpose.
 memcheck() {
   compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 9 --target-processes application-only \
-    "${java[@]}" "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 | tee "$results/memcheck.log"
+    "${java[@]}" -Drmmrs.test.schedules=20 "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 |
+    tee "$results/memcheck.log"
 }
 
 # Builds PyTorch's subject, where PyTorch, g++ and CUDA's headers are installed.
@@ -79,12 +107,12 @@ bench() {
   "${java[@]}" rmmrs.bench.Report "$results/benchmark.csv" "$results/benchmark.svg" | tee "$results/benchmark.md" && return $status
 }
 
-[ $# -gt 0 ] || set -- suite replay bench
+[ $# -gt 0 ] || set -- suite clients replay bench
 failed=0
 for part in "$@"; do
   case ${part%%=*} in
-    suite | replay | bench | soak | memcheck) ;;
-    *) echo "unknown part '$part'; choose among suite, replay, bench, soak and memcheck" >&2; exit 2 ;;
+    suite | clients | train | replay | bench | soak | memcheck) ;;
+    *) echo "unknown part '$part'; choose among suite, clients, train, replay, bench, soak and memcheck" >&2; exit 2 ;;
   esac
   started=$SECONDS
   argument=${part#"${part%%=*}"}

@@ -1,17 +1,10 @@
 #!/usr/bin/env bash
-# Builds the C++ harness for our pool and for librmm. Needs g++ and pip, but no CUDA toolkit.
-# Usage: build.sh FOLDER_WITH_librmm_bench.so WORK_FOLDER OUTPUT_FOLDER
+# Builds the C++ harness for our pool and for librmm. Needs g++, but no CUDA toolkit.
+# Usage: build.sh FOLDER_WITH_librmm_bench.so FOLDER_WITH_LIBRMM_WHEELS OUTPUT_FOLDER
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-shim=$1 work=$2 out=$3
-mkdir -p "$work" "$out"
-
-site=$work/site
-if [ ! -d "$site" ]; then
-  python3 -m pip install --quiet --no-deps --only-binary=:all: --target "$site.partial" \
-    librmm-cu13==26.10.0 rapids-logger==0.3.0 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
-  mv "$site.partial" "$site"
-fi
+shim=$1 site=$2 out=$3
+mkdir -p "$out"
 cp "$site/librmm/lib64/librmm.so" "$site/rapids_logger/lib64/librapids_logger.so" \
   "$site/nvidia/cu13/lib/libcudart.so.13" "$out/"
 

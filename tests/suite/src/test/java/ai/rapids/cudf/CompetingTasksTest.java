@@ -123,8 +123,7 @@ class CompetingTasksTest extends SpillingTest {
 
   @Test
   void sixteenTasksPushEightTimesThePoolThroughSpillingAndSplitting() throws Exception {
-    boolean realDevice = !onHost() && System.getenv("STAND_IN_DRIVER") == null;
-    int poolSize = (int) (realDevice ? 512 * MIB : 24 * MIB);
+    int poolSize = (int) (onRealDevice() ? 512 * MIB : 24 * MIB);
     install(poolSize, options(4L * poolSize).withWaitLimit(Duration.ofHours(1)));
     PinnedMemoryPool.initialize(2L * poolSize);
     CyclicBarrier allIsLive = new CyclicBarrier(16);

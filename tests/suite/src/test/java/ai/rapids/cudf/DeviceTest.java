@@ -67,6 +67,10 @@ abstract class DeviceTest {
     return Cuda.getBackendName().equals("host");
   }
 
+  static boolean onRealDevice() {
+    return !onHost() && System.getenv("STAND_IN_DRIVER") == null;
+  }
+
   static void assertContains(String text, String... parts) {
     for (String part : parts) {
       assertTrue(text.contains(part), () -> "'" + part + "' is missing from: " + text);

@@ -117,7 +117,7 @@ class ProcessTest extends DeviceTest {
 
   @Test
   void aStreamOfAnotherLibraryIsOrderedByItsIdentity() throws Exception {
-    assumeTrue(!onHost() && System.getenv("STAND_IN_DRIVER") == null, "needs a driver that two libraries share");
+    assumeTrue(onRealDevice(), "needs a driver that two libraries share");
     new Jvm(folder).run(ProcessTest.class, "useForeignStream").succeeded();
   }
 

@@ -197,7 +197,7 @@ class ToolboxResourcesTest extends DeviceTest {
 
   @Test
   void anAsyncPoolIsExportedWhereTheDriverCan() {
-    if (onHost() || System.getenv("STAND_IN_DRIVER") != null) {
+    if (!onRealDevice()) {
       assertThrows(CudfException.class, () -> own(RmmCudaAsyncMemoryResource.withIpc(MIB, MIB)).exportFileDescriptor());
       return;
     }

@@ -1,0 +1,210 @@
+// The C API as a program without a JVM uses it. RMM_RS_BACKEND chooses the backend.
+#define _POSIX_C_SOURCE 200809L
+#include <dlfcn.h>
+#include <pthread.h>
+#include <rmm_rs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MIB ((size_t)1 << 20)
+#define HERE RMM_RS_CURRENT_DEVICE
+
+static void check(int holds, const char *claim, int line) {
+  if (!holds) {
+    fprintf(stderr, "c_api_test.c:%d: %s (last error: %s)\n", line, claim, rmm_rs_last_error());
+    exit(1);
+  }
+}
+
+#define CHECK(claim) check(claim, #claim, __LINE__)
+#define OK(call) CHECK((call) == RMM_RS_OK)
+#define FAILS(status, words, call) CHECK((call) == (status) && strstr(rmm_rs_last_error(), words) != NULL)
+
+static const int32_t first_device = 0;
+
+static uint64_t counter(uint32_t which) {
+  uint64_t value = 1;
+  OK(rmm_rs_read_counter(HERE, which, &value));
+  return value;
+}
+
+static void *allocate(size_t size, void *stream) {
+  void *block = NULL;
+  OK(rmm_rs_allocate(HERE, size, stream, &block));
+  CHECK(block != NULL && (uintptr_t)block % 256 == 0);
+  return block;
+}
+
+static void the_first_allocation_initializes_from_the_environment(void) {
+  OK(rmm_rs_shutdown());
+  setenv("RMM_RS_MAXIMUM_POOL_SIZE", "many", 1);
+  FAILS(RMM_RS_INVALID_ARGUMENT, "RMM_RS_MAXIMUM_POOL_SIZE is 'many'", rmm_rs_initialize(HERE));
+  setenv("RMM_RS_MAXIMUM_POOL_SIZE", "6MiB", 1);
+  CHECK(!rmm_rs_is_initialized() && counter(RMM_RS_ALLOCATED_BYTES) == 0);
+  OK(rmm_rs_free(allocate(1, NULL)));
+  CHECK(rmm_rs_is_initialized() && counter(RMM_RS_POOL_MAXIMUM_BYTES) == 6 * MIB);
+  FAILS(RMM_RS_WRONG_STATE, "already", rmm_rs_initialize(HERE));
+  OK(rmm_rs_shutdown());
+  OK(rmm_rs_initialize(0));
+  CHECK(counter(RMM_RS_POOL_MAXIMUM_BYTES) == 6 * MIB && counter(RMM_RS_POOL_MAPPED_BYTES) == 0);
+}
+
+static void bad_arguments_are_errors_and_change_nothing(void) {
+  char *block = allocate(1000, NULL);
+  void *other = block;
+  FAILS(RMM_RS_INVALID_ARGUMENT, "null", rmm_rs_free(NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "null", rmm_rs_free_on_stream(NULL, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "not a live block", rmm_rs_free(block + 256));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "not a live block", rmm_rs_free_on_stream(&other, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "stream", rmm_rs_free_on_stream(block, (void *)0x1230));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "stream", rmm_rs_allocate(HERE, 1, (void *)0x1230, &other));
+  CHECK(other == NULL);
+  FAILS(RMM_RS_INVALID_ARGUMENT, "'pointer' is null", rmm_rs_allocate(HERE, 1, NULL, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "no device 99", rmm_rs_allocate(99, 1, NULL, &other));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "no device -2", rmm_rs_trim(-2, 0, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "'value' is null", rmm_rs_read_counter(HERE, 0, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "no counter 77", rmm_rs_read_counter(HERE, 77, &(uint64_t){0}));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "'size' is null", rmm_rs_parse_size(NULL, &(uint64_t){0}));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "'devices' is null", rmm_rs_reinitialize(1, 0, 0, NULL, 1, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "RMM_RS_MODE", rmm_rs_reinitialize(5, 0, 0, &first_device, 1, NULL));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "exceeds", rmm_rs_reinitialize(1, MIB, 256, &first_device, 1, NULL));
+  FAILS(RMM_RS_WRONG_STATE, "1 block(s) of 1000 bytes", rmm_rs_reinitialize(1, 0, 0, &first_device, 1, NULL));
+  FAILS(RMM_RS_WRONG_STATE, "1 block(s) of 1000 bytes", rmm_rs_shutdown());
+  FAILS(RMM_RS_OUT_OF_MEMORY, "requested 18446744073709551615", rmm_rs_allocate(HERE, SIZE_MAX, NULL, &other));
+  CHECK(counter(RMM_RS_ALLOCATED_BYTES) == 1000);
+  OK(rmm_rs_free(block));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "freed already", rmm_rs_free(block));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "freed already", rmm_rs_free_on_stream(block, NULL));
+  OK(rmm_rs_allocate(HERE, 0, NULL, &other));
+  CHECK(other == NULL);
+}
+
+static void counters_and_trim_follow_the_pool(void) {
+  void *block = allocate(3 * MIB + 1, RMM_RS_ANY_STREAM);
+  OK(rmm_rs_free_on_stream(allocate(MIB, (void *)2), RMM_RS_ANY_STREAM));
+  CHECK(counter(RMM_RS_ALLOCATED_BYTES) == 3 * MIB + 1 && counter(RMM_RS_PEAK_BYTES) == 4 * MIB + 1);
+  CHECK(counter(RMM_RS_POOL_FREE_BYTES) == 5 * MIB - 256 && counter(RMM_RS_POOL_CHUNK_BYTES) == 2 * MIB);
+  CHECK(counter(RMM_RS_DEVICE_FREE_BYTES) <= counter(RMM_RS_DEVICE_TOTAL_BYTES) - 8 * MIB);
+  OK(rmm_rs_free(block));
+  uint64_t released = 0;
+  OK(rmm_rs_trim(HERE, 2 * MIB, &released));
+  CHECK(released == 6 * MIB && counter(RMM_RS_POOL_MAPPED_BYTES) == 2 * MIB);
+}
+
+static int32_t free_one_of_two(size_t size, uint32_t retries, void *blocks) {
+  CHECK(size >= 8 * MIB);
+  return retries < 2 && size == 8 * MIB && rmm_rs_free(((void **)blocks)[retries]) == RMM_RS_OK;
+}
+
+static void the_callback_makes_room_until_it_gives_up(void) {
+  void *blocks[] = {allocate(MIB, NULL), allocate(MIB, NULL)};
+  rmm_rs_set_out_of_memory_callback(free_one_of_two, blocks);
+  FAILS(RMM_RS_OUT_OF_MEMORY, "pool size 8388608", rmm_rs_allocate(HERE, 9 * MIB, NULL, &(void *){NULL}));
+  OK(rmm_rs_free(allocate(8 * MIB, NULL)));
+  rmm_rs_set_out_of_memory_callback(NULL, NULL);
+}
+
+static void every_mode_allocates(void) {
+  const uint32_t modes[] = {RMM_RS_MODE_DIRECT, RMM_RS_MODE_MANAGED, RMM_RS_MODE_MANAGED_POOL, RMM_RS_MODE_ASYNC};
+  for (size_t i = 0; i < 4; i++) {
+    OK(rmm_rs_reinitialize(modes[i], RMM_RS_DEFAULT_SIZE, 4 * MIB, &first_device, 1, NULL));
+    void *blocks[] = {allocate(MIB, NULL), allocate(MIB, RMM_RS_ANY_STREAM)};
+    void *beyond = NULL;
+    CHECK(rmm_rs_allocate(HERE, 3 * MIB, NULL, &beyond) == (i < 2 ? RMM_RS_OK : RMM_RS_OUT_OF_MEMORY));
+    CHECK(beyond == NULL || rmm_rs_free(beyond) == RMM_RS_OK);
+    OK(rmm_rs_free(blocks[0]));
+    OK(rmm_rs_free(blocks[1]));
+  }
+}
+
+static void *contested[1000];
+
+static void *free_what_nobody_else_has(void *unused) {
+  CHECK(unused == NULL && strcmp(rmm_rs_last_error(), "") == 0);
+  uintptr_t freed = 0;
+  for (size_t i = 0; i < 1000; i++) {
+    freed += rmm_rs_free(contested[i]) == RMM_RS_OK;
+  }
+  return (void *)freed;
+}
+
+static void of_racing_frees_exactly_one_succeeds(void) {
+  for (size_t i = 0; i < 1000; i++) {
+    contested[i] = allocate(1 + i, (void *)2);
+  }
+  pthread_t threads[8];
+  uintptr_t total = 0;
+  for (size_t i = 0; i < 8; i++) {
+    CHECK(pthread_create(&threads[i], NULL, free_what_nobody_else_has, NULL) == 0);
+  }
+  for (size_t i = 0; i < 8; i++) {
+    void *freed = NULL;
+    pthread_join(threads[i], &freed);
+    total += (uintptr_t)freed;
+  }
+  CHECK(total == 1000);
+  OK(rmm_rs_free(allocate(8 * MIB, NULL)));
+}
+
+static void *fail_in_a_destructor(void *key) {
+  pthread_setspecific(*(pthread_key_t *)key, allocate(1, (void *)2));
+  CHECK(rmm_rs_free(NULL) != RMM_RS_OK);
+  return NULL;
+}
+
+static void free_twice(void *block) {
+  CHECK(rmm_rs_free(block) == RMM_RS_OK && rmm_rs_free(block) == RMM_RS_INVALID_ARGUMENT);
+}
+
+static void a_thread_that_is_ending_can_free(void) {
+  pthread_key_t key;
+  pthread_t thread;
+  CHECK(pthread_key_create(&key, free_twice) == 0 && pthread_create(&thread, NULL, fail_in_a_destructor, &key) == 0);
+  pthread_join(thread, NULL);
+  OK(rmm_rs_free(allocate(8 * MIB, NULL)));
+}
+
+static void a_capturing_stream_is_refused(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (driver == NULL) {
+    return;
+  }
+  int (*create)(void **, unsigned) = (int (*)(void **, unsigned))dlsym(driver, "cuStreamCreate");
+  int (*begin)(void *, int) = (int (*)(void *, int))dlsym(driver, "cuStreamBeginCapture_v2");
+  int (*end)(void *, void **) = (int (*)(void *, void **))dlsym(driver, "cuStreamEndCapture");
+  void *stream = NULL;
+  CHECK(create(&stream, 1) == 0);
+  void *block = allocate(1, stream);
+  CHECK(begin(stream, 0) == 0);
+  FAILS(RMM_RS_UNSUPPORTED, "capturing a graph", rmm_rs_allocate(HERE, 1, stream, &(void *){NULL}));
+  CHECK(end(stream, &(void *){NULL}) == 0);
+  OK(rmm_rs_free_on_stream(block, stream));
+}
+
+static void *freed_at_exit;
+
+// The main thread's thread-local destructors have run by now.
+static void free_at_exit(void) {
+  if (rmm_rs_free(freed_at_exit) != RMM_RS_OK) {
+    _Exit(1);
+  }
+}
+
+int main(void) {
+  void (*tests[])(void) = {
+    the_first_allocation_initializes_from_the_environment, bad_arguments_are_errors_and_change_nothing,
+    counters_and_trim_follow_the_pool, the_callback_makes_room_until_it_gives_up, every_mode_allocates,
+    of_racing_frees_exactly_one_succeeds, a_thread_that_is_ending_can_free, a_capturing_stream_is_refused,
+  };
+  size_t count = sizeof tests / sizeof *tests;
+  for (size_t i = 0; i < count; i++) {
+    OK(rmm_rs_reinitialize(RMM_RS_MODE_POOL, 8 * MIB, 8 * MIB, &first_device, 1, NULL));
+    tests[i]();
+    CHECK(counter(RMM_RS_ALLOCATED_BYTES) == 0);
+  }
+  freed_at_exit = allocate(1, NULL);
+  atexit(free_at_exit);
+  printf("C API %s: %zu passed\n", rmm_rs_version(), count);
+  return 0;
+}
