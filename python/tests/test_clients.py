@@ -8,6 +8,8 @@ pytestmark = pytest.mark.skipif(os.environ.get("RMM_RS_BACKEND") == "host", reas
 
 ARRAYS = """
 import gc, cupy, numpy, pytest, rmm_rs
+# numba-cuda 0.30 compiles against this alias, which NumPy 2.5 has dropped.
+numpy.row_stack = numpy.vstack
 from numba import cuda
 from rmm_rs.allocators.cupy import rmm_cupy_allocator
 from rmm_rs.allocators.numba import RMMNumbaManager

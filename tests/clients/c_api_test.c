@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
 #define HERE RMM_RS_CURRENT_DEVICE
@@ -158,11 +160,33 @@ static void free_twice(void *block) {
 }
 
 static void a_thread_that_is_ending_can_free(void) {
+  char log_name[64];
+  snprintf(log_name, sizeof log_name, "/tmp/rmm-rs-c-api-test-%ld", (long)getpid());
+  OK(rmm_rs_reinitialize(RMM_RS_MODE_POOL, 8 * MIB, 8 * MIB, NULL, 0, log_name));
   pthread_key_t key;
   pthread_t thread;
   CHECK(pthread_key_create(&key, free_twice) == 0 && pthread_create(&thread, NULL, fail_in_a_destructor, &key) == 0);
   pthread_join(thread, NULL);
   OK(rmm_rs_free(allocate(8 * MIB, NULL)));
+  CHECK(remove(strcat(log_name, ".dev0")) == 0);
+}
+
+static void a_failed_reinitialize_keeps_the_limit(void) {
+  FAILS(RMM_RS_IO_ERROR, "/dev/null/log", rmm_rs_reinitialize(1, 0, 64 * MIB, &first_device, 1, "/dev/null/log"));
+  FAILS(RMM_RS_OUT_OF_MEMORY, "pool size 8388608", rmm_rs_allocate(HERE, 9 * MIB, NULL, &(void *){NULL}));
+}
+
+static void a_forked_child_leaves_its_parents_blocks_alone(void) {
+  void *block = allocate(MIB, NULL);
+  pid_t child = fork();
+  if (child == 0) {
+    OK(rmm_rs_free(block));
+    FAILS(RMM_RS_WRONG_STATE, "forked", rmm_rs_allocate(HERE, MIB, NULL, &(void *){NULL}));
+    _Exit(0);
+  }
+  int status = 1;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+  OK(rmm_rs_free(block));
 }
 
 static void a_capturing_stream_is_refused(void) {
@@ -196,6 +220,7 @@ int main(void) {
     the_first_allocation_initializes_from_the_environment, bad_arguments_are_errors_and_change_nothing,
     counters_and_trim_follow_the_pool, the_callback_makes_room_until_it_gives_up, every_mode_allocates,
     of_racing_frees_exactly_one_succeeds, a_thread_that_is_ending_can_free, a_capturing_stream_is_refused,
+    a_failed_reinitialize_keeps_the_limit, a_forked_child_leaves_its_parents_blocks_alone,
   };
   size_t count = sizeof tests / sizeof *tests;
   for (size_t i = 0; i < count; i++) {

@@ -28,8 +28,12 @@ void run(JNIEnv* env, bool on_new_thread, Call call) {
 
 struct FreedAtExit {
   void* block = nullptr;
+  void* workers_block = nullptr;
   ~FreedAtExit() {
-    if (block != nullptr) { rmm_rs_free(block); }
+    if (block != nullptr) {
+      rmm_rs_free(block);
+      std::thread{rmm_rs_free, workers_block}.join();
+    }
   }
 } freed_at_exit;
 }  // namespace
@@ -53,7 +57,10 @@ EXPORT(void, throwAndFree)(JNIEnv* env, jclass, jlong block) {
   rmm_rs_free(pointer(block));
 }
 
-EXPORT(void, freeAtExit)(JNIEnv*, jclass, jlong block) { freed_at_exit.block = pointer(block); }
+EXPORT(void, freeAtExit)(JNIEnv*, jclass, jlong block, jlong workers_block) {
+  freed_at_exit.block = pointer(block);
+  freed_at_exit.workers_block = pointer(workers_block);
+}
 
 EXPORT(void, allocateInBackground)(JNIEnv*, jclass, jlong size) {
   std::thread{[size] {

@@ -27,7 +27,8 @@ pub(crate) struct Ledger {
 
 struct Account {
     credit: AtomicU64,
-    // Only the owning thread uses the fields below.
+    // Only the owning thread uses the fields below. Threads that are ending share an account, so two that
+    // free at once may see each other's change; the totals stay exact.
     /// More credit than this goes back to the books, where other threads can get it without a recall.
     most_credit: AtomicU64,
     before: AtomicU64,

@@ -96,7 +96,8 @@ const char *rmm_rs_last_error(void);
 rmm_rs_status rmm_rs_initialize(int32_t device);
 
 // Replaces every resource, unless blocks are live or this is a JVM. The listed devices get theirs now, and others
-// at their first allocation. A log_file that is not null gets `.dev<N>` before its extension.
+// at their first allocation. A log_file that is not null gets `.dev<N>` before its extension. After a failure, the
+// earlier settings still apply.
 //
 // # Safety
 // devices points to device_count ordinals, and log_file is null or a C string.
@@ -114,7 +115,8 @@ int32_t rmm_rs_is_initialized(void);
 rmm_rs_status rmm_rs_shutdown(void);
 
 // Allocates a block, aligned to 256 bytes, that work queued on the stream from now on may use. The pointer is set
-// to null on failure, and for size 0. A stream that is capturing a graph is RMM_RS_UNSUPPORTED.
+// to null on failure, and for size 0, which must not be freed. A stream that is capturing a graph is
+// RMM_RS_UNSUPPORTED.
 rmm_rs_status rmm_rs_allocate(int32_t device, size_t size, void *stream, void **pointer);
 
 // Frees a block that work already queued on the stream may still use. After RMM_RS_INVALID_ARGUMENT, as for a null,
@@ -150,7 +152,7 @@ void *rmm_rs_torch_allocate(size_t size, int32_t device, void *stream);
 // For PyTorch only.
 void rmm_rs_torch_free(void *pointer, size_t _size, int32_t _device, void *_stream);
 
-// For PyTorch only: orders the block's free after the work of every stream.
+// For PyTorch only: orders the block's free after the work of every stream of its device.
 void rmm_rs_torch_record_stream(void *pointer, void *stream);
 
 // For PyTorch only: trims the current device's pool.

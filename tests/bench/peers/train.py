@@ -95,12 +95,14 @@ def compare() -> None:
     for allocator in ALLOCATORS * TIMED_RUNS:
         runs[allocator].append(run(allocator, 16 << 30) or sys.exit(f"{allocator} ran out of 16 GiB"))
     print("| allocator | last loss | ms a step | peak MiB | smallest limit MiB |\n| --- | ---: | ---: | ---: | ---: |")
+    millis = {name: statistics.median(result["step_millis"] for result in runs[name]) for name in ALLOCATORS}
     for allocator, results in runs.items():
-        millis = statistics.median(result["step_millis"] for result in results)
         peak = results[0]["peak_bytes"]
         limit = smallest_limit(allocator, peak)
         smallest = f"over {1.5 * peak / MIB:.0f}" if limit is None else f"{limit / MIB:.0f}"
-        print(f"| {allocator} | {results[0]['losses'][-1]!r} | {millis:.2f} | {peak / MIB:.0f} | {smallest} |")
+        loss = results[0]["losses"][-1]
+        print(f"| {allocator} | {loss!r} | {millis[allocator]:.2f} | {peak / MIB:.0f} | {smallest} |")
+    print(f"\nA step on rmm-rs takes {millis['rmm-rs'] / millis['PyTorch'] - 1:+.1%} against PyTorch's allocator.")
     if len({tuple(result["losses"]) for results in runs.values() for result in results}) != 1:
         sys.exit("The losses differ")
 

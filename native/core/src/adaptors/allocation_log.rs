@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use chrono::{FixedOffset, Local, Utc};
 use parking_lot::Mutex;
 
 use crate::{Error, MemoryResource, Result, Stream};
@@ -33,6 +34,8 @@ struct Log {
     /// Whole rows only, so that other output on the same stream never splits one.
     unwritten: Vec<u8>,
     flush_every_row: bool,
+    /// Read once, because `Local` panics on a thread whose destructors are running.
+    zone: FixedOffset,
     live_blocks: i64,
     closed: bool,
 }
@@ -50,9 +53,16 @@ impl AllocationLog {
                     Error::io(format!("cannot open the allocation log {}", path.display()), e)
                 })?),
             };
-        let output = Some(output);
-        let mut log =
-            Log { target, output, unwritten: HEADER.into(), flush_every_row, live_blocks: 0, closed: false };
+        let (output, zone) = (Some(output), *Local::now().offset());
+        let mut log = Log {
+            target,
+            output,
+            unwritten: HEADER.into(),
+            flush_every_row,
+            zone,
+            live_blocks: 0,
+            closed: false,
+        };
         log.flush();
         *current = Some(log);
         self.on.store(true, Relaxed);
@@ -126,7 +136,7 @@ impl Log {
         let hex_or =
             |value: u64, zero: &str| if value == 0 { zero.to_owned() } else { format!("{value:#x}") };
         let thread = rustix::thread::gettid().as_raw_nonzero();
-        let time = chrono::Local::now().format("%H:%M:%S%.6f");
+        let time = Utc::now().with_timezone(&self.zone).format("%H:%M:%S%.6f");
         let row = format!(
             "{thread},{time},{action},{},{size},{}\n",
             hex_or(address, "(nil)"),

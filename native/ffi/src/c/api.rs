@@ -79,7 +79,8 @@ pub extern "C" fn rmm_rs_initialize(device: i32) -> Status {
 }
 
 /// Replaces every resource, unless blocks are live or this is a JVM. The listed devices get theirs now, and others
-/// at their first allocation. A log_file that is not null gets `.dev<N>` before its extension.
+/// at their first allocation. A log_file that is not null gets `.dev<N>` before its extension. After a failure, the
+/// earlier settings still apply.
 ///
 /// # Safety
 /// devices points to device_count ordinals, and log_file is null or a C string.
@@ -93,8 +94,9 @@ pub unsafe extern "C" fn rmm_rs_reinitialize(
     log_file: *const c_char,
 ) -> Status {
     guard(|| {
-        let devices = required((!devices.is_null()).then_some(devices), "devices")?;
-        // SAFETY: the caller vouches for both pointers.
+        let devices = if device_count == 0 { std::ptr::dangling() } else { devices };
+        required((!devices.is_null()).then_some(()), "devices")?;
+        // SAFETY: the caller vouches for both pointers, and an empty slice may dangle.
         let (devices, log_file) =
             unsafe { (std::slice::from_raw_parts(devices, device_count), text(log_file)) };
         let given = |size| (size != RMM_RS_DEFAULT_SIZE).then_some(size);
@@ -122,7 +124,8 @@ pub extern "C" fn rmm_rs_shutdown() -> Status {
 }
 
 /// Allocates a block, aligned to 256 bytes, that work queued on the stream from now on may use. The pointer is set
-/// to null on failure, and for size 0. A stream that is capturing a graph is RMM_RS_UNSUPPORTED.
+/// to null on failure, and for size 0, which must not be freed. A stream that is capturing a graph is
+/// RMM_RS_UNSUPPORTED.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_allocate(
     device: i32,

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use rmm_core::{Error, Fault, Result};
 
 use super::api::*;
-use crate::java;
+use crate::{clients, java};
 
 thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
 
@@ -42,8 +42,8 @@ fn describe(error: Error) -> String {
 fn status_of(error: &Error) -> Status {
     match error {
         Error::OutOfMemory(_) => RMM_RS_OUT_OF_MEMORY,
-        Error::InvalidArgument(_)
-        | Error::Device { fault: Fault::InvalidDevice | Fault::InvalidHandle, .. } => RMM_RS_INVALID_ARGUMENT,
+        Error::InvalidArgument(_) => RMM_RS_INVALID_ARGUMENT,
+        Error::Device { .. } if clients::is_bad_argument(error) => RMM_RS_INVALID_ARGUMENT,
         Error::Closed(_) => RMM_RS_WRONG_STATE,
         Error::Unsupported(_) => RMM_RS_UNSUPPORTED,
         Error::Device { fault: Fault::Fatal(_), .. } => RMM_RS_FATAL_DEVICE_ERROR,

@@ -35,7 +35,7 @@ pub extern "C" fn rmm_rs_torch_free(pointer: *mut c_void, _size: usize, _device:
     }
 }
 
-/// For PyTorch only: orders the block's free after the work of every stream.
+/// For PyTorch only: orders the block's free after the work of every stream of its device.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_torch_record_stream(pointer: *mut c_void, stream: *mut c_void) {
     // PyTorch also passes memory that it has merely wrapped, and whose owner orders the free.

@@ -117,7 +117,8 @@ pub fn initialize(options: Option<Options>, ordinals: &[u32], replace: bool) -> 
     let options = options.map_or_else(environment::options, Ok)?;
     options.validate()?;
     if replace {
-        state.shut_down()?;
+        // The old options stay until the end, so that a failure does not lift their limit.
+        state.release_all()?;
     } else if !state.chains.is_empty() {
         return Err(Error::Closed("it is initialized already, perhaps by an earlier allocation".into()));
     }
@@ -128,9 +129,12 @@ pub fn initialize(options: Option<Options>, ordinals: &[u32], replace: bool) -> 
 }
 
 pub fn shut_down() -> Result<()> {
+    environment::require_no_fork()?;
     let mut state = STATE.write();
     state.require_no_java()?;
-    state.shut_down()
+    state.release_all()?;
+    state.owner = Owner::Nobody;
+    Ok(())
 }
 
 /// Earlier blocks still return to the resources that made them.
@@ -158,12 +162,11 @@ impl State {
         }
     }
 
-    fn shut_down(&mut self) -> Result<()> {
+    fn release_all(&mut self) -> Result<()> {
         if let Some(blocker) = outstanding() {
             return Err(Error::Closed(format!("the pool is in use: {blocker}")));
         }
         self.chains.clear();
-        self.owner = Owner::Nobody;
         Ok(())
     }
 }

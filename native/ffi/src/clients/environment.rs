@@ -1,5 +1,7 @@
 //! The settings of a process without a JVM.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use rmm_core::backend::MemoryKind;
 use rmm_core::{Error, Result};
 
@@ -9,8 +11,25 @@ use crate::runtime::{self, BackendChoice, Runtime, Settings};
 
 const MOST_HOST_DEVICES: u32 = 64;
 
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// The driver does not survive a fork, and the host backend's memory is still the parent's.
+pub fn require_no_fork() -> Result<()> {
+    match FORKED.load(Relaxed) {
+        true => {
+            Err(Error::Closed("this process was forked after the pool was started; spawn it instead".into()))
+        }
+        false => Ok(()),
+    }
+}
+
+extern "C" fn note_fork() {
+    FORKED.store(true, Relaxed);
+}
+
 /// Starts a backend, unless Java or an earlier call has.
 pub fn started_runtime() -> Result<&'static Runtime> {
+    require_no_fork()?;
     runtime::get().or_else(|_| start())
 }
 
@@ -30,6 +49,8 @@ fn start() -> Result<&'static Runtime> {
         host_devices: host_devices.unwrap_or(1),
         host_hint: "To run without one, choose the host backend with RMM_RS_BACKEND=host",
     })?;
+    // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
     if std::fs::read("/proc/self/maps")
         .is_ok_and(|maps| String::from_utf8_lossy(&maps).contains("/libjvm.so"))
     {

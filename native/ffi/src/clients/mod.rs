@@ -63,7 +63,7 @@ fn allocate_from(chain: &Chain, size: u64, handle: u64) -> Result<(u64, Stream)>
         let stream = streams::identify(device, handle)?.ok_or_else(|| {
             Error::Unsupported(format!(
                 "stream {handle:#x} is capturing a graph, whose memory the pool could not keep reserved; \
-                 allocate before the capture begins"
+                 allocate before the capture begins, and free after it ends"
             ))
         })?;
         return Ok((chain.entry.allocate(size, stream)?, Stream::remembered(stream.id, handle)));
@@ -78,8 +78,12 @@ fn allocate_from(chain: &Chain, size: u64, handle: u64) -> Result<(u64, Stream)>
 
 /// Without a handle, on the stream of the allocation. An unknown address or stream changes nothing.
 pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
+    if environment::require_no_fork().is_err() {
+        // The block is the parent's, and a child that exits frees all it has inherited.
+        return Ok(());
+    }
     let given = handle.map(|handle| identify_for_free(address, handle)).transpose();
-    if let Err(Error::InvalidArgument(_) | Error::Device { fault: Fault::InvalidHandle, .. }) = given {
+    if given.as_ref().is_err_and(is_bad_argument) {
         return given.map(drop);
     }
     let block = blocks::remove(address)?;
@@ -87,7 +91,23 @@ pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
         Ok(given) if !block.used_elsewhere => given.unwrap_or(block.stream),
         _ => Stream::UNKNOWN,
     };
-    unless_exiting(give_back(&block.chain, address, block.size, stream).and(given.map(drop)))
+    unless_exiting(give_back(&block.chain, address, block.size, stream).and(given.map(drop))).map_err(
+        |error| {
+            // These would tell the caller that nothing has changed.
+            if is_bad_argument(&error) {
+                Error::device(Fault::InvalidValue, error.to_string())
+            } else {
+                error
+            }
+        },
+    )
+}
+
+pub fn is_bad_argument(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::InvalidArgument(_) | Error::Device { fault: Fault::InvalidDevice | Fault::InvalidHandle, .. }
+    )
 }
 
 fn identify_for_free(address: u64, handle: u64) -> Result<Stream> {

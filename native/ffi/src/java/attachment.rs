@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use jni::objects::JString;
 use jni::sys::{self, JNI_OK, JNI_VERSION_1_6, JavaVMAttachArgs};
@@ -16,9 +17,23 @@ thread_local! {
     static ATTACHED_TO: Cell<*mut sys::JavaVM> = const { Cell::new(null_mut()) };
 }
 
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+pub fn note_exit() {
+    EXITING.store(true, SeqCst);
+}
+
+/// Attaching blocks for good once the JVM has stopped, and a static destructor may be waiting for this thread.
+pub fn is_too_late_to_attach(vm: &JavaVM) -> bool {
+    EXITING.load(SeqCst) && !vm.is_thread_attached().unwrap_or(false)
+}
+
 /// Runs `call` on this thread's JVM side. An exception is caught and travels on as an error, so that
 /// more callbacks can run while the failed operation is undone. One that was pending before is again afterwards.
 pub fn call_java<T>(vm: &JavaVM, call: impl FnOnce(&mut Env<'_>) -> jni::errors::Result<T>) -> Result<T> {
+    if is_too_late_to_attach(vm) {
+        return Err(Error::Closed("the JVM is exiting".into()));
+    }
     if !vm.is_thread_attached().map_err(from_jni)? {
         attach_as_daemon(vm.get_raw())?;
     }

@@ -8,7 +8,7 @@ use jni::{Env, JavaVM, jni_sig, jni_str};
 use rmm_core::Result;
 use rmm_core::adaptors::EventHandler;
 
-use super::attachment::call_java;
+use super::attachment::{call_java, is_too_late_to_attach};
 use super::boundary::from_jni;
 
 pub struct JavaHandler {
@@ -38,9 +38,14 @@ impl JavaHandler {
         build().map_err(from_jni)
     }
 
+    /// A handler that can no longer be reached is as good as none.
+    fn call<T: Default>(&self, call: impl FnOnce(&mut Env<'_>) -> jni::errors::Result<T>) -> Result<T> {
+        if is_too_late_to_attach(&self.vm) { Ok(T::default()) } else { call_java(&self.vm, call) }
+    }
+
     fn notify(&self, method: JMethodID, bytes: u64) -> Result<()> {
         let (returns, arguments) = (ReturnType::Primitive(Primitive::Void), [long(bytes)]);
-        call_java(&self.vm, |env| {
+        self.call(|env| {
             // SAFETY: the method was looked up on the handler's class with the signature (J)V.
             unsafe { env.call_method_unchecked(&self.handler, method, returns, &arguments) }.map(drop)
         })
@@ -55,7 +60,7 @@ impl EventHandler for JavaHandler {
     fn on_failure(&self, size: u64, retries: u32) -> Result<bool> {
         let arguments = [long(size), JValue::Int(retries.try_into().unwrap_or(i32::MAX)).as_jni()];
         let returns = ReturnType::Primitive(Primitive::Boolean);
-        call_java(&self.vm, |env| {
+        self.call(|env| {
             // SAFETY: the method was looked up on the handler's class with the signature (JI)Z.
             unsafe { env.call_method_unchecked(&self.handler, self.on_failure, returns, &arguments) }?.z()
         })

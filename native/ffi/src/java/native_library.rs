@@ -42,3 +42,8 @@ pub fn start_backend<'local>(
 pub fn provoke_panic(mut env: EnvUnowned<'_>, _: JClass<'_>) {
     guard(&mut env, Api::Allocator, || panic!("a panic provoked on purpose"))
 }
+
+#[jni_mangle("ai.rapids.cudf.NativeLibrary")]
+pub fn note_exit(_: EnvUnowned<'_>, _: JClass<'_>) {
+    super::attachment::note_exit();
+}

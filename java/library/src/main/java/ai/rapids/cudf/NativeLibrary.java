@@ -62,8 +62,20 @@ final class NativeLibrary {
       int devices = Settings.hostDevices();
       load();
       backend = startBackend(choice, capacity, devices, Settings.PER_THREAD_DEFAULT_STREAM);
+      announceExit();
     }
     return backend;
+  }
+
+  /** Native threads must stop calling into Java before the JVM stops. */
+  private static void announceExit() {
+    Thread hook = new Thread(NativeLibrary::noteExit, "rmm-exit");
+    hook.setContextClassLoader(null);
+    try {
+      Runtime.getRuntime().addShutdownHook(hook);
+    } catch (IllegalStateException exitingAlready) {
+      noteExit();
+    }
   }
 
   private static synchronized void loadOnce() {
@@ -144,6 +156,8 @@ final class NativeLibrary {
   private static native String version();
 
   private static native String startBackend(int choice, long hostCapacity, int hostDevices, boolean perThreadStream);
+
+  private static native void noteExit();
 
   /** Lets a test see that a panic arrives as an exception. */
   static native void provokePanic();

@@ -26,7 +26,8 @@ final class NativeClient {
 
   static native void throwAndFree(long block);
 
-  static native void freeAtExit(long block);
+  /** A static destructor frees the first, and waits for a thread that frees the second. */
+  static native void freeAtExit(long block, long workersBlock);
 
   static native void allocateInBackground(long size);
 

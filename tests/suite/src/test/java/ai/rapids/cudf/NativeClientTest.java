@@ -244,7 +244,7 @@ class NativeClientTest extends SpillingTest {
   static void returnWithNativeCallsUnderWay() throws InterruptedException {
     Rmm.initialize(POOL, null, MIB);
     CountDownLatch inHandler = new CountDownLatch(1);
-    Rmm.setEventHandler(new Recorder(null, new long[] {1}) {
+    Rmm.setEventHandler(new Recorder(null, new long[] {1, MIB}) {
       @Override
       public boolean onAllocFailure(long size, int retries) {
         inHandler.countDown();
@@ -252,7 +252,7 @@ class NativeClientTest extends SpillingTest {
         return true;
       }
     });
-    NativeClient.freeAtExit(NativeClient.allocate(MIB, 0, false));
+    NativeClient.freeAtExit(NativeClient.allocate(MIB / 2, 0, false), NativeClient.allocate(MIB / 2, 0, false));
     NativeClient.allocateInBackground(1);
     inHandler.await();
     System.out.println("a native thread is stuck in the handler");
