@@ -7,10 +7,10 @@ fn the_header_is_current() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let bindings = cbindgen::Builder::new()
         .with_config(cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap())
-        .with_src(root.join("src/c/mod.rs"))
+        .with_src(root.join("../ffi/src/c/mod.rs"))
         .generate()
         .unwrap();
-    let header = root.join("include/rmm_rs.h");
+    let header = root.join("../ffi/include/rmm_rs.h");
     if std::env::var_os("UPDATE_HEADER").is_some() {
         bindings.write_to_file(&header);
     }
@@ -18,6 +18,6 @@ fn the_header_is_current() {
     bindings.write(&mut expected);
     assert!(
         std::fs::read(header).unwrap() == expected,
-        "include/rmm_rs.h is out of date; run `UPDATE_HEADER=1 cargo test -p rmm-ffi`"
+        "include/rmm_rs.h is out of date; run `UPDATE_HEADER=1 cargo test -p rmm-header`"
     );
 }
