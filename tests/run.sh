@@ -68,8 +68,8 @@ soak() {
 # API errors are left out, since the suite provokes them on purpose.
 memcheck() {
   compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 9 --target-processes application-only \
-    "${java[@]}" -Drmmrs.test.schedules=20 "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 |
-    tee "$results/memcheck.log"
+    "${java[@]}" -Drmmrs.test.sanitized=true -Drmmrs.test.schedules=20 \
+    "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 | tee "$results/memcheck.log"
 }
 
 # Builds PyTorch's subject, where PyTorch, g++ and CUDA's headers are installed.

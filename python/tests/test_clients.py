@@ -75,6 +75,8 @@ def test_cupy_and_numba_refuse_what_the_pool_cannot_do(check):
 pytest.raises(MemoryError, cupy.empty, 1 << 30).match("pool size")
 pytest.raises(MemoryError, cuda.device_array, 1 << 30).match("pool size")
 pytest.raises(rmm_rs.RmmError, cuda.device_array(10).get_ipc_handle).match("RMM_RS_POOL_REMAP=false")
+array = cupy.empty(10)
+pytest.raises(cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.runtime.ipcGetMemHandle, array.data.ptr)
 with cupy.cuda.Stream(non_blocking=True) as stream:
     stream.begin_capture()
     pytest.raises(rmm_rs.RmmError, cupy.empty, 10).match("capturing a graph")
@@ -83,7 +85,12 @@ with cupy.cuda.Stream(non_blocking=True) as stream:
 
 
 def test_a_contiguous_pool_has_ipc_handles(check):
-    check(f"{ARRAYS}\nassert cuda.device_array(10).get_ipc_handle() is not None", RMM_RS_POOL_REMAP="false")
+    code = f"""{ARRAYS}
+assert cuda.device_array(10).get_ipc_handle() is not None
+array = cupy.empty(10)
+assert cupy.cuda.runtime.ipcGetMemHandle(array.data.ptr)
+"""
+    check(code, RMM_RS_POOL_REMAP="false")
 
 
 def test_torch_raises_when_the_pool_is_full_and_gives_memory_back(check):
@@ -95,6 +102,17 @@ assert ones.sum().item() == 1 << 20
 del ones
 torch.cuda.empty_cache()
 assert rmm_rs.counters().pool_mapped_bytes == 0
+""")
+
+
+def test_torch_refuses_what_the_pool_cannot_do(check):
+    check(f"""{TORCH}
+ones = torch.ones(10, device="cuda")
+pytest.raises(RuntimeError, torch.cuda.memory_stats).match("does not yet support")
+pytest.raises(RuntimeError, ones.untyped_storage()._share_cuda_).match("does not yet support")
+with pytest.raises(RuntimeError, match="capturing a graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+    ones + ones
+assert (ones + ones).sum().item() == 20
 """)
 
 

@@ -1,22 +1,31 @@
 package ai.rapids.cudf;
 
-import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.fail;
 
+import java.util.Arrays;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /** Keeps streams really busy: the work queued behind it cannot start until it is opened. */
 final class Gate implements AutoCloseable {
-  private static final long SAFETY_SECONDS = 20;
+  /** compute-sanitizer makes some driver calls wait for a stream, so a wait proves nothing under it. */
+  private static final boolean SANITIZED = Boolean.getBoolean("rmmrs.test.sanitized");
+  private static final long SAFETY_SECONDS = SANITIZED ? 3 : 20;
 
   private final long flag = Rmm.allocFromFallbackPinnedPool(Integer.BYTES);
   private final CompletableFuture<Boolean> forcedOpen = new CompletableFuture<>();
+  private volatile String placeOfWait;
 
   Gate() {
+    Thread test = Thread.currentThread();
     HostMemory.put(flag, Integer.BYTES, 0);
     // A test that wrongly waits for a held stream must fail, not hang the device.
-    forcedOpen.completeOnTimeout(true, SAFETY_SECONDS, TimeUnit.SECONDS)
-        .thenRun(() -> HostMemory.put(flag, Integer.BYTES, 1));
+    forcedOpen.completeOnTimeout(true, SAFETY_SECONDS, TimeUnit.SECONDS).thenAccept(forced -> {
+      if (forced) {
+        placeOfWait = Arrays.stream(test.getStackTrace()).limit(8).toList().toString();
+      }
+      HostMemory.put(flag, Integer.BYTES, 1);
+    });
   }
 
   void hold(Cuda.Stream stream) {
@@ -38,7 +47,13 @@ final class Gate implements AutoCloseable {
   private void open() {
     forcedOpen.complete(false);
     Cuda.deviceSynchronize();
-    assertFalse(forcedOpen.join(), "the test waited for a held stream");
+    if (forcedOpen.join()) {
+      String message = "The test waited for a held stream in " + placeOfWait;
+      if (!SANITIZED) {
+        fail(message);
+      }
+      System.err.println(message);
+    }
   }
 
   @Override

@@ -32,6 +32,13 @@ class NativeClientTest extends SpillingTest {
     return new DeviceMemoryBufferView(block, size);
   }
 
+  /** A block that outlived a failed test would block the shutdown after every later one. */
+  private long ownedBlock(long size, long stream) {
+    long block = NativeClient.allocate(size, stream, false);
+    own(() -> NativeClient.free(block, false));
+    return block;
+  }
+
   @Test
   void aLinkedLibraryGetsTheJarsCopyWhoseAddressesJavaHandsOut() {
     assertEquals(RmmNative.getFunctionAddress("rmm_rs_allocate"), NativeClient.addressOfAllocate());
@@ -165,12 +172,11 @@ class NativeClientTest extends SpillingTest {
         default -> NativeClient.free(block, false);
       }
       gate.openSoon();
-      block = NativeClient.allocate(MIB, next.getStream(), false);
+      block = ownedBlock(MIB, next.getStream());
       fill(view(block, MIB), 2, next);
       next.sync();
     }
     assertFilled(view(block, MIB), 2, next);
-    NativeClient.free(block, false);
   }
 
   @Test
@@ -185,12 +191,11 @@ class NativeClientTest extends SpillingTest {
         fill(earlier, 1, busy);
       }
       gate.openSoon();
-      block = NativeClient.allocate(MIB, NativeClient.ANY_STREAM, false);
+      block = ownedBlock(MIB, NativeClient.ANY_STREAM);
       fill(view(block, MIB), 2, other);
       other.sync();
     }
     assertFilled(view(block, MIB), 2, other);
-    NativeClient.free(block, false);
   }
 
   @Test
