@@ -13,6 +13,8 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
@@ -93,6 +95,8 @@ public final class RunCapacity {
   }
 
   private static long hostBytes() {
+    // HotSpot's compilers use malloc too, and give their megabytes back only every five seconds.
+    LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(5500));
     System.gc();
     return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory() + Natives.mallocBytes();
   }
