@@ -10,6 +10,8 @@ final class Deadline {
   /** How soon a task notices that it was cancelled. */
   private static final long LONGEST_SLEEP = TimeUnit.MILLISECONDS.toNanos(50);
   private static final long LONGEST_EVENT_POLL = TimeUnit.MILLISECONDS.toNanos(1);
+  /** Linux's timer slack, which is a quarter of the time that 4 MiB take to the host and back. */
+  private static final long SHORTEST_SLEEP = TimeUnit.MICROSECONDS.toNanos(50);
 
   final long start = System.nanoTime();
   private long limit;
@@ -49,7 +51,10 @@ final class Deadline {
     while (!event.hasCompleted()) {
       requireWanted();
       requireTime("the work that is queued on a buffer's stream");
-      LockSupport.parkNanos(Math.min(elapsed() / 8, LONGEST_EVENT_POLL));
+      long waited = elapsed();
+      if (waited > SHORTEST_SLEEP) {
+        LockSupport.parkNanos(Math.min(waited / 8, LONGEST_EVENT_POLL));
+      }
     }
   }
 
