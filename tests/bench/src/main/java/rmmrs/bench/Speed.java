@@ -54,10 +54,16 @@ public class Speed {
     }
 
     @TearDown
-    public void requireNoRemap() {
-      if (resource.equals("pool") && Rmm.getPoolSnapshot().getRemaps() > 0) {
-        throw new IllegalStateException("A speed workload remapped: " + Rmm.getPoolSnapshot());
+    public void check() {
+      if (resource.equals("pool")) {
+        requireNoRemap();
       }
+    }
+  }
+
+  static void requireNoRemap() {
+    if (Rmm.getPoolSnapshot().getRemaps() > 0) {
+      throw new IllegalStateException("A speed workload remapped: " + Rmm.getPoolSnapshot());
     }
   }
 

@@ -41,6 +41,7 @@ final class TaskCost {
           .mapToObj(seed -> CompletableFuture.supplyAsync(() -> run.allPhases(seed), work -> new Thread(work).start()))
           .toList();
       List<Span[]> threads = running.stream().map(CompletableFuture::join).toList();
+      Speed.requireNoRemap();
       Results.print("java", "alternating outside tasks", medianRate(threads, false), "M/s");
       Results.print("java", "alternating in tasks", medianRate(threads, true), "M/s");
     }
