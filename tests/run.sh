@@ -6,6 +6,7 @@
 #   train            a transformer on PyTorch's allocator and on ours
 #   replay           the recorded traces in POOL mode
 #   bench[=PATTERN]  the benchmark, or the workloads that match, beside the peers
+#   mixes[=GIB,...]  a search for the sizes that fill pools of 8, 38 and 78 GiB worst
 #   soak[=SECONDS]   threads that stamp and verify buffers in a nearly full pool (300 s)
 #   memcheck         the suite under compute-sanitizer
 #
@@ -61,6 +62,12 @@ replay() {
   done
 }
 
+mixes() {
+  local pools=${1:-8,38,78}
+  # shellcheck disable=SC2086
+  "${java[@]}" -Dai.rapids.cudf.host.capacity=80GiB rmmrs.bench.Mixes ${pools//,/ } | tee "$results/mixes.md"
+}
+
 soak() {
   "${java[@]}" -Xms1g -Xmx1g -XX:+AlwaysPreTouch ai.rapids.cudf.Soak "${1:-300}" 2>&1 | tee "$results/soak.log"
 }
@@ -89,8 +96,8 @@ bench() {
   {
     "${ours[@]}" rmmrs.bench.RunSpeed "$work" "$pattern" || status=1
     "${ours[@]}" rmmrs.bench.RunCapacity "$work" "$pattern" || status=1
-    if [ -x "$bundle/native/native" ]; then
-      "$bundle/native/native" native "$work" "$pattern" || status=1
+    if [ -x "$bundle/native/c_api" ]; then
+      RMM_RS_BACKEND=$BACKEND RMM_RS_HOST_CAPACITY=80GiB "$bundle/native/c_api" "C API" "$work" "$pattern" || status=1
     fi
     if [ -x "$bundle/native/librmm" ] && [ "$BACKEND" = cuda ]; then
       for peer in pool arena async; do
@@ -111,8 +118,8 @@ bench() {
 failed=0
 for part in "$@"; do
   case ${part%%=*} in
-    suite | clients | train | replay | bench | soak | memcheck) ;;
-    *) echo "unknown part '$part'; choose among suite, clients, train, replay, bench, soak and memcheck" >&2; exit 2 ;;
+    suite | clients | train | replay | bench | mixes | soak | memcheck) ;;
+    *) echo "unknown part '$part'; choose among suite, clients, train, replay, bench, mixes, soak and memcheck" >&2; exit 2 ;;
   esac
   started=$SECONDS
   argument=${part#"${part%%=*}"}

@@ -14,7 +14,9 @@
 #   queries   queries on generated Parquet (--rapids, --spark)
 #   table     only the table
 #
-#   --subjects  ours,POOL,ARENA,CUDA_ASYNC  each has its own JVM; queries also take cpu, which is plain Spark
+#   --subjects  ours,standalone,POOL,ARENA,CUDA_ASYNC
+#                                           each has its own JVM; standalone is the rmm-rs jar in place of cuDF's, and
+#                                           runs no queries; queries also take cpu, which is plain Spark
 #   --rounds    3 for churn and queries, else 1
 #   --pools     40,2                        the queries' pools, in GiB
 #   --queries   scan,join,group,window      one round; scan:16 is sixteen scans
@@ -29,8 +31,9 @@
 # checksums differ.
 set -uo pipefail
 bundle=$(cd "$(dirname "$0")" && pwd)
-cudf='' rapids='' spark='' subjects=ours,POOL,ARENA,CUDA_ASYNC rounds='' pools=40,2 queries=scan,join,group,window
-rows=120000000 checks=all timeout=600 results=results data=data settings=() parts=()
+cudf='' rapids='' spark='' subjects=ours,standalone,POOL,ARENA,CUDA_ASYNC rounds='' pools=40,2
+queries=scan,join,group,window rows=120000000 checks=all timeout=600 results=results data=data
+settings=() parts=()
 
 refuse() {
   echo "$1; see --help" >&2
@@ -70,7 +73,7 @@ for part in "${parts[@]}"; do
   esac
 done
 number='[1-9][0-9]*'
-validate subjects 'ours|POOL|ARENA|CUDA_ASYNC|cpu'
+validate subjects 'ours|standalone|POOL|ARENA|CUDA_ASYNC|cpu'
 validate queries "(scan|join|group|window)(:$number)?"
 validate pools "$number"
 for option in rows timeout ${rounds:+rounds}; do
@@ -110,8 +113,10 @@ launch() {
 }
 
 on_cudf() {
-  launch "$1" "$java" --enable-native-access=ALL-UNNAMED "-Djava.io.tmpdir=$scratch/jvm" -cp "$cudf:$bundle/lib/*" \
-    "${@:2}"
+  local jars=$cudf:$bundle/lib/*
+  [ "${subject:-}" != standalone ] || jars=$bundle/standalone/*:$workloads
+  launch "$1" "$java" --enable-native-access=ALL-UNNAMED "-Djava.io.tmpdir=$scratch/jvm" "-Drmmrs.bench.cudf=$cudf" \
+    -cp "$jars" "${@:2}"
 }
 
 # Runs a main class for each subject in turn, in as many JVMs as the first argument says.
@@ -176,7 +181,7 @@ queries() {
   [ -e "$tables/o/_SUCCESS" ] || on_local_spark "writing $rows rows" $writer 16 Tables "$tables" "$rows" || return
   for pool in ${pools//,/ }; do
     for subject in ${subjects//,/ }; do
-      on_local_spark "queries in $pool GiB on $subject" "$subject" "$pool" \
+      [ "$subject" = standalone ] || on_local_spark "queries in $pool GiB on $subject" "$subject" "$pool" \
         SparkQueries "$tables" "$rows" "$pool" "${rounds:-3}" "$queries"
     done
   done

@@ -21,7 +21,7 @@ pub mod resource;
 pub mod resources;
 pub mod snapshot;
 pub mod stream;
-mod sync;
+pub mod sync;
 
 pub use device::Device;
 pub use error::{Error, Fault, Result};

@@ -1,9 +1,9 @@
-//! The synchronization that the pool and the ledger use, swapped for loom's under `--cfg loom`.
+//! The synchronization that the pool, the ledger and the C API use, swapped for loom's under `--cfg loom`.
 
 #[cfg(loom)]
-pub(crate) use model::*;
+pub use model::*;
 #[cfg(not(loom))]
-pub(crate) use real::*;
+pub use real::*;
 
 #[cfg(not(loom))]
 mod real {
@@ -20,7 +20,7 @@ mod real {
 
     /// For short sections that call no driver: one atomic instruction where a mutex takes two.
     #[derive(Default)]
-    pub(crate) struct BriefLock<T>(SpinMutex<T>);
+    pub struct BriefLock<T>(SpinMutex<T>);
 
     impl<T> BriefLock<T> {
         pub(crate) fn new(value: T) -> Self {
@@ -28,7 +28,7 @@ mod real {
         }
 
         #[inline]
-        pub(crate) fn lock(&self) -> SpinMutexGuard<'_, T> {
+        pub fn lock(&self) -> SpinMutexGuard<'_, T> {
             self.0.try_lock().unwrap_or_else(|| self.lock_contended())
         }
 
@@ -46,10 +46,15 @@ mod real {
         }
     }
 
+    /// Unlocks, and lets a waiting thread in ahead of this one.
+    pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {
+        MutexGuard::unlock_fair(guard);
+    }
+
     /// One value per running thread. A new thread inherits the value of one that has exited, so the
     /// count is bounded by the most threads alive at once and nothing runs at thread exit.
     #[derive(Default)]
-    pub(crate) struct PerThread<T: Send> {
+    pub struct PerThread<T: Send> {
         running: ThreadLocal<CachePadded<T>>,
         /// Shared by threads that have lost their place in `running`. C++ frees from its destructors.
         ending: OnceLock<Box<CachePadded<T>>>,
@@ -57,7 +62,7 @@ mod real {
 
     impl<T: Default + Send + Sync> PerThread<T> {
         #[inline]
-        pub(crate) fn mine(&self) -> &T {
+        pub fn mine(&self) -> &T {
             match self.running.get() {
                 Some(padded) => padded,
                 None => self.first_use(),
@@ -86,7 +91,7 @@ mod real {
             value
         }
 
-        pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        pub fn iter(&self) -> impl Iterator<Item = &T> {
             self.running.iter().chain(self.ending.get().map(Box::as_ref)).map(|padded| &**padded)
         }
     }
@@ -100,6 +105,10 @@ mod model {
 
     pub(crate) type BriefLock<T> = Mutex<T>;
 
+    pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {
+        drop(guard);
+    }
+
     #[derive(Default)]
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 
@@ -111,17 +120,22 @@ mod model {
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
             self.0.lock().expect("a model thread panicked")
         }
+
+        /// A model has no clock, so any wait is long enough.
+        pub(crate) fn try_lock_for(&self, wait: std::time::Duration) -> Option<MutexGuard<'_, T>> {
+            if wait.is_zero() { self.0.try_lock().ok() } else { Some(self.lock()) }
+        }
     }
 
     /// Loom's threads share one OS thread, so they are told apart by token.
     #[derive(Default)]
-    pub(crate) struct PerThread<T> {
+    pub struct PerThread<T> {
         owners: parking_lot::Mutex<Vec<u64>>,
         values: [T; 4],
     }
 
     impl<T> PerThread<T> {
-        pub(crate) fn mine(&self) -> &T {
+        pub fn mine(&self) -> &T {
             let token = crate::stream::thread_token();
             let mut owners = self.owners.lock();
             let index = owners.iter().position(|&owner| owner == token).unwrap_or_else(|| {
@@ -131,7 +145,7 @@ mod model {
             &self.values[index]
         }
 
-        pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        pub fn iter(&self) -> impl Iterator<Item = &T> {
             let used = self.owners.lock().len();
             self.values[..used].iter()
         }

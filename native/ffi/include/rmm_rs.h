@@ -48,7 +48,7 @@
 // The calling thread's device. If Java's Rmm has adopted one, the thread is switched to that.
 #define RMM_RS_CURRENT_DEVICE -1
 
-// As the initial size, half of the free memory. As the maximum, all of the device's.
+// As the initial size, half of the free memory. As the maximum, all of the device's, or no limit for a managed pool.
 #define RMM_RS_DEFAULT_SIZE UINT64_MAX
 
 // The pool never remaps, as legacy CUDA IPC, UCX and GPUDirect Storage require.

@@ -20,6 +20,8 @@ pub struct Heap {
     pub blocks: BTreeMap<u64, Block>,
     /// Bytes taken from each device's capacity.
     pub used: Vec<u64>,
+    /// Managed bytes, which all devices together keep on the host.
+    pub managed: u64,
     pub chunks: ChunkFile,
     /// The end of each range of the caller's own memory that counts as pinned, by its start.
     pub pinned_ranges: BTreeMap<u64, u64>,
@@ -54,6 +56,7 @@ impl Heap {
         Self {
             blocks: BTreeMap::new(),
             used: vec![0; devices as usize],
+            managed: 0,
             chunks: ChunkFile::default(),
             pinned_ranges: BTreeMap::new(),
         }
@@ -95,23 +98,36 @@ impl Heap {
         if range.end <= covered_until { Ok(Some(block.mapping.clone())) } else { Err(invalid()) }
     }
 
-    /// Maps `chunk` at `part` of a reservation, or with `None` unmaps what is there.
+    /// Maps `chunk` at `part` of a reservation, or with `None` unmaps the chunks that are there.
     pub fn overlay(&mut self, part: Extent, chunk: Option<ChunkHandle>) -> Result<()> {
         let invalid = || invalid_value(format!("{part:x?} cannot be mapped to {chunk:?}"));
         let block = self.blocks.range_mut(..=part.start).next_back().map(|(_, block)| block);
         let Some(Block { extent, mapping, contents: Contents::Reservation(mapped), .. }) = block else {
             return Err(invalid());
         };
-        let known = chunk.is_none_or(|chunk| self.chunks.live.get(&chunk.0) == Some(&part.len()));
-        if !known || part.end > extent.end || mapped.contains_key(&part.start) == chunk.is_some() {
+        let is_valid = match chunk {
+            Some(chunk) => {
+                self.chunks.live.get(&chunk.0) == Some(&part.len()) && !mapped.contains_key(&part.start)
+            }
+            None => {
+                std::iter::successors(Some(part.start), |at| mapped.get(at).copied())
+                    .find(|&at| at >= part.end)
+                    == Some(part.end)
+            }
+        };
+        if !is_valid || part.end > extent.end {
             return Err(invalid());
         }
         let file = chunk.zip(self.chunks.file.as_ref()).map(|(chunk, file)| (file.as_fd(), chunk.0));
         mapping.overlay(part, file).map_err(|error| Error::io("cannot remap host memory", error))?;
-        match chunk {
-            Some(_) => mapped.insert(part.start, part.end),
-            None => mapped.remove(&part.start),
-        };
+        if chunk.is_some() {
+            mapped.insert(part.start, part.end);
+        } else {
+            let mut next = part.start;
+            while next < part.end {
+                next = mapped.remove(&next).expect("checked above");
+            }
+        }
         Ok(())
     }
 }

@@ -5,14 +5,22 @@ use std::collections::BTreeMap;
 use rmm_core::backend::{
     ChunkHandle, Memory, MemoryInfo, MemoryKind, PoolExport, PoolHandle, StreamHandle, VirtualMemory,
 };
+use rmm_core::error::Bytes;
 use rmm_core::placement::Extent;
 use rmm_core::{Error, Result};
 
 use crate::device::HostDevice;
 use crate::heap::{Block, Contents, invalid_value, map_anonymous};
 
+/// Managed memory may exceed a device, but not without limit, so that a program can still run out of it.
+const MANAGED_PER_CAPACITY: u64 = 4;
+
 fn counted_size(kind: MemoryKind, size: u64) -> u64 {
-    if matches!(kind, MemoryKind::Pinned { .. } | MemoryKind::System) { 0 } else { size }
+    if kind == MemoryKind::Device { size } else { 0 }
+}
+
+fn managed_size(kind: MemoryKind, size: u64) -> u64 {
+    if kind == MemoryKind::Managed { size } else { 0 }
 }
 
 impl Memory for HostDevice {
@@ -25,8 +33,14 @@ impl Memory for HostDevice {
 
     fn allocate(&self, kind: MemoryKind, size: u64) -> Result<u64> {
         self.within_capacity(counted_size(kind, size), |heap| {
+            let limit = self.capacity.saturating_mul(MANAGED_PER_CAPACITY);
+            if managed_size(kind, size) > limit - heap.managed {
+                let message = format!("the host backend has no more than {} of managed memory", Bytes(limit));
+                return Err(Error::OutOfMemory(message));
+            }
             let mapping = map_anonymous(size)?;
             let extent = mapping.extent();
+            heap.managed += managed_size(kind, size);
             heap.blocks.insert(
                 extent.start,
                 Block {
@@ -49,6 +63,7 @@ impl Memory for HostDevice {
             return Err(invalid_value(format!("{address:#x} is not the start of a live allocation")));
         };
         heap.used[device as usize] -= counted_size(kind, extent.len());
+        heap.managed -= managed_size(kind, extent.len());
         heap.blocks.remove(&address);
         Ok(())
     }

@@ -65,7 +65,9 @@ struct Trace {
       std::istringstream cells(line);
       std::string cell[6];
       for (auto& text : cell) std::getline(cells, text, ',');
-      auto [stream, is_new] = stream_named.try_emplace(cell[5], streams.size());
+      if (cell[2] == "allocate failure") continue;
+      // This handle names another stream in each thread.
+      auto [stream, is_new] = stream_named.try_emplace(cell[5] == "0x2" ? cell[0] : cell[5], streams.size());
       if (is_new) streams.push_back(std::stoull(cell[5], nullptr, 16) == 0);
       bool allocates = cell[2] == "allocate";
       if (allocates) block_at[cell[3]] = blocks++;

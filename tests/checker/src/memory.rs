@@ -227,10 +227,11 @@ impl VirtualMemory for Checker {
 
     fn unmap(&self, address: u64, size: u64) -> Result<()> {
         self.call(|state| {
-            assert_eq!(
-                state.space.mappings.remove(&address).map(|mapping| mapping.end),
-                Some(address + size)
-            );
+            let mut next = address;
+            while next < address + size {
+                next = state.space.mappings.remove(&next).expect("unmapped addresses were unmapped").end;
+            }
+            assert_eq!(next, address + size, "part of a chunk was unmapped");
             for write in state.space.mapped_writes.take(Extent::at(address, size)) {
                 assert!(state.timeline.is_known_finished(write), "{address:#x} is unmapped under {write:?}");
             }

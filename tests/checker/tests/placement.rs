@@ -64,7 +64,7 @@ proptest! {
         for (allocate, number) in steps {
             let size = number * UNIT;
             let tightest = runs(&free, true, &seams).into_iter().map(Extent::len).filter(|&len| len >= size).min();
-            prop_assert_eq!(set.find(size, Effort::Thorough).map(Extent::len), tightest);
+            prop_assert_eq!(set.find(0, size, Effort::Thorough).map(Extent::len), tightest);
             if !allocate && !live.is_empty() {
                 let block = live.swap_remove(number as usize % live.len());
                 free[cells_of(block)].fill(true);

@@ -5,13 +5,14 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <rmm/mr/device/device_memory_resource.hpp>
 
 namespace {
 
 using rmm::mr::device_memory_resource;
 
-std::atomic<jlong> calls, total_nanos, longest_nanos;
+std::atomic<jlong> calls, total_nanos, longest_nanos, refusals, refusal_nanos;
 
 // Counts in its destructor, so that a refused request is timed too.
 class stopwatch {
@@ -20,12 +21,14 @@ class stopwatch {
     jlong nanos = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count();
     calls += 1;
     total_nanos += nanos;
+    if (std::uncaught_exceptions() > unwinding_) refusals += 1, refusal_nanos += nanos;
     jlong longest = longest_nanos;
     while (nanos > longest && !longest_nanos.compare_exchange_weak(longest, nanos)) {
     }
   }
 
  private:
+  int unwinding_ = std::uncaught_exceptions();
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
@@ -75,5 +78,11 @@ JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeNanos(JNIEnv*, jclas
 
 JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeLongestNanos(JNIEnv*, jclass) {
   return longest_nanos.exchange(0);
+}
+
+JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeRefusals(JNIEnv*, jclass) { return refusals.exchange(0); }
+
+JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeRefusalNanos(JNIEnv*, jclass) {
+  return refusal_nanos.exchange(0);
 }
 }

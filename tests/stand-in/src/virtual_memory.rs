@@ -63,7 +63,10 @@ pub fn enable(address: u64, size: u64) -> Outcome {
 
 pub fn unmap(address: u64, size: u64) -> Outcome {
     memory()?.unmap(address, size)?;
-    MAPPED.lock().remove(&address);
-    Held::Mappings.lose();
+    let mut mapped = MAPPED.lock();
+    for start in mapped.range(address..address + size).copied().collect::<Vec<_>>() {
+        mapped.remove(&start);
+        Held::Mappings.lose();
+    }
     Ok(())
 }

@@ -105,7 +105,7 @@ pub trait VirtualMemory {
     fn map(&self, address: u64, size: u64, chunk: ChunkHandle) -> Result<()>;
     /// Opens a run of freshly mapped chunks for reading and writing.
     fn enable(&self, address: u64, size: u64) -> Result<()>;
-    /// Does not wait: no queued work may still use these addresses.
+    /// Unmaps a run of whole chunks. It does not wait: no queued work may still use these addresses.
     fn unmap(&self, address: u64, size: u64) -> Result<()>;
 }
 

@@ -76,13 +76,14 @@ pub fn total_len(extents: impl IntoIterator<Item = Extent>) -> u64 {
     extents.into_iter().map(Extent::len).sum()
 }
 
-/// Sorts disjoint extents and joins those that touch, except at `seams`.
+/// Sorts extents and joins those that overlap or touch, except at `seams`.
 pub fn coalesce(mut extents: Vec<Extent>, seams: &[u64]) -> Vec<Extent> {
-    extents.sort_unstable();
+    // The stable sort is the one that is quick on sorted runs.
+    extents.sort();
     extents.dedup_by(|next, run| {
-        let joins = run.end == next.start && !seams.contains(&run.end);
+        let joins = run.end > next.start || run.end == next.start && !seams.contains(&run.end);
         if joins {
-            run.end = next.end;
+            run.end = run.end.max(next.end);
         }
         joins
     });

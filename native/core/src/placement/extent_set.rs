@@ -17,17 +17,17 @@ pub enum Effort {
 }
 
 /// Only free memory has records, so a block may be returned to any set and a live one costs nothing.
-/// Lengths are multiples of 256.
-pub struct ExtentSet {
+/// Lengths are multiples of 256. Each member is in one of `LISTS` lists, which are searched apart but coalesce as one.
+pub struct ExtentSet<const LISTS: usize = 1> {
     edges: Edges,
-    by_size: Bins,
+    by_size: Bins<LISTS>,
     vacant_slots: Vec<u32>,
     /// Addresses where two separate allocations meet. No extent spans one.
     seams: Vec<u64>,
     bytes: u64,
 }
 
-impl Default for ExtentSet {
+impl<const LISTS: usize> Default for ExtentSet<LISTS> {
     fn default() -> Self {
         Self {
             edges: Edges::new(),
@@ -40,6 +40,31 @@ impl Default for ExtentSet {
 }
 
 impl ExtentSet {
+    /// Cuts `size` bytes off one end of a good fit.
+    #[inline]
+    pub fn take(&mut self, size: u64, side: Side) -> Option<u64> {
+        let mut bin = self.by_size.occupied_from(bin_of(0, size))?;
+        if self.edges.extent(self.by_size.first(bin)).len() < size {
+            bin = self.by_size.occupied_from(bin + 1)?;
+        }
+        let slot = self.by_size.first(bin);
+        let found = self.edges.extent(slot);
+        self.by_size.unfile(slot);
+        self.edges.unset(slot, side);
+        let cut = select_unpredictable(side == Start, found.start + size, found.end - size);
+        if found.len() == size {
+            self.edges.unset(slot, if side == Start { End } else { Start });
+            self.vacant_slots.push(slot as u32);
+        } else {
+            self.edges.set(slot, side, cut);
+            self.by_size.file(slot, bin_of(0, found.len() - size));
+        }
+        self.bytes -= size;
+        Some(select_unpredictable(side == Start, found.start, cut))
+    }
+}
+
+impl<const LISTS: usize> ExtentSet<LISTS> {
     pub fn set_seams(&mut self, seams: &[u64]) {
         seams.clone_into(&mut self.seams);
     }
@@ -53,32 +78,15 @@ impl ExtentSet {
         self.edges.slots() - 1 - self.vacant_slots.len()
     }
 
-    /// Cuts `size` bytes off one end of a good fit.
-    #[inline]
-    pub fn take(&mut self, size: u64, side: Side) -> Option<u64> {
-        let mut bin = self.by_size.occupied_from(bin_of(size))?;
-        if self.edges.extent(self.by_size.first(bin)).len() < size {
-            bin = self.by_size.occupied_from(bin + 1)?;
-        }
-        let slot = self.by_size.first(bin);
-        let found = self.edges.extent(slot);
-        self.by_size.unfile(slot, bin);
-        self.edges.unset(slot, side);
-        let cut = select_unpredictable(side == Start, found.start + size, found.end - size);
-        if found.len() == size {
-            self.edges.unset(slot, if side == Start { End } else { Start });
-            self.vacant_slots.push(slot as u32);
-        } else {
-            self.edges.set(slot, side, cut);
-            self.by_size.file(slot, bin_of(found.len() - size));
-        }
-        self.bytes -= size;
-        Some(select_unpredictable(side == Start, found.start, cut))
-    }
-
-    /// Adds a non-empty extent and returns what it has become part of.
+    /// Adds a non-empty extent and returns what it has become part of, which is in list 0.
     #[inline]
     pub fn insert(&mut self, extent: Extent) -> Extent {
+        self.insert_into(extent, |_| 0)
+    }
+
+    /// Like [`Self::insert`], but `list` chooses where the merged extent goes.
+    #[inline]
+    pub fn insert_into(&mut self, extent: Extent, list: impl FnOnce(Extent) -> usize) -> Extent {
         self.bytes += extent.len();
         let below = self.detach_neighbour(extent.start, End);
         let above = self.detach_neighbour(extent.end, Start);
@@ -97,21 +105,21 @@ impl ExtentSet {
             }
         }
         let merged = self.edges.extent(slot);
-        self.by_size.file(slot, bin_of(merged.len()));
+        self.by_size.file(slot, bin_of(list(merged), merged.len()));
         merged
     }
 
     /// Removes a member, exactly as a query returned it.
     pub fn remove(&mut self, member: Extent) {
         let slot = self.edges.find(member.start, Start).expect("the extent is a member");
-        self.by_size.unfile(slot, bin_of(member.len()));
+        self.by_size.unfile(slot);
         self.edges.unset(slot, Start);
         self.edges.unset(slot, End);
         self.vacant_slots.push(slot as u32);
         self.bytes -= member.len();
     }
 
-    /// Removes `part` of a member.
+    /// Removes `part` of a member. The rest goes to list 0.
     pub fn carve(&mut self, member: Extent, part: Extent) {
         self.remove(member);
         for rest in member.without(part) {
@@ -121,41 +129,50 @@ impl ExtentSet {
 
     /// Removes `part` of whichever member holds it. That takes a search unless they share an end.
     pub fn carve_out(&mut self, part: Extent) {
-        let sharing = self.edges.find(part.start, Start).or_else(|| self.edges.find(part.end, End));
-        let member = sharing
-            .map(|slot| self.edges.extent(slot))
+        let member = self
+            .starting_at(part.start)
+            .or_else(|| self.ending_at(part.end))
             .or_else(|| self.iter_from(part.len()).find(|member| member.overlap(part).is_some()));
         self.carve(member.expect("the part is in the set"), part);
     }
 
-    /// The tightest extent of at least `size` bytes that this much effort finds.
-    pub fn find(&self, size: u64, effort: Effort) -> Option<Extent> {
-        self.by_size.ascending(bin_of(size)).find_map(|bin| {
+    /// The tightest extent of at least `size` bytes that this much effort finds in a list.
+    pub fn find(&self, list: usize, size: u64, effort: Effort) -> Option<Extent> {
+        self.by_size.ascending(bin_of(list, size)).find_map(|bin| {
             self.sample(bin, effort).filter(|extent| extent.len() >= size).min_by_key(|extent| extent.len())
         })
     }
 
     pub fn largest(&self, effort: Effort) -> Option<Extent> {
-        self.sample(self.by_size.last_occupied()?, effort).max_by_key(|extent| extent.len())
+        let last_bins = (0..LISTS).filter_map(|list| self.by_size.descending(list).next());
+        last_bins.flat_map(|bin| self.sample(bin, effort)).max_by_key(|extent| extent.len())
     }
 
-    /// The member that an extent starting at `address` would merge with.
-    pub fn neighbour_below(&self, address: u64) -> Option<Extent> {
-        self.neighbour(address, End).map(|slot| self.edges.extent(slot))
+    pub fn starting_at(&self, address: u64) -> Option<Extent> {
+        self.edges.find(address, Start).map(|slot| self.edges.extent(slot))
     }
 
-    /// The member that an extent ending at `address` would merge with.
-    pub fn neighbour_above(&self, address: u64) -> Option<Extent> {
-        self.neighbour(address, Start).map(|slot| self.edges.extent(slot))
+    pub fn ending_at(&self, address: u64) -> Option<Extent> {
+        self.edges.find(address, End).map(|slot| self.edges.extent(slot))
     }
 
     pub fn contains(&self, extent: Extent) -> bool {
-        self.edges.find(extent.start, Start).is_some_and(|slot| self.edges.extent(slot) == extent)
+        self.starting_at(extent.start) == Some(extent)
     }
 
-    /// Members from roughly `size` bytes up, in roughly ascending length.
+    /// A list's members from roughly `size` bytes up, in roughly ascending length.
+    pub fn shortest_first(&self, list: usize, size: u64) -> impl Iterator<Item = Extent> {
+        self.by_size.ascending(bin_of(list, size)).flat_map(|bin| self.sample(bin, Effort::Thorough))
+    }
+
+    /// A list's members in roughly descending length.
+    pub fn longest_first(&self, list: usize) -> impl Iterator<Item = Extent> {
+        self.by_size.descending(list).flat_map(|bin| self.sample(bin, Effort::Thorough))
+    }
+
+    /// Members from roughly `size` bytes up, the last list first.
     pub fn iter_from(&self, size: u64) -> impl Iterator<Item = Extent> {
-        self.by_size.ascending(bin_of(size)).flat_map(|bin| self.sample(bin, Effort::Thorough))
+        (0..LISTS).rev().flat_map(move |list| self.shortest_first(list, size))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Extent> {
@@ -165,13 +182,18 @@ impl ExtentSet {
     /// Recomputes everything that is cached, and panics on a difference.
     pub fn validate(&self) {
         self.by_size.validate();
-        for bin in self.by_size.ascending(0) {
+        for (list, bin) in
+            (0..LISTS).flat_map(|list| self.by_size.descending(list).map(move |bin| (list, bin)))
+        {
             for slot in self.by_size.slots(bin) {
                 let extent = self.edges.extent(slot);
-                assert!(!extent.is_empty() && bin_of(extent.len()) == bin, "{extent:?} is in bin {bin}");
+                assert!(
+                    !extent.is_empty() && bin_of(list, extent.len()) == bin,
+                    "{extent:?} is in bin {bin}"
+                );
                 assert_eq!(self.edges.find(extent.start, Start), Some(slot));
                 assert_eq!(self.edges.find(extent.end, End), Some(slot));
-                assert_eq!(self.neighbour_above(extent.end), None, "{extent:?} is not coalesced");
+                assert_eq!(self.neighbour(extent.end, Start), None, "{extent:?} is not coalesced");
                 assert!(!self.seams.iter().any(|&seam| extent.start < seam && seam < extent.end));
             }
         }
@@ -204,7 +226,7 @@ impl ExtentSet {
     fn detach_neighbour(&mut self, address: u64, side: Side) -> Option<usize> {
         let slot = self.neighbour(address, side)?;
         self.edges.unset(slot, side);
-        self.by_size.unfile(slot, bin_of(self.edges.extent(slot).len()));
+        self.by_size.unfile(slot);
         Some(slot)
     }
 }

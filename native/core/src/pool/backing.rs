@@ -26,11 +26,18 @@ impl Backing {
         Ok(Self::Regions(Regions::new(upstream, options.maximum_size)))
     }
 
+    pub fn chunks(&mut self) -> Option<&mut Chunks> {
+        match self {
+            Self::Regions(_) => None,
+            Self::Chunks(chunks) => Some(chunks),
+        }
+    }
+
     pub fn remaps(&self) -> bool {
         matches!(self, Self::Chunks(_))
     }
 
-    /// The unit in which memory is set aside for small blocks.
+    /// The scale of the size bands.
     pub fn grain(&self) -> u64 {
         match self {
             Self::Regions(regions) => regions.grain(),
@@ -38,41 +45,62 @@ impl Backing {
         }
     }
 
-    pub fn size(&self) -> u64 {
+    pub fn held(&self) -> u64 {
         match self {
             Self::Regions(regions) => regions.size(),
-            Self::Chunks(chunks) => chunks.size(),
+            Self::Chunks(chunks) => chunks.held(),
         }
     }
 
-    /// The bytes that may still be added.
-    pub fn headroom(&self) -> u64 {
-        let maximum = match self {
-            Self::Regions(regions) => regions.maximum,
-            Self::Chunks(chunks) => chunks.maximum,
-        };
-        maximum - self.size()
+    /// The part of [`Self::held`] that has no addresses yet.
+    pub fn spare(&self) -> u64 {
+        match self {
+            Self::Regions(_) => 0,
+            Self::Chunks(chunks) => chunks.spare(),
+        }
     }
 
-    /// Chunks join up whenever they are added, so small steps do. Regions never join, so they double,
+    fn headroom(&self) -> u64 {
+        match self {
+            Self::Regions(regions) => regions.maximum.saturating_sub(regions.size()),
+            Self::Chunks(chunks) => chunks.headroom(),
+        }
+    }
+
+    /// `size`, if the pool may grow by that much.
+    pub fn growth_for(&self, size: u64) -> Option<u64> {
+        (size <= self.headroom()).then_some(size)
+    }
+
+    /// The least growth that could help when `space` is all free memory and has no room for `size`; 0 if none.
+    /// With `true`, unused regions should be given back instead, and the search repeated.
+    pub fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
+        match self {
+            Self::Chunks(chunks) => (chunks.shortfall(space, size).min(chunks.headroom()), false),
+            Self::Regions(regions) => regions.last_growth_for(space, size),
+        }
+    }
+
+    /// Chunks join up whenever they are added, so small steps do. Regions never join, so they double in whole requests,
     /// and a trimmed pool comes back in one piece.
-    pub fn growth_step(&self, options: &PoolOptions) -> u64 {
-        let size = self.size();
+    pub fn growth_step(&self, options: &PoolOptions, request: u64) -> u64 {
+        let (held, headroom) = (self.held(), self.headroom());
         match self {
             // Blocks of one size fit any region, so there is no need to double.
             Self::Regions(_) if options.least_growth > 0 => {
-                (size / 4).next_multiple_of(options.unit).max(options.least_growth)
+                (held / 4).next_multiple_of(options.unit).max(options.least_growth).min(headroom)
             }
             Self::Regions(regions) => {
-                size.max(options.initial_size.saturating_sub(size)).max(regions.grain())
+                let step = held.max(options.initial_size.saturating_sub(held)).max(regions.grain());
+                if step < headroom { step / request * request } else { headroom }
             }
-            Self::Chunks(chunks) => {
-                (size / 8).max(8 * chunks.chunk_size()).next_multiple_of(chunks.chunk_size())
-            }
+            // Spare memory needs no securing, so the caller maps only its own.
+            Self::Chunks(chunks) if chunks.spare() > 0 => 0,
+            Self::Chunks(chunks) => (held / 8).max(8 * chunks.chunk_size()).min(headroom),
         }
     }
 
-    /// Returns at least `size` idle bytes, which must be within the headroom. Failure changes nothing.
+    /// Returns at least `size` bytes that nothing is using.
     pub fn grow(&mut self, size: u64) -> Result<Extent> {
         match self {
             Self::Regions(regions) => regions.grow(size),
@@ -88,12 +116,20 @@ impl Backing {
         }
     }
 
-    /// Takes wholly free units out of `idle` and of the pool's size, leaving at least `keep` bytes.
-    /// Calls nothing outside the pool; [`Self::release_detached`] does.
-    pub fn detach_unused(&mut self, idle: &mut FreeSpace, keep: u64) {
+    /// The wholly free units of `space` that can go while `keep` bytes stay.
+    pub fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
         match self {
-            Self::Regions(regions) => regions.detach_unused(idle, keep),
-            Self::Chunks(chunks) => chunks.detach_unused(idle, keep),
+            Self::Regions(regions) => regions.unused(space, keep),
+            Self::Chunks(chunks) => chunks.unused(space, keep),
+        }
+    }
+
+    /// Takes what [`Self::unused`] returned out of the pool's size, once no queued work can use it.
+    /// Calls nothing outside the pool; [`Self::release_detached`] does.
+    pub fn detach(&mut self, unused: &[Extent], keep: u64) {
+        match self {
+            Self::Regions(regions) => regions.detach(unused),
+            Self::Chunks(chunks) => chunks.detach(unused, keep),
         }
     }
 

@@ -1,59 +1,68 @@
 //! A backing of physical chunks under a larger address reservation, so that free ones can be moved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::free_space::FreeSpace;
+use super::pending::Batch;
 use crate::backend::{ChunkHandle, VirtualMemory};
-use crate::device::Fence;
 use crate::error::{Bytes, retry_once};
-use crate::placement::planner::{Plan, plan};
+use crate::placement::planner::Plan;
 use crate::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
-use crate::snapshot::Counters;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, Stream};
 
-/// Each chunk takes about 50 µs to set up, so larger pools get larger chunks.
-const MOST_CHUNKS: u64 = 8192;
+/// Each chunk takes about 45 µs to set up, so a new pool starts with at most this many, and the rest is spare.
+const FIRST_CHUNKS: u64 = 8192;
+/// Spare memory is held in blocks of this many chunks.
+const CHUNKS_PER_SPARE: u64 = 64;
 /// Addresses per byte of pool in each reservation. Another is made if live data blocks every window.
 const ADDRESS_FACTOR: u64 = 4;
+/// Each takes about 20 µs to unmap, with the backing locked.
+const CHUNKS_UNMAPPED_AT_ONCE: u64 = 16;
+/// Beyond this many, whoever remaps also unmaps.
+const MOST_STALE_CHUNKS: u64 = 1024;
+
+/// Addresses that were given up but are still mapped, with the batches that their last users are in.
+struct Stale {
+    extents: Vec<Extent>,
+    users: Vec<Arc<Batch>>,
+}
 
 /// Each reserved chunk address is mapped, stale or in a gap.
 pub(super) struct Chunks {
     device: Arc<Device>,
     chunk: u64,
     pub maximum: u64,
+    /// The most that the device could supply.
+    attainable: u64,
     pub reservations: Vec<Extent>,
     mapped: BTreeMap<u64, ChunkHandle>,
     gaps: ExtentSet,
-    /// Addresses given up but not yet unmapped, with the fence that their last users are before.
-    stale: Vec<(u64, Option<Arc<Fence>>)>,
-    /// Chunks given up but not yet destroyed.
+    stale: VecDeque<Stale>,
+    /// Unmapped blocks that only keep memory from other users of the device, until they are exchanged for chunks.
+    spares: Vec<ChunkHandle>,
+    /// Given up but not yet destroyed.
     discarded: Vec<ChunkHandle>,
-    /// Free memory withheld because the last chunk overshoots the maximum. Any free bytes will do.
-    ballast: Vec<Extent>,
+    pub has_upkeep_thread: bool,
 }
 
 impl Chunks {
     /// `None` if the device cannot remap, or the pool is too small to gain from it.
     pub fn new(device: &Arc<Device>, maximum: u64) -> Result<Option<Self>> {
-        let Some(granularity) = device.backend().virtual_memory().map(VirtualMemory::granularity) else {
-            return Ok(None);
-        };
-        if maximum <= granularity {
-            return Ok(None);
-        }
-        let attainable = maximum.min(device.backend().memory_info()?.total);
+        let granularity = device.backend().virtual_memory().map(VirtualMemory::granularity);
+        let Some(chunk) = granularity.filter(|&chunk| maximum > chunk) else { return Ok(None) };
         Ok(Some(Self {
             device: device.clone(),
-            chunk: attainable.div_ceil(MOST_CHUNKS).next_power_of_two().max(granularity),
+            chunk,
             maximum,
+            attainable: maximum.min(device.backend().memory_info()?.total),
             reservations: Vec::new(),
             mapped: BTreeMap::new(),
             gaps: ExtentSet::default(),
-            stale: Vec::new(),
+            stale: VecDeque::new(),
+            spares: Vec::new(),
             discarded: Vec::new(),
-            ballast: Vec::new(),
+            has_upkeep_thread: false,
         }))
     }
 
@@ -61,30 +70,59 @@ impl Chunks {
         self.chunk
     }
 
-    pub fn size(&self) -> u64 {
-        self.mapped_bytes().min(self.maximum)
+    pub fn held(&self) -> u64 {
+        self.mapped.len() as u64 * self.chunk + self.spare()
     }
 
-    fn mapped_bytes(&self) -> u64 {
-        self.mapped.len() as u64 * self.chunk
+    pub fn spare(&self) -> u64 {
+        self.spares.len() as u64 * self.spare_size()
+    }
+
+    /// The bytes that may still be mapped.
+    pub fn headroom(&self) -> u64 {
+        self.maximum.saturating_sub(self.held()) + self.spare()
+    }
+
+    pub fn gaps(&self) -> &ExtentSet {
+        &self.gaps
+    }
+
+    fn spare_size(&self) -> u64 {
+        CHUNKS_PER_SPARE * self.chunk
     }
 
     fn memory(&self) -> &dyn VirtualMemory {
         self.device.backend().virtual_memory().expect("checked at construction")
     }
 
+    /// How much of a new pool is held as spare memory at first. Fails if the device has no room for all of the pool.
+    pub fn spare_part_of(&self, size: u64) -> Result<u64> {
+        let spare = size.saturating_sub(FIRST_CHUNKS * self.chunk) / self.spare_size() * self.spare_size();
+        if spare > 0 { self.require_free(size).map(|()| spare) } else { Ok(0) }
+    }
+
+    pub fn hold_spare(&mut self, size: u64) -> Result<()> {
+        while self.spare() < size {
+            self.spares.push(self.memory().create_chunk(self.spare_size())?);
+        }
+        Ok(())
+    }
+
+    /// Maps at least `size` more bytes, from spare memory as far as that goes. Failure may lose what it has exchanged,
+    /// which the pool can then grow by again.
     pub fn grow(&mut self, size: u64) -> Result<Extent> {
-        self.clean_up()?;
-        let len = size.next_multiple_of(self.chunk);
-        let free = self.device.backend().memory_info()?.free;
-        if len > free {
-            return Err(Error::OutOfMemory(format!(
-                "{} are needed, device free {}",
-                Bytes(len),
-                Bytes(free)
-            )));
+        if !self.discarded.is_empty() {
+            self.clean_up()?;
+        }
+        let exchanged = size.next_multiple_of(self.spare_size()).min(self.spare());
+        let len = size.next_multiple_of(self.chunk).max(exchanged);
+        if len > exchanged {
+            self.require_free(len - exchanged)?;
         }
         self.ensure_gap(len)?;
+        let kept = ((self.spare() - exchanged) / self.spare_size()) as usize;
+        self.discarded.extend(self.spares.drain(kept..));
+        self.destroy_discarded()?;
         let gap = self.gaps.iter_from(len).filter(|gap| gap.len() >= len).min().expect("a gap was ensured");
         let target = gap.head(len);
 
@@ -92,102 +130,65 @@ impl Chunks {
         let outcome = (0..len / self.chunk)
             .try_for_each(|_| self.memory().create_chunk(self.chunk).map(|handle| created.push(handle)))
             .and_then(|()| self.map_all(&[target], &created));
-        if let Err(error) = outcome {
+        if outcome.is_err() {
             self.discarded.append(&mut created);
             self.clean_up_after_failure();
-            return Err(error);
         }
-        let overshoot = target.tail(self.mapped_bytes() - self.size());
-        self.ballast.extend(Some(overshoot).filter(|extent| !extent.is_empty()));
-        Ok(Extent { start: target.start, end: overshoot.start })
+        outcome.map(|()| target)
     }
 
-    /// Moves wholly free chunks of `space` until `size` bytes are contiguous, and takes those.
-    /// `in_use_until` is the fence that queued work on `space` is before. Failure loses nothing.
-    pub fn remap(
-        &mut self,
-        space: &mut FreeSpace,
-        in_use_until: Option<Arc<Fence>>,
-        size: u64,
-        counters: &mut Counters,
-    ) -> Result<Option<Extent>> {
-        let started = Instant::now();
-        self.clean_up()?;
-        let Some(plan) = self.plan(space, size)? else { return Ok(None) };
+    /// Makes sure that a remap for `size` bytes has somewhere to go.
+    pub fn prepare_remap(&mut self, size: u64) -> Result<()> {
+        while self.stale_bytes() > MOST_STALE_CHUNKS * self.chunk && self.unmap_some()? {}
+        self.ensure_gap(size.min(self.held()).next_multiple_of(self.chunk))
+    }
+
+    /// Maps the sources at the targets. Their old addresses stay until `users` have passed. Failure changes nothing.
+    pub fn move_chunks(&mut self, plan: &Plan, users: Vec<Arc<Batch>>) -> Result<()> {
         let sources: Vec<u64> = plan.sources.iter().flat_map(|part| part.chunk_starts(self.chunk)).collect();
         let handles: Vec<ChunkHandle> = sources.iter().map(|address| self.mapped[address]).collect();
-        if let Err(error) = self.map_all(&plan.targets, &handles) {
-            self.clean_up_after_failure();
-            return Err(error);
-        }
-        for address in &sources {
-            self.mapped.remove(address);
-            self.stale.push((*address, in_use_until.clone()));
-        }
-        plan.sources.iter().for_each(|&part| space.carve_out(part));
-        plan.targets.iter().for_each(|&target| space.add_large(target));
-        let cleaned = self.clean_up();
-        counters.remaps += 1;
-        counters.remapped_bytes += sources.len() as u64 * self.chunk;
-        counters.remap_time += started.elapsed();
-        log::debug!("moved {} chunks for a request of {}", sources.len(), Bytes(size));
-        cleaned?;
-        space.carve_out(plan.window);
-        Ok(Some(plan.window))
-    }
-
-    fn plan(&mut self, space: &mut FreeSpace, size: u64) -> Result<Option<Plan>> {
-        if self.shortfall(space, size) == 0 {
-            self.ensure_gap(size.next_multiple_of(self.chunk))?;
-        }
-        let gaps: Vec<Extent> = self.gaps.iter().collect();
-        let attempt =
-            |space: &FreeSpace| plan(&space.large().iter().collect::<Vec<_>>(), &gaps, self.chunk, size);
-        Ok(attempt(space).or_else(|| {
-            gaps.iter().flat_map(|gap| [gap.start, gap.end]).for_each(|edge| space.annex_small_at(edge));
-            attempt(space)
-        }))
+        self.map_all(&plan.targets, &handles).inspect_err(|_| self.clean_up_after_failure())?;
+        sources.iter().for_each(|address| _ = self.mapped.remove(address));
+        self.stale.push_back(Stale { extents: plan.sources.clone(), users });
+        Ok(())
     }
 
     /// The bytes of whole chunks that `space` lacks to be sure of serving `size`.
     pub fn shortfall(&self, space: &FreeSpace, size: u64) -> u64 {
-        let whole = space.large().iter_from(self.chunk).filter_map(|extent| extent.whole_chunks(self.chunk));
+        let whole = space.set.iter_from(self.chunk).filter_map(|extent| extent.whole_chunks(self.chunk));
         size.next_multiple_of(self.chunk).saturating_sub(total_len(whole))
     }
 
-    /// Runs `action` with the ballast free, then withholds as much as is due from what is left.
-    /// `space` must be behind every fence that a space the ballast came from was behind.
-    pub fn without_ballast<T>(
-        &mut self,
-        space: &mut FreeSpace,
-        action: impl FnOnce(&mut Self, &mut FreeSpace) -> T,
-    ) -> T {
-        self.ballast.drain(..).for_each(|extent| space.add_large(extent));
-        let outcome = action(self, space);
-        let mut due = self.mapped_bytes() - self.size();
-        while due > 0 {
-            let scrap = space.take_scrap(due).expect("the pool's size leaves the ballast free");
-            due -= scrap.len();
-            self.ballast.push(scrap);
-        }
-        outcome
+    /// The free chunks that can go, after the spare memory, while `keep` bytes stay.
+    pub fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
+        let going = self.spares_above(keep) as u64 * self.spare_size();
+        let mut excess = (self.held() - going).saturating_sub(keep) / self.chunk * self.chunk;
+        let whole = space.set.iter_from(self.chunk).filter_map(|extent| extent.whole_chunks(self.chunk));
+        whole
+            .map_while(|whole| {
+                let part = whole.tail(excess);
+                excess -= part.len();
+                (!part.is_empty()).then_some(part)
+            })
+            .collect()
     }
 
-    pub fn detach_unused(&mut self, idle: &mut FreeSpace, keep: u64) {
-        self.without_ballast(idle, |this, idle| {
-            for member in idle.large().iter_from(this.chunk).collect::<Vec<_>>() {
-                let excess = this.mapped_bytes().saturating_sub(keep) / this.chunk * this.chunk;
-                let Some(whole) = member.whole_chunks(this.chunk).filter(|_| excess > 0) else { continue };
-                idle.carve_out(whole.tail(excess));
-                whole.tail(excess).chunk_starts(this.chunk).for_each(|address| this.discard(address));
-            }
-        });
+    fn spares_above(&self, keep: u64) -> usize {
+        self.spares.len().min((self.held().saturating_sub(keep) / self.spare_size()) as usize)
+    }
+
+    /// Gives up the spare memory above `keep` bytes, and `extents`. No queued work may still use those.
+    pub fn detach(&mut self, extents: &[Extent], keep: u64) {
+        self.discarded.extend(self.spares.drain(..self.spares_above(keep)));
+        for address in extents.iter().flat_map(|extent| extent.chunk_starts(self.chunk)) {
+            self.discarded.extend(self.mapped.remove(&address));
+        }
+        self.stale.push_back(Stale { extents: extents.to_vec(), users: Vec::new() });
     }
 
     pub fn release_everything(&mut self) -> Result<()> {
-        self.ballast.clear();
-        self.mapped.keys().copied().collect::<Vec<_>>().into_iter().for_each(|address| self.discard(address));
-        self.stale.iter_mut().for_each(|(_, fence)| *fence = None);
+        self.detach(&self.usable(), 0);
+        self.stale.iter_mut().for_each(|stale| stale.users.clear());
         retry_once(|| self.release_addresses())
     }
 
@@ -202,44 +203,51 @@ impl Chunks {
     }
 
     pub fn is_released(&self) -> bool {
-        self.reservations.is_empty()
+        self.reservations.is_empty() && self.spares.is_empty() && self.discarded.is_empty()
     }
 
     pub fn usable(&self) -> Vec<Extent> {
-        let mut usable =
-            coalesce(self.mapped.keys().map(|&start| Extent::at(start, self.chunk)).collect(), &[]);
-        for &withheld in &self.ballast {
-            usable = usable.into_iter().flat_map(|extent| extent.without(withheld)).collect();
-        }
-        usable
+        coalesce(self.mapped.keys().map(|&start| Extent::at(start, self.chunk)).collect(), &[])
     }
 
-    /// Unmaps the stale addresses that no work can still use, and destroys discarded chunks.
-    /// Whatever fails is kept for the next call.
-    pub fn clean_up(&mut self) -> Result<()> {
-        let mut done = 0;
-        let mut passed: Option<Arc<Fence>> = None;
-        // Fences cover the whole device and are in order, but unfenced entries may follow a pending one.
-        self.stale.sort_by_key(|(_, fence)| fence.is_some());
-        let outcome = (|| {
-            for (address, fence) in &self.stale {
-                if let Some(fence) =
-                    fence.as_ref().filter(|&f| !passed.as_ref().is_some_and(|p| Arc::ptr_eq(p, f)))
-                {
-                    if !fence.is_passed()? {
-                        break;
-                    }
-                    passed = Some(fence.clone());
-                }
-                self.memory().unmap(*address, self.chunk)?;
-                done += 1;
+    pub fn needs_upkeep(&self) -> bool {
+        !self.spares.is_empty() || self.stale_bytes() >= CHUNKS_UNMAPPED_AT_ONCE * self.chunk
+    }
+
+    fn stale_bytes(&self) -> u64 {
+        total_len(self.stale.iter().flat_map(|stale| &stale.extents).copied())
+    }
+
+    /// Unmaps a few stale addresses that no work can still use, and returns whether there were any.
+    pub fn unmap_some(&mut self) -> Result<bool> {
+        self.stale.retain(|stale| !stale.extents.is_empty());
+        for index in 0..self.stale.len() {
+            let users = &mut self.stale[index].users;
+            while let Some(user) = users.last()
+                && user.poll(&self.device, Stream::UNKNOWN)?
+            {
+                users.pop();
             }
-            Ok(())
-        })();
-        for (address, _) in self.stale.drain(..done) {
-            self.gaps.insert(Extent::at(address, self.chunk));
+            if let (None, Some(&last)) = (self.stale[index].users.last(), self.stale[index].extents.last()) {
+                let part = last.tail(CHUNKS_UNMAPPED_AT_ONCE * self.chunk);
+                self.memory().unmap(part.start, part.len())?;
+                self.gaps.insert(part);
+                let extents = &mut self.stale[index].extents;
+                extents.pop();
+                extents.extend(last.without(part));
+                return Ok(true);
+            }
         }
-        outcome?;
+        Ok(false)
+    }
+
+    /// Unmaps what it can and destroys discarded chunks. Whatever fails is kept for the next call.
+    pub fn clean_up(&mut self) -> Result<()> {
+        while self.unmap_some()? {}
+        self.destroy_discarded()
+    }
+
+    fn destroy_discarded(&mut self) -> Result<()> {
         while let Some(&handle) = self.discarded.last() {
             self.memory().destroy_chunk(handle)?;
             self.discarded.pop();
@@ -253,16 +261,19 @@ impl Chunks {
         }
     }
 
-    fn discard(&mut self, address: u64) {
-        self.discarded.extend(self.mapped.remove(&address));
-        self.stale.push((address, None));
+    fn require_free(&self, len: u64) -> Result<()> {
+        match self.device.backend().memory_info()?.free {
+            free if free >= len => Ok(()),
+            free => {
+                Err(Error::OutOfMemory(format!("{} are needed, device free {}", Bytes(len), Bytes(free))))
+            }
+        }
     }
 
     fn ensure_gap(&mut self, len: u64) -> Result<()> {
-        if self.gaps.find(len, Effort::Thorough).is_none() {
-            let attainable = self.maximum.min(self.device.backend().memory_info()?.total);
-            let usable = (ADDRESS_FACTOR * attainable).max(len).next_multiple_of(self.chunk);
-            // The spare chunk keeps extents of neighbouring reservations from merging.
+        if self.gaps.find(0, len, Effort::Thorough).is_none() {
+            let usable = (ADDRESS_FACTOR * self.attainable).max(len).next_multiple_of(self.chunk);
+            // The extra chunk keeps extents of neighbouring reservations from merging.
             let reserved = usable + self.chunk;
             let start = self.memory().reserve(reserved, self.chunk)?;
             self.reservations.push(Extent::at(start, reserved));
@@ -280,12 +291,11 @@ impl Chunks {
             .zip(handles.iter().copied())
             .try_for_each(|(at, handle)| memory.map(at, self.chunk, handle).map(|()| made.push((at, handle))))
             .and_then(|()| targets.iter().try_for_each(|target| memory.enable(target.start, target.len())));
-        for used in coalesce(made.iter().map(|&(at, _)| Extent::at(at, self.chunk)).collect(), &[]) {
-            self.gaps.carve_out(used);
-        }
+        let extents = coalesce(made.iter().map(|&(at, _)| Extent::at(at, self.chunk)).collect(), &[]);
+        extents.iter().for_each(|&used| self.gaps.carve_out(used));
         match outcome {
             Ok(()) => self.mapped.extend(made),
-            Err(_) => self.stale.extend(made.into_iter().map(|(address, _)| (address, None))),
+            Err(_) => self.stale.push_back(Stale { extents, users: Vec::new() }),
         }
         outcome
     }

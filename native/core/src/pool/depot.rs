@@ -1,218 +1,103 @@
-//! The free memory that all threads share, filed by what has to finish before it is reused.
+//! What all threads share: the free memory outside the lanes, and the pool's totals. Nothing here calls the driver.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::free_space::{FreeSpace, Piece, Request};
-use crate::device::Fence;
-use crate::placement::{Extent, total_len};
+use super::band::{Piece, Request};
+use super::free_space::{Fit, FreeSpace};
+use super::pending::{Batch, Pending};
+use super::sweep::SweepClock;
+use crate::placement::{Effort, Extent};
 use crate::snapshot::Counters;
-use crate::stream::StreamId;
-use crate::{Device, Result, Stream};
+use crate::{Error, Result, Stream};
 
-/// Bounds the events that a stalled device can tie up, and the cost of polling them.
-const MOST_BATCHES: usize = 64;
-
-/// Memory freed on one stream, which other streams may use once `fence` is passed.
-pub(super) struct Batch {
-    stream: StreamId,
-    fence: Fence,
-    pub pieces: Vec<Piece>,
-}
+/// How many holes of each band a quick search looks at when the best one is still in use.
+const CANDIDATES: usize = 16;
 
 pub(super) struct Depot {
-    /// `None` if freed memory needs no ordering.
-    device: Option<Arc<Device>>,
-    /// Usable on any stream.
-    pub idle: FreeSpace,
-    /// Oldest first.
-    pub batches: VecDeque<Batch>,
-    /// Freed on any mix of streams, and usable behind `guard`.
-    pub guarded: FreeSpace,
-    /// A fence over the whole device. It is dropped only once passed, or for a later one.
-    pub guard: Option<Arc<Fence>>,
-
-    pub grain: u64,
-    pub remapping: bool,
+    pub space: FreeSpace,
+    pub pending: Pending,
+    /// False if freed memory needs no ordering.
+    ordered: bool,
+    maximum: u64,
+    /// The bytes that the backing holds. Whole chunks and regions can add up to more than the maximum.
+    pub held: u64,
+    /// The part of `held` that has no addresses yet.
+    pub spare: u64,
+    /// Free bytes that a remap has taken along with its block.
+    pub moving: u64,
     pub seams: Vec<u64>,
-    /// The bytes that the backing has supplied.
-    pub size: u64,
     pub lane_count: usize,
-    pub lanes_after_sweep: usize,
-    /// For how many more visits to the depot the pool counts as crowded.
-    pub crowded_for: u32,
+    pub visits_since_drain: u64,
+    pub sweeps: SweepClock,
     pub closed: bool,
-    /// Free bytes of a closed pool, whose addresses no longer matter.
-    pub written_off: u64,
     pub counters: Counters,
 }
 
 impl Depot {
-    pub fn new(device: Option<Arc<Device>>, grain: u64, remapping: bool) -> Self {
+    pub fn new(space: FreeSpace, ordered: bool, maximum: u64) -> Self {
         Self {
-            device,
-            idle: FreeSpace::new(grain, remapping),
-            batches: VecDeque::new(),
-            guarded: FreeSpace::new(grain, remapping),
-            guard: None,
-            grain,
-            remapping,
+            space,
+            pending: Pending::default(),
+            ordered,
+            maximum,
+            held: 0,
+            spare: 0,
+            moving: 0,
             seams: Vec::new(),
-            size: 0,
             lane_count: 0,
-            lanes_after_sweep: 0,
-            crowded_for: 0,
+            visits_since_drain: 0,
+            sweeps: SweepClock::default(),
             closed: false,
-            written_off: 0,
             counters: Counters::default(),
         }
     }
 
-    /// Free bytes that are neither idle nor guarded.
-    pub fn unfiled_bytes(&self) -> u64 {
-        total_len(self.batched()) + self.written_off
+    pub fn require_open(&self) -> Result<()> {
+        if self.closed { Err(Error::Closed("the pool is closed".into())) } else { Ok(()) }
     }
 
-    pub fn batched(&self) -> impl Iterator<Item = Extent> {
-        self.batches.iter().flat_map(|batch| &batch.pieces).map(|piece| piece.extent)
+    /// The bytes that are neither live nor in a lane.
+    pub fn free_bytes(&self) -> u64 {
+        self.space.set.bytes() + self.spare + self.moving
     }
 
-    /// Accepts pieces that were freed on `stream` before this call. On failure they stay in `pieces`.
-    pub fn deposit(&mut self, stream: Stream, pieces: &mut Vec<Piece>) -> Result<()> {
-        if self.batches.len() >= MOST_BATCHES {
-            self.collect_completed()?;
-        }
-        match &self.device {
-            Some(_) if pieces.is_empty() => {}
-            Some(device) if self.batches.len() < MOST_BATCHES => {
-                let fence = device.fence(stream)?;
-                self.batches.push_back(Batch { stream: stream.id, fence, pieces: std::mem::take(pieces) });
-            }
-            _ => self.deposit_mixed(pieces)?,
-        }
-        Ok(())
+    /// The bytes that may leave the free space. What is held beyond the maximum stays, and any bytes will do for that.
+    pub fn available(&self) -> u64 {
+        let allowed = self.maximum.saturating_sub(self.held - self.free_bytes() + self.moving);
+        self.space.set.bytes().min(allowed)
     }
 
-    /// Accepts pieces that were freed on any streams before this call, and pools the batches with them.
-    /// On failure they stay in `pieces`.
-    pub fn deposit_mixed(&mut self, pieces: &mut Vec<Piece>) -> Result<()> {
-        if pieces.is_empty() && self.batches.is_empty() {
-            return Ok(());
-        }
-        if let Some(device) = &self.device {
-            self.guard = Some(Arc::new(device.fence(Stream::UNKNOWN)?));
-        }
-        let space = if self.guard.is_some() { &mut self.guarded } else { &mut self.idle };
-        let batched = self.batches.drain(..).flat_map(|batch| batch.pieces);
-        pieces.drain(..).chain(batched).for_each(|piece| space.add(piece));
-        Ok(())
+    /// Accepts pieces that were freed on `stream` before this call. The caller should poll the batch once it has unlocked.
+    pub fn deposit(&mut self, stream: Stream, pieces: &[Piece]) -> Option<Arc<Batch>> {
+        pieces.iter().for_each(|&piece| self.space.add(piece));
+        (self.ordered && !self.closed && !pieces.is_empty()).then(|| {
+            let batch = Batch::new(stream, pieces.iter().map(|piece| piece.extent).collect());
+            self.pending.push(batch.clone());
+            batch
+        })
     }
 
-    /// Makes everything idle whose fence has been passed.
-    pub fn collect_completed(&mut self) -> Result<()> {
-        if let Some(guard) = &self.guard
-            && guard.is_passed()?
-        {
-            self.guard = None;
-            self.idle.absorb(&mut self.guarded);
-        }
-        let mut behind: Vec<StreamId> = Vec::new();
-        let mut index = 0;
-        while let Some(batch) = self.batches.get(index) {
-            if behind.contains(&batch.stream) {
-                index += 1;
-            } else if batch.fence.is_passed()? {
-                let pieces = self.batches.remove(index).into_iter().flat_map(|batch| batch.pieces);
-                pieces.for_each(|piece| self.idle.add(piece));
-            } else {
-                behind.push(batch.stream);
-                index += 1;
-            }
-        }
-        Ok(())
+    /// The best fit, whoever may still be using it.
+    pub fn best_fit(&self, request: Request, effort: Effort) -> Option<Fit> {
+        self.space.find(request, effort).filter(|_| request.size <= self.available())
     }
 
-    /// Takes back all that `stream` freed, so that it can coalesce.
-    pub fn take_all_own(&mut self, stream: StreamId) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        self.batches.retain_mut(|batch| {
-            if batch.stream == stream {
-                pieces.append(&mut batch.pieces);
-            }
-            batch.stream != stream
-        });
-        pieces
+    /// A good fit that the request's stream may use without waiting.
+    pub fn clear_fit(&self, request: Request, effort: Effort) -> Option<Fit> {
+        let best = self.best_fit(request, effort)?;
+        if self.pending.is_clear(best.usable, request.stream.id) {
+            return Some(best);
+        }
+        let most = if effort == Effort::Quick { CANDIDATES } else { usize::MAX };
+        self.space.candidates(request, most).find_map(|member| {
+            let parts = self.pending.clear_parts(member.extent, request.stream.id);
+            let usable = parts.filter(|part| part.len() >= request.size).min_by_key(|part| part.len())?;
+            Some(Fit { member, usable })
+        })
     }
 
-    /// Takes a fit that other streams may still be using, and orders the request's stream behind them.
-    pub fn take_behind_wait(&mut self, request: Request, wanted: u64) -> Result<Option<Extent>> {
-        if let Some(place) = self.best_batched(request) {
-            self.batches[place.0].fence.hold(request.stream)?;
-            self.counters.cross_stream_waits += 1;
-            return Ok(Some(self.cut_batched(place, request.size)));
-        }
-        let taken = self.guarded.take(request, wanted);
-        self.pass_guard(taken, request)
-    }
-
-    /// Orders the request's stream behind the guard, if there is one, for an extent just taken from
-    /// [`Self::merged`]. On failure the extent goes back.
-    pub fn pass_guard(&mut self, taken: Option<Extent>, request: Request) -> Result<Option<Extent>> {
-        if let (Some(extent), Some(guard)) = (taken, &self.guard) {
-            if let Err(error) = guard.hold(request.stream) {
-                self.guarded.add(Piece { extent, class: request.class });
-                return Err(error);
-            }
-            self.counters.cross_stream_waits += 1;
-        }
-        Ok(taken)
-    }
-
-    /// All unbatched memory as one space. While there is a guard, that puts idle memory behind it too.
-    pub fn merged(&mut self) -> &mut FreeSpace {
-        if self.guard.is_none() {
-            return &mut self.idle;
-        }
-        self.guarded.absorb(&mut self.idle);
-        &mut self.guarded
-    }
-
-    pub fn write_off_everything(&mut self) {
-        self.written_off = self.idle.bytes() + self.guarded.bytes() + self.unfiled_bytes();
-        [self.idle, self.guarded] = [(); 2].map(|()| FreeSpace::new(self.grain, self.remapping));
-        self.batches.clear();
-        self.guard = None;
-    }
-
-    /// The batch and piece index of the tightest fit of the request's class.
-    fn best_batched(&self, request: Request) -> Option<(usize, usize)> {
-        // A lane sheds its longest extents first, so the rest of a long batch is not worth reading.
-        const PIECES_READ: usize = 16;
-        let mut best = None;
-        for (batch_index, batch) in self.batches.iter().enumerate() {
-            for (index, piece) in batch.pieces.iter().enumerate().take(PIECES_READ) {
-                let len = piece.extent.len();
-                if len >= request.size
-                    && piece.class == request.class
-                    && best.is_none_or(|(shortest, _)| len < shortest)
-                {
-                    best = Some((len, (batch_index, index)));
-                }
-            }
-        }
-        best.map(|(_, place)| place)
-    }
-
-    fn cut_batched(&mut self, (batch_index, index): (usize, usize), size: u64) -> Extent {
-        let pieces = &mut self.batches[batch_index].pieces;
-        let taken = pieces[index].extent.head(size);
-        pieces[index].extent.start = taken.end;
-        if pieces[index].extent.is_empty() {
-            pieces.remove(index);
-        }
-        if pieces.is_empty() {
-            self.batches.remove(batch_index);
-        }
-        taken
+    /// Takes at least the request, and up to `wanted` bytes.
+    pub fn take(&mut self, fit: Fit, request: Request, wanted: u64) -> Extent {
+        self.space.take(fit, request, wanted.min(self.available()))
     }
 }

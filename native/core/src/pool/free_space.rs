@@ -1,213 +1,127 @@
-//! Shared free memory, with small and large blocks kept in separate chunks.
-//!
-//! A long-lived small block pins its whole chunk, so scattering them would leave nothing to remap.
+//! Where in the depot's free memory a block goes. Nothing here knows of streams.
 
-use crate::Stream;
-use crate::placement::{Effort, Extent, ExtentSet, Side, total_len};
+use super::band::{BANDS, Band, Piece, Request};
+use crate::placement::{Effort, Extent, ExtentSet, total_len};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class {
-    Small = 0,
-    Large = 1,
-}
+/// A band may set aside this fraction of what it is using.
+const ALLOWANCE_SHARE: u64 = 8;
 
-impl Class {
-    pub const ALL: [Self; 2] = [Self::Small, Self::Large];
-
-    /// The classes fill the pool from opposite ends, so that what is free stays in one piece.
-    #[inline]
-    pub fn side(self) -> Side {
-        if self == Self::Small { Side::End } else { Side::Start }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    /// Rounded up to the alignment.
-    pub size: u64,
-    pub class: Class,
-    pub stream: Stream,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Piece {
-    pub extent: Extent,
-    pub class: Class,
-}
-
-/// Every wholly free chunk is in `large`, and inside a chunk no extent of one set touches the other's.
+/// All extents coalesce. A short one is listed under the band that last used it, and any other as large.
 pub(super) struct FreeSpace {
-    small: ExtentSet,
-    large: ExtentSet,
-    grain: u64,
-    remapping: bool,
+    pub set: ExtentSet<BANDS>,
+    usage: [Usage; BANDS],
+    chunk: u64,
+    remaps: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    /// What the band has in lanes and in live blocks.
+    bytes: u64,
+    /// Where it last cut from a large extent, and the size of that request.
+    frontier: Option<(u64, u64)>,
+}
+
+/// A member of the free space, and the part of it that a request may use.
+#[derive(Clone, Copy)]
+pub(super) struct Fit {
+    pub member: Piece,
+    pub usable: Extent,
 }
 
 impl FreeSpace {
-    pub fn new(grain: u64, remapping: bool) -> Self {
-        Self { small: ExtentSet::default(), large: ExtentSet::default(), grain, remapping }
+    pub fn new(chunk: u64, remaps: bool) -> Self {
+        Self { set: ExtentSet::default(), usage: Default::default(), chunk, remaps }
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.small.bytes() + self.large.bytes()
+    /// Takes back memory that a band was using.
+    pub fn add(&mut self, Piece { extent, band }: Piece) {
+        self.usage[band.index()].bytes -= extent.len();
+        let longest = band.longest_hole(self.chunk);
+        self.set
+            .insert_into(extent, |merged| if merged.len() < longest { band } else { Band::LARGE }.index());
     }
 
-    pub fn sets(&self) -> [&ExtentSet; 2] {
-        [&self.small, &self.large]
+    /// Counts memory that a band got in another way than by [`Self::take`].
+    pub fn note_use(&mut self, band: Band, bytes: u64) {
+        self.usage[band.index()].bytes += bytes;
     }
 
-    pub fn large(&self) -> &ExtentSet {
-        &self.large
+    pub fn used_bytes(&self) -> u64 {
+        self.usage.iter().map(|usage| usage.bytes).sum()
     }
 
-    pub fn set_seams(&mut self, seams: &[u64]) {
-        self.small.set_seams(seams);
-        self.large.set_seams(seams);
+    /// How much a band may set aside for later requests like this one, which use it up exactly. Setting memory aside
+    /// strands some, so a band gets none until it is using two chunks.
+    pub fn allowance(&self, band: Band, request: u64) -> u64 {
+        let used = self.usage[band.index()].bytes;
+        if used < 2 * self.chunk { 0 } else { used / ALLOWANCE_SHARE / request * request }
     }
 
-    pub fn add(&mut self, piece: Piece) {
-        match piece.class {
-            Class::Small => self.add_small(piece.extent),
-            Class::Large => self.add_large(piece.extent),
-        }
-    }
-
-    pub fn add_large(&mut self, extent: Extent) {
-        self.large.insert(extent);
-        for edge in [extent.start, extent.end] {
-            if !edge.is_multiple_of(self.grain) {
-                self.annex_small_at(edge);
-            }
-        }
-    }
-
-    fn add_small(&mut self, extent: Extent) {
-        let inside_chunk = |edge: u64| !edge.is_multiple_of(self.grain);
-        if inside_chunk(extent.start) && self.large.neighbour_below(extent.start).is_some()
-            || inside_chunk(extent.end) && self.large.neighbour_above(extent.end).is_some()
-        {
-            return self.add_large(extent);
-        }
-        let merged = self.small.insert(extent);
-        if let Some(whole) = merged.whole_chunks(self.grain) {
-            self.small.carve(merged, whole);
-            self.large.insert(whole);
-        }
-    }
-
-    /// Moves the small extents that start or end at `edge` over to the large ones.
-    pub fn annex_small_at(&mut self, edge: u64) {
-        for extent in
-            [self.small.neighbour_below(edge), self.small.neighbour_above(edge)].into_iter().flatten()
-        {
-            self.small.remove(extent);
-            self.large.insert(extent);
-        }
-    }
-
-    /// Takes a fit without mixing the classes more than is worth it: up to `wanted` bytes, and at least its size.
-    pub fn take(&mut self, request: Request, wanted: u64) -> Option<Extent> {
-        let take = |this: &mut Self, from| this.cut(from, request, wanted, Effort::Quick);
-        match request.class {
-            Class::Large => take(self, Class::Large),
-            Class::Small => take(self, Class::Small).or_else(|| {
-                // What is left beside a large block is otherwise wasted, so that goes before a whole chunk.
-                let member = self.large.find(request.size, Effort::Quick)?;
-                let taken = member.tail(wanted.min(self.grain).max(request.size));
-                let rest_of_chunk =
-                    member.overlap(Extent { end: taken.start, ..taken.touched_chunks(self.grain) });
-                self.large.carve(member, taken);
-                if let Some(rest) = rest_of_chunk.filter(|_| member.whole_chunks(self.grain).is_some()) {
-                    self.large.carve_out(rest);
-                    self.small.insert(rest);
-                }
-                Some(taken)
-            }),
-        }
-    }
-
-    /// Like [`Self::take`], but succeeds whenever any `request.size` free bytes are contiguous.
-    pub fn take_anywhere(&mut self, request: Request, wanted: u64) -> Option<Extent> {
-        let take = |this: &mut Self, from| this.cut(from, request, wanted, Effort::Thorough);
-        self.take(request, wanted)
-            .or_else(|| take(self, Class::Small))
-            .or_else(|| take(self, Class::Large))
-            .or_else(|| {
-                self.join_classes();
-                take(self, Class::Large)
-            })
-    }
-
-    /// Lets large extents run on into the free ends of neighbouring small chunks.
-    pub fn join_classes(&mut self) {
-        let edges: Vec<u64> = self.large.iter().flat_map(|extent| [extent.start, extent.end]).collect();
-        for edge in edges {
-            if edge.is_multiple_of(self.grain) {
-                self.annex_small_at(edge);
-            }
-        }
-    }
-
-    /// Cuts from the request's side of the tightest fit, unless the other side leaves more chunks to remap.
-    fn cut(&mut self, from: Class, request: Request, wanted: u64, effort: Effort) -> Option<Extent> {
-        let set = if from == Class::Small { &mut self.small } else { &mut self.large };
-        let member = set.find(request.size, effort)?;
-        let (usual, tail) =
-            (member.cut(wanted.max(request.size), request.class.side()), member.tail(request.size));
-        let spared =
-            |taken| total_len(member.without(taken).filter_map(|rest| rest.whole_chunks(self.grain)));
-        let taken = if self.remapping && wanted <= request.size && spared(tail) > spared(usual) {
-            tail
-        } else {
-            usual
+    /// The tightest fit in the request's own band, or else in large memory, or else anywhere.
+    pub fn find(&self, request: Request, effort: Effort) -> Option<Fit> {
+        let find = |band: Band| {
+            let extent = self.set.find(band.index(), request.size, effort)?;
+            Some(Fit { member: Piece { extent, band }, usable: extent })
         };
-        set.carve(member, taken);
-        Some(taken)
+        find(request.band)
+            .or_else(|| find(Band::LARGE))
+            .or_else(|| Band::all().filter_map(find).min_by_key(|fit| fit.usable.len()))
     }
 
-    /// Removes up to `most` bytes from the shortest extent, the one least likely to be missed.
-    pub fn take_scrap(&mut self, most: u64) -> Option<Extent> {
-        let shortest = |set: &ExtentSet| set.iter().next().map_or(u64::MAX, Extent::len);
-        let set =
-            if shortest(&self.small) < shortest(&self.large) { &mut self.small } else { &mut self.large };
-        let member = set.iter().next()?;
-        set.carve(member, member.tail(most));
-        Some(member.tail(most))
+    /// The members that are long enough, in about the order that [`Self::find`] prefers. `most` limits those of each
+    /// band, apart from its longest.
+    pub fn candidates(&self, request: Request, most: usize) -> impl Iterator<Item = Piece> {
+        let bands = [request.band].into_iter().chain(Band::all().filter(move |&band| band != request.band));
+        bands.flat_map(move |band| {
+            let shortest = self.set.shortest_first(band.index(), request.size).take(most);
+            let members = shortest.chain(self.set.longest_first(band.index()).take(1));
+            members
+                .filter(move |extent| extent.len() >= request.size)
+                .map(move |extent| Piece { extent, band })
+        })
     }
 
-    /// Removes `part` of a large extent.
-    pub fn carve_out(&mut self, part: Extent) {
-        self.large.carve_out(part);
-    }
-
-    /// Removes a member of either class.
-    pub fn remove(&mut self, member: Extent) {
-        if self.small.contains(member) { self.small.remove(member) } else { self.large.remove(member) }
-    }
-
-    /// Moves all of `other` here.
-    pub fn absorb(&mut self, other: &mut Self) {
-        let count = |space: &Self| space.small.count() + space.large.count();
-        if count(other) > count(self) {
-            std::mem::swap(self, other);
-        }
-        for (set, class) in [(&mut other.small, Class::Small), (&mut other.large, Class::Large)] {
-            for extent in set.iter().collect::<Vec<_>>() {
-                set.remove(extent);
-                self.add(Piece { extent, class });
+    /// Removes at least the request, and up to `wanted` bytes.
+    pub fn take(&mut self, Fit { member, usable }: Fit, request: Request, wanted: u64) -> Extent {
+        let len = usable.len().min((wanted / request.size).max(1) * request.size);
+        // What is left on either side goes to these bands.
+        let (mut taken, mut below, mut above) = (usable.tail(len), member.band, member.band);
+        if request.band == Band::LARGE {
+            if self.chunks_spared(member, usable.head(len)) >= self.chunks_spared(member, taken) {
+                taken = usable.head(len);
             }
+        } else if member.band == Band::LARGE {
+            if let Some((band, room)) =
+                self.room_for_neighbour(taken.end, request.band, (usable.len() - len) / 2)
+            {
+                (taken, above) = (Extent::at(taken.start - room, len), band);
+            }
+            if taken.start - member.extent.start < request.band.longest_hole(self.chunk) {
+                below = request.band;
+            }
+            self.usage[request.band.index()].frontier = Some((taken.start, request.size));
         }
+        self.note_use(request.band, len);
+        self.set.remove(member.extent);
+        for rest in member.extent.without(taken) {
+            self.set.insert_into(rest, |_| if rest.end == taken.start { below } else { above }.index());
+        }
+        taken
     }
 
-    pub fn validate(&self) {
-        for extent in self.small.iter() {
-            assert_eq!(extent.whole_chunks(self.grain), None, "a free chunk is filed as small");
-            assert!(
-                extent.start.is_multiple_of(self.grain) || self.large.neighbour_below(extent.start).is_none()
-            );
-            assert!(
-                extent.end.is_multiple_of(self.grain) || self.large.neighbour_above(extent.end).is_none()
-            );
-        }
+    /// Small blocks go downwards from the end of a large extent. If another band is doing so at `end`, this is the
+    /// room to leave it, so that the two do not interleave. A pool that cannot remap cannot afford such holes.
+    fn room_for_neighbour(&self, end: u64, own: Band, most: u64) -> Option<(Band, u64)> {
+        Band::all().filter(|&band| self.remaps && band != own).find_map(|band| {
+            let (_, request) = self.usage[band.index()].frontier.filter(|&(address, _)| address == end)?;
+            Some((band, self.allowance(band, request).min(most / request * request)))
+        })
+    }
+
+    /// The bytes of a member that could still be remapped without `taken`.
+    fn chunks_spared(&self, member: Piece, taken: Extent) -> u64 {
+        let rests = member.extent.without(taken).filter(|_| self.remaps);
+        total_len(rests.filter_map(|rest| rest.whole_chunks(self.chunk)))
     }
 }

@@ -1,100 +1,142 @@
 //! Looking at a pool: its figures, the explanation of a failure, and the validator.
 
+use std::time::{Duration, Instant};
+
 use super::Pool;
 use super::depot::Depot;
+use super::lane::Lane;
 use crate::Error;
 use crate::error::Bytes;
-use crate::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
+use crate::placement::{Effort, Extent, coalesce, total_len};
 use crate::snapshot::Snapshot;
+use crate::sync::MutexGuard;
 
-/// Failing has to stay cheap, so past this many extents a message does not join those of different owners.
-const EXTENTS_JOINED_ON_FAILURE: usize = 1024;
+/// Past this many extents in lanes, the largest free block is not joined from those of different owners.
+const EXTENTS_JOINED: usize = 64;
+/// A job that spills is refused hundreds of times a second, and asking the driver would be most of the cost.
+const DEVICE_FIGURE_LIFE: Duration = Duration::from_millis(50);
 
 impl Pool {
-    /// Runs `action` on every set of free extents, with all lanes held still.
-    fn with_sets<T>(&self, depot: &Depot, action: impl FnOnce(&[&ExtentSet]) -> T) -> T {
+    /// Runs `action` on all lanes, held still.
+    fn with_lanes<T>(&self, action: impl FnOnce(&mut dyn Iterator<Item = &Lane>) -> T) -> T {
         let threads: Vec<_> = self.lanes.iter().map(|lanes| lanes.lock()).collect();
-        let in_lanes = threads.iter().flat_map(|lanes| &lanes.0).flat_map(|lane| lane.sets());
-        action(&in_lanes.chain(depot.idle.sets()).chain(depot.guarded.sets()).collect::<Vec<_>>())
+        action(&mut threads.iter().flat_map(|lanes| lanes.iter()))
     }
 
     /// Every live block lies in one of these. This waits for a growth or a remap that is under way.
     pub fn address_ranges(&self) -> Vec<Extent> {
-        self.backing.lock().address_ranges()
+        self.store.backing.lock().address_ranges()
     }
 
-    pub(super) fn free_bytes(&self, depot: &Depot) -> u64 {
-        self.with_sets(depot, |sets| sets.iter().map(|set| set.bytes()).sum::<u64>()) + depot.unfiled_bytes()
+    pub(super) fn live_bytes(&self, depot: &Depot) -> u64 {
+        depot.held - depot.free_bytes() - self.with_lanes(|lanes| lanes.map(Lane::bytes).sum::<u64>())
     }
 
-    pub(super) fn survey(&self, depot: &Depot, most_joined: usize) -> Snapshot {
-        let (filed, mut extents): (u64, Vec<Extent>) = self.with_sets(depot, |sets| {
-            let extents = if sets.iter().map(|set| set.count()).sum::<usize>() <= most_joined {
-                sets.iter().flat_map(|set| set.iter()).collect()
-            } else {
-                sets.iter().filter_map(|set| set.largest(Effort::Quick)).collect()
+    /// The part of a last chunk that is beyond the maximum is not shown.
+    pub(super) fn mapped_bytes(&self, depot: &Depot) -> u64 {
+        if self.remaps { depot.held.min(self.options.maximum_size) } else { depot.held }
+    }
+
+    /// Its cost depends on the number of lanes, and not on that of holes.
+    pub(super) fn survey(&self, depot: &Depot) -> Snapshot {
+        let (in_lanes, mut extents) = self.with_lanes(|lanes| {
+            let sets: Vec<_> = lanes.filter(|lane| lane.bytes() > 0).flat_map(Lane::sets).collect();
+            let extents: Vec<Extent> = match sets.iter().map(|set| set.count()).sum::<usize>() {
+                ..=EXTENTS_JOINED => sets.iter().flat_map(|set| set.iter()).collect(),
+                _ => sets.iter().filter_map(|set| set.largest(Effort::Quick)).collect(),
             };
-            (sets.iter().map(|set| set.bytes()).sum(), extents)
+            (sets.iter().map(|set| set.bytes()).sum::<u64>(), extents)
         });
-        extents.extend(depot.batched().take(most_joined));
-        let free_bytes = filed + depot.unfiled_bytes();
+        let shared = &depot.space.set;
+        let beside = extents
+            .iter()
+            .flat_map(|extent| [shared.ending_at(extent.start), shared.starting_at(extent.end)]);
+        extents.extend(beside.flatten().chain(shared.largest(Effort::Quick)).collect::<Vec<_>>());
+        let largest = coalesce(extents, &depot.seams).into_iter().map(Extent::len).max().unwrap_or(0);
+
+        let (mapped_bytes, live_bytes) =
+            (self.mapped_bytes(depot), depot.held - depot.free_bytes() - in_lanes);
         Snapshot {
             maximum_bytes: self.options.maximum_size,
-            mapped_bytes: depot.size,
-            live_bytes: depot.size - free_bytes,
-            free_bytes,
-            largest_free_block: coalesce(extents, &depot.seams)
-                .into_iter()
-                .map(Extent::len)
-                .max()
-                .unwrap_or(0),
-            chunk_bytes: if depot.remapping { depot.grain } else { 0 },
+            mapped_bytes,
+            live_bytes,
+            free_bytes: mapped_bytes - live_bytes,
+            largest_free_block: largest.min(mapped_bytes - live_bytes),
+            chunk_bytes: if self.remaps { self.chunk } else { 0 },
             lanes: depot.lane_count as u64,
             counters: depot.counters,
         }
     }
 
-    /// `free` is the figure that the decision was made on, and `refusal` why the pool could not grow.
-    pub(super) fn out_of_memory(&self, depot: &Depot, asked: u64, free: u64, refusal: Option<&str>) -> Error {
-        let mut state = self.survey(depot, EXTENTS_JOINED_ON_FAILURE);
-        (state.free_bytes, state.live_bytes) = (free, state.mapped_bytes - free);
-        state.largest_free_block = state.largest_free_block.min(free);
+    /// `live` is the figure that the decision was made on, and `refusal` why the pool could not grow.
+    pub(super) fn out_of_memory(
+        &self,
+        depot: MutexGuard<'_, Depot>,
+        asked: u64,
+        live: u64,
+        refusal: Option<&str>,
+    ) -> Error {
+        let mut state = self.survey(&depot);
+        drop(depot);
+        (state.live_bytes, state.free_bytes) = (live, state.mapped_bytes.saturating_sub(live));
+        state.largest_free_block = state.largest_free_block.min(state.free_bytes);
         let verdict = match refusal {
             _ if asked > state.maximum_bytes => "that is more than the full size of the pool".to_owned(),
             _ if asked > state.maximum_bytes - state.live_bytes => "the pool is full".to_owned(),
             Some(cause) => format!("the pool is full at its present size and could not grow ({cause})"),
-            None if depot.remapping => {
+            None if self.remaps => {
                 "the pool is fragmented: its free memory shares chunks with live blocks".into()
             }
             None => "the pool is fragmented, and it does not remap".into(),
         };
-        let device = self.device.describe_free_memory();
-        let message = format!("requested {}, but {verdict}; {state}; {device}", Bytes(asked));
+        let message = format!("requested {}, but {verdict}; {state}; {}", Bytes(asked), self.device_free());
         if self.options.dump_on_failure {
             log::error!("{message}\n{state:#?}");
         }
         Error::OutOfMemory(message)
     }
 
+    fn device_free(&self) -> String {
+        let recent = self.device_free.lock().clone().filter(|(when, _)| when.elapsed() < DEVICE_FIGURE_LIFE);
+        recent.map(|(_, text)| text).unwrap_or_else(|| {
+            let text = self.device.describe_free_memory();
+            *self.device_free.lock() = Some((Instant::now(), text.clone()));
+            text
+        })
+    }
+
     /// Panics unless every cached figure is right and `live` and the free extents tile the pool exactly.
     /// For tests; nothing else may be using the pool.
     pub fn validate(&self, live: impl IntoIterator<Item = Extent>) {
-        let backing = self.backing.lock();
-        let depot = self.depot.lock();
-        let mut covered: Vec<Extent> = live.into_iter().chain(depot.batched()).collect();
-        if depot.closed {
-            return assert_eq!(total_len(covered) + depot.written_off, depot.size);
-        }
-        self.with_sets(&depot, |sets| {
-            sets.iter().for_each(|set| set.validate());
-            covered.extend(sets.iter().flat_map(|set| set.iter()));
+        let backing = self.store.backing.lock();
+        let depot = self.store.depot.lock();
+        let mut covered: Vec<Extent> = live.into_iter().collect();
+        let live = total_len(covered.iter().copied());
+        depot.space.set.validate();
+        covered.extend(depot.space.set.iter());
+        let mut lane_count = 0;
+        self.with_lanes(|lanes| {
+            for lane in lanes {
+                lane.sets().for_each(|set| set.validate());
+                assert_eq!(lane.sets().map(|set| set.bytes()).sum::<u64>(), lane.bytes());
+                covered.extend(lane.sets().flat_map(|set| set.iter()));
+                lane_count += 1;
+            }
         });
-        depot.idle.validate();
-        depot.guarded.validate();
-        assert!(depot.guard.is_some() || depot.guarded.bytes() == 0, "guarded memory has no guard");
-        assert_eq!(self.lanes.iter().map(|lanes| lanes.lock().0.len()).sum::<usize>(), depot.lane_count);
-        assert_eq!(total_len(covered.iter().copied()), depot.size, "live plus free is not what is mapped");
-        assert!(depot.size == backing.size() && depot.size <= self.options.maximum_size);
+        assert_eq!((lane_count, 0), (depot.lane_count, depot.moving));
+        assert_eq!((backing.held(), backing.spare()), (depot.held, depot.spare));
+        assert_eq!(
+            total_len(covered.iter().copied()) + depot.spare,
+            depot.held,
+            "live plus free is not what is held"
+        );
+        assert_eq!(live, self.live_bytes(&depot));
+        assert_eq!(depot.space.used_bytes(), depot.held - depot.free_bytes());
+        assert!(live <= self.options.maximum_size, "more is live than the maximum");
+        assert!(
+            !self.remaps || depot.held < self.options.maximum_size + self.chunk,
+            "a chunk too many is held"
+        );
         assert_eq!(coalesce(covered, &[]), coalesce(backing.usable(), &[]), "blocks overlap or stray");
     }
 }

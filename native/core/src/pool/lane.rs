@@ -1,6 +1,8 @@
 //! The free memory that one thread keeps for one stream.
 
-use super::free_space::{Class, Piece, Request};
+use rustc_hash::FxHashMap;
+
+use super::band::{BANDS, Band, Piece, Request};
 use crate::Stream;
 use crate::placement::{Effort, Extent, ExtentSet};
 use crate::stream::StreamId;
@@ -9,82 +11,121 @@ pub(super) struct Lane {
     pub stream: Stream,
     /// Cleared by each sweep, which retires the lanes that stayed unused since the last one.
     pub used: bool,
-    /// Indexed by [`Class`].
-    sets: [ExtentSet; 2],
+    bytes: u64,
+    /// By band, and made on first use.
+    sets: [Option<ExtentSet>; BANDS],
+    seams: Vec<u64>,
 }
 
 impl Lane {
     #[inline]
     pub fn take(&mut self, request: Request) -> Option<u64> {
-        self.sets[request.class as usize].take(request.size, request.class.side())
+        let address = self.sets[request.band.index()].as_mut()?.take(request.size, request.band.side())?;
+        self.bytes -= request.size;
+        Some(address)
     }
 
     /// Adds an extent that fits the request, and cuts the request from what that merges into.
     pub fn put_and_take(&mut self, extent: Extent, request: Request) -> u64 {
-        let set = &mut self.sets[request.class as usize];
+        self.bytes += extent.len() - request.size;
+        let set = self.set(request.band);
         let merged = set.insert(extent);
-        let block = merged.cut(request.size, request.class.side());
+        let block = merged.cut(request.size, request.band.side());
         set.carve(merged, block);
         block.start
     }
 
-    /// Returns the bytes that the lane now holds.
     #[inline]
-    pub fn put(&mut self, extent: Extent, class: Class) -> u64 {
-        self.sets[class as usize].insert(extent);
-        self.bytes()
+    pub fn put(&mut self, piece: Piece) {
+        self.bytes += piece.extent.len();
+        self.set(piece.band).insert(piece.extent);
     }
 
     #[inline]
     pub fn bytes(&self) -> u64 {
-        self.sets[0].bytes() + self.sets[1].bytes()
+        self.bytes
     }
 
     /// Gives up the longest extents until at most `keep` bytes are left.
     pub fn shed(&mut self, keep: u64) -> Vec<Piece> {
         let mut surplus = Vec::new();
-        while self.bytes() > keep {
-            let longest = Class::ALL
-                .into_iter()
-                .filter_map(|class| {
-                    Some(Piece { extent: self.sets[class as usize].largest(Effort::Quick)?, class })
-                })
+        let largest = |set: &Option<ExtentSet>| set.as_ref().and_then(|set| set.largest(Effort::Quick));
+        let mut longest = self.sets.each_ref().map(largest);
+        while self.bytes > keep {
+            let piece = Band::all()
+                .filter_map(|band| Some(Piece { extent: longest[band.index()]?, band }))
                 .max_by_key(|piece| piece.extent.len())
                 .expect("a lane with bytes has an extent");
-            self.sets[longest.class as usize].remove(longest.extent);
-            surplus.push(longest);
+            self.set(piece.band).remove(piece.extent);
+            self.bytes -= piece.extent.len();
+            longest[piece.band.index()] = largest(&self.sets[piece.band.index()]);
+            surplus.push(piece);
         }
         surplus
     }
 
-    pub fn sets(&self) -> &[ExtentSet; 2] {
-        &self.sets
+    pub fn sets(&self) -> impl Iterator<Item = &ExtentSet> {
+        self.sets.iter().flatten()
     }
 
     pub fn set_seams(&mut self, seams: &[u64]) {
-        self.sets.iter_mut().for_each(|set| set.set_seams(seams));
+        seams.clone_into(&mut self.seams);
+        self.sets.iter_mut().flatten().for_each(|set| set.set_seams(seams));
+    }
+
+    #[inline]
+    fn set(&mut self, band: Band) -> &mut ExtentSet {
+        #[cold]
+        fn new_set(seams: &[u64]) -> ExtentSet {
+            let mut set = ExtentSet::default();
+            set.set_seams(seams);
+            set
+        }
+        self.sets[band.index()].get_or_insert_with(|| new_set(&self.seams))
     }
 }
 
 /// One thread's lanes.
 #[derive(Default)]
-pub(super) struct Lanes(pub Vec<Lane>);
+pub(super) struct Lanes {
+    lanes: Vec<Lane>,
+    places: FxHashMap<StreamId, usize>,
+    /// The place that was last looked up.
+    recent: usize,
+}
 
 impl Lanes {
     #[inline]
     pub fn find(&mut self, stream: StreamId) -> Option<&mut Lane> {
-        let lane = self.0.iter_mut().find(|lane| lane.stream.id == stream)?;
+        if self.lanes.get(self.recent)?.stream.id != stream {
+            self.recent = *self.places.get(&stream)?;
+        }
+        let lane = &mut self.lanes[self.recent];
         lane.used = true;
         Some(lane)
     }
 
     pub fn open(&mut self, stream: Stream, seams: &[u64]) {
-        let mut lane = Lane { stream: stream.to_remember(), used: true, sets: Default::default() };
-        lane.set_seams(seams);
-        self.0.push(lane);
+        self.places.insert(stream.id, self.lanes.len());
+        let (stream, seams) = (stream.to_remember(), seams.to_vec());
+        self.lanes.push(Lane { stream, used: true, bytes: 0, sets: Default::default(), seams });
     }
 
     pub fn retire(&mut self, unwanted: impl FnMut(&mut Lane) -> bool) -> Vec<Lane> {
-        self.0.extract_if(.., unwanted).collect()
+        let retired: Vec<Lane> = self.lanes.extract_if(.., unwanted).collect();
+        if !retired.is_empty() {
+            self.places =
+                self.lanes.iter().enumerate().map(|(place, lane)| (lane.stream.id, place)).collect();
+            self.recent = 0;
+        }
+        retired
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Lane> {
+        self.lanes.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
+        self.lanes.iter_mut()
     }
 }

@@ -1,59 +1,70 @@
 //! The stream-ordered pool.
 //!
-//! Every byte that the *backing* has supplied is in exactly one place:
+//! Every byte that the *backing* holds is in exactly one place:
 //!
 //! ```text
-//! size = live + lanes + depot (idle + batches + guarded)
+//! held = live + lanes + depot (free space + spare + moving)
+//! live <= maximum
 //! ```
 //!
-//! A *lane* holds what one thread freed on one stream, and serves that pair with no driver call. Beyond
-//! its *budget* it hands memory to the shared *depot*, behind a fence. When neither has a fit,
-//! *reclaiming* grows, waits, drains the lanes or remaps.
+//! A *lane* holds the small blocks that one thread freed on one stream, and serves that pair with no driver call. The
+//! shared *depot* holds everything else as one free space, with a list of the *pending* parts that a stream may still
+//! be using. When neither has a fit, the pool grows, waits, drains the lanes or remaps.
 //!
-//! Lock order: backing, depot, lanes. Memory moves between a lane and the depot only under the depot's
-//! lock, so whoever holds that sees all of it.
+//! Lock order: backing, depot, lanes. Memory moves between a lane and the depot only under the depot's lock, so whoever
+//! holds that sees all of it. The driver is never called under the depot's lock or a lane's.
 
 mod backing;
+mod band;
+mod budget;
 mod chunks;
 mod depot;
 mod free_space;
 mod inspect;
 mod lane;
 mod options;
+mod pending;
 mod reclaim;
 mod regions;
+mod remap;
+mod resize;
+mod store;
+mod sweep;
 mod transfer;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
 use self::backing::Backing;
+use self::band::{Band, Request};
+use self::budget::Budget;
 use self::depot::Depot;
-use self::free_space::{Class, Request};
+use self::free_space::FreeSpace;
 use self::lane::Lanes;
 pub use self::options::PoolOptions;
+use self::store::Store;
 use crate::error::Bytes;
-use crate::placement::{ALIGNMENT, Extent};
+use crate::placement::ALIGNMENT;
 use crate::snapshot::{LARGEST_POOL, Snapshot};
-use crate::sync::{AtomicU64, BriefLock, Mutex, PerThread};
+use crate::sync::{AtomicU64, BriefLock, Mutex, MutexGuard, PerThread};
 use crate::{Device, Error, MemoryResource, Resource, Result, Stream};
 
 pub struct Pool {
     lanes: PerThread<BriefLock<Lanes>>,
-    /// The free bytes that one lane may keep.
-    budget: AtomicU64,
-    /// Blocks up to this size share chunks only with each other.
-    small_limit: u64,
+    budget: Budget,
+    /// The scale of the size bands, and the unit that is moved if the pool remaps.
+    chunk: u64,
+    remaps: bool,
     options: PoolOptions,
     upstream: Resource,
     device: Arc<Device>,
-    depot: CachePadded<Mutex<Depot>>,
-    /// Also the reclaim lock: only its holder may declare that memory has run out.
-    backing: Mutex<Backing>,
-    /// The token of the thread that holds `backing`, or 0.
-    reclaimer: AtomicU64,
+    store: Arc<Store>,
+    /// The token of the thread that holds the backing, or 0.
+    backing_holder: CachePadded<AtomicU64>,
+    /// What the device last said of its free memory, and when.
+    device_free: CachePadded<parking_lot::Mutex<Option<(Instant, String)>>>,
 }
 
 impl Pool {
@@ -71,23 +82,25 @@ impl Pool {
         options.maximum_size = options.maximum_size.min(LARGEST_POOL) / options.unit * options.unit;
         let device = upstream.device().clone();
         let backing = Backing::new(upstream.clone(), &options)?;
-        let grain = backing.grain();
+        let (chunk, remaps) = (backing.grain(), backing.remaps());
+        let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, options.maximum_size);
         let pool = Self {
             lanes: PerThread::default(),
-            budget: AtomicU64::new(0),
-            small_limit: if options.least_growth > 0 { 0 } else { (grain / 2).min(1 << 20) },
-            depot: CachePadded::new(Mutex::new(Depot::new(
-                options.stream_ordered.then(|| device.clone()),
-                grain,
-                backing.remaps(),
-            ))),
+            budget: Budget::new(),
+            chunk,
+            remaps,
             options,
             upstream,
             device,
-            backing: Mutex::new(backing),
-            reclaimer: AtomicU64::new(0),
+            store: Arc::new(Store {
+                depot: CachePadded::new(Mutex::new(depot)),
+                backing: Mutex::new(backing),
+                uses_threads: options.upkeep_thread,
+            }),
+            backing_holder: CachePadded::new(AtomicU64::new(0)),
+            device_free: CachePadded::default(),
         };
-        pool.fill_to_initial_size().map_err(|error| match error {
+        pool.secure_initial_size().map_err(|error| match error {
             Error::OutOfMemory(cause) => {
                 Error::OutOfMemory(format!("cannot create a pool of {}: {cause}", Bytes(asked)))
             }
@@ -108,15 +121,22 @@ impl Pool {
     pub fn free_to_lane(&self, address: u64, size: u64, stream: Stream) -> bool {
         let request = self.request(size, stream);
         let mut lanes = self.lanes.mine().lock();
-        let lane =
-            lanes.find(stream.id).filter(|lane| lane.bytes() + request.size <= self.budget.load(Relaxed));
-        lane.map(|lane| lane.put(Extent::at(address, request.size), request.class)).is_some()
+        let fits = |held| self.budget.covers(request.size) && held + request.size <= self.budget.bytes();
+        let lane = lanes.find(stream.id).filter(|lane| fits(lane.bytes()));
+        lane.map(|lane| lane.put(request.block_at(address))).is_some()
     }
 
     #[inline]
     fn request(&self, size: u64, stream: Stream) -> Request {
         let size = (size.min(LARGEST_POOL + 1) + ALIGNMENT - 1) & !(ALIGNMENT - 1);
-        Request { size, class: if size <= self.small_limit { Class::Small } else { Class::Large }, stream }
+        Request { size, band: Band::of(size, self.chunk), stream }
+    }
+
+    /// Locks the depot of an open pool, and brings what it knows of finished work up to date.
+    fn lock_depot(&self) -> Result<MutexGuard<'_, Depot>> {
+        let mut depot = self.store.depot.lock();
+        depot.pending.forget_passed();
+        depot.require_open().map(|()| depot)
     }
 }
 
@@ -127,22 +147,15 @@ impl MemoryResource for Pool {
             return Ok(0);
         }
         let taken = self.allocate_from_lane(size, stream);
-        taken.map_or_else(|| self.allocate_elsewhere(size, self.request(size, stream)), Ok)
+        taken.map_or_else(|| self.allocate_from_depot(size, self.request(size, stream)), Ok)
     }
 
     #[inline]
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        if size == 0 {
+        if size == 0 || self.free_to_lane(address, size, stream) {
             return Ok(());
         }
-        let request = self.request(size, stream);
-        let block = Extent::at(address, request.size);
-        let held = self.lanes.mine().lock().find(stream.id).map(|lane| lane.put(block, request.class));
-        match held {
-            Some(held) if held <= self.budget.load(Relaxed) => Ok(()),
-            Some(_) => self.hand_over(None, request),
-            None => self.hand_over(Some(block), request),
-        }
+        self.free_to_depot(self.request(size, stream).block_at(address), stream)
     }
 
     fn device(&self) -> &Arc<Device> {
@@ -162,17 +175,15 @@ impl MemoryResource for Pool {
     }
 
     fn snapshot(&self) -> Option<Snapshot> {
-        Some(self.survey(&self.depot.lock(), usize::MAX))
+        Some(self.survey(&self.store.depot.lock()))
     }
 
     fn close(&self) -> Result<()> {
-        let mut depot = self.depot.lock();
+        let mut depot = self.store.depot.lock();
         depot.closed = true;
         // With no lanes, every later call takes a slow path and sees the flag.
-        for lanes in self.lanes.iter() {
-            depot.written_off += lanes.lock().retire(|_| true).iter().map(lane::Lane::bytes).sum::<u64>();
-        }
-        depot.write_off_everything();
+        self.retire_lanes(&mut depot, |_| true);
+        depot.pending = Default::default();
         drop(depot);
         self.release_if_unused()
     }

@@ -11,6 +11,8 @@ pub struct PoolOptions {
     /// False for host memory, which is reusable as soon as it is freed.
     pub stream_ordered: bool,
     pub dump_on_failure: bool,
+    /// Whether a short-lived thread may map and unmap chunks ahead of need. Deterministic tests turn it off.
+    pub upkeep_thread: bool,
     /// Every request is a multiple of this, itself a multiple of the alignment.
     pub unit: u64,
     /// For a pool whose requests are all one unit: the least it grows by. Otherwise 0.
@@ -25,6 +27,7 @@ impl PoolOptions {
             remap: true,
             stream_ordered: true,
             dump_on_failure: false,
+            upkeep_thread: !cfg!(loom),
             unit: ALIGNMENT,
             least_growth: 0,
         }

@@ -1,5 +1,6 @@
 //! A backing of contiguous allocations from an upstream resource.
 
+use super::band::BANDS;
 use super::free_space::FreeSpace;
 use crate::placement::{ALIGNMENT, Extent, total_len};
 use crate::{Resource, Result, Stream};
@@ -46,24 +47,39 @@ impl Regions {
         starts.filter(|&start| self.held.iter().any(|region| region.end == start)).collect()
     }
 
-    /// The regions that lie wholly in `space`.
-    pub fn unused(&self, space: &mut FreeSpace) -> Vec<Extent> {
-        space.join_classes();
-        self.held
-            .iter()
-            .copied()
-            .filter(|&region| space.sets().iter().any(|set| set.contains(region)))
-            .collect()
+    /// The regions that lie wholly in `space` and can go while `keep` bytes stay.
+    pub fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
+        let mut excess = self.size().saturating_sub(keep);
+        let can_go = |region: &Extent| {
+            let goes = region.len() <= excess && space.set.contains(*region);
+            excess -= if goes { region.len() } else { 0 };
+            goes
+        };
+        self.held.iter().copied().filter(can_go).collect()
     }
 
-    pub fn detach_unused(&mut self, idle: &mut FreeSpace, keep: u64) {
-        for region in self.unused(idle) {
-            if self.size() - region.len() >= keep {
-                idle.remove(region);
-                self.held.retain(|&held| held != region);
-                self.detached.push(region);
-            }
+    /// A pool that grew in steps can be left with one hole in each region, where a single region would have had their
+    /// sum. If nothing else stands in a request's way, the pool grows past its maximum, which still limits what is live.
+    pub fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
+        if !self.unused(space, 0).is_empty() {
+            return (size, true);
         }
+        let regions = self.held.len();
+        let mut longest: Vec<u64> = (0..BANDS)
+            .flat_map(|band| space.set.longest_first(band).take(regions))
+            .map(Extent::len)
+            .collect();
+        longest.sort_unstable();
+        let is_fragmented =
+            space.set.bytes() - longest.iter().rev().take(regions).sum::<u64>() > self.grain();
+        let is_one_piece = regions == 1 && self.size() >= self.maximum;
+        let may_exceed = !is_fragmented && !is_one_piece && self.size() + size <= 2 * self.maximum;
+        (if may_exceed || self.size() + size <= self.maximum { size } else { 0 }, false)
+    }
+
+    pub fn detach(&mut self, unused: &[Extent]) {
+        self.held.retain(|region| !unused.contains(region));
+        self.detached.extend(unused);
     }
 
     /// Tries every region, and reports the first failure.

@@ -1,141 +1,129 @@
 //! Movement between lanes and the depot. None of it makes one stream wait for another.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::Pool;
+use super::band::{Piece, Request};
 use super::depot::Depot;
-use super::free_space::{Class, Piece, Request};
+use super::free_space::Fit;
 use super::lane::Lane;
-use crate::placement::{ALIGNMENT, Extent};
-use crate::{Error, Result, Stream};
+use super::pending::{self, Batch};
+use crate::placement::Effort;
+use crate::{Result, Stream};
 
-/// All lanes together may keep this fraction of the pool, so a pool with room never needs a drain.
-const LANES_SHARE: u64 = 8;
-/// The share of several lanes once three quarters of the pool are out. Fitting every block against all free memory, not
-/// one lane's, then saves about a third of the bytes that are stranded in partly used chunks.
-const CROWDED_LANES_SHARE: u64 = 2048;
-/// A lone lane misses no other lane's holes, so it keeps more and stays fast until seven eighths are out.
-const CROWDED_LONE_LANE_SHARE: u64 = 64;
-/// Usage swings, and blocks placed in a lull are still there at the next peak, so crowding is remembered.
-const CROWDED_VISITS: u32 = 1 << 16;
-const LARGEST_REFILL: u64 = 32 << 20;
-/// The tightest fits are short, so one visit to the depot fetches several.
-const EXTENTS_PER_REFILL: usize = 32;
-const LANES_BEFORE_SWEEP: usize = 16;
+/// One visit to the depot fetches memory for up to this many requests like the one that missed.
+const BLOCKS_PER_REFILL: u64 = 8;
 
 impl Pool {
-    #[cold]
-    pub(super) fn allocate_elsewhere(&self, asked: u64, request: Request) -> Result<u64> {
-        // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
-        self.device.admit(request.stream)?;
-        let refilled = self.refill(&mut self.depot.lock(), request)?;
-        refilled.map_or_else(|| self.reclaim(asked, request), Ok)
-    }
-
     /// Serves a request from memory that its stream can use as it is.
-    pub(super) fn refill(&self, depot: &mut Depot, request: Request) -> Result<Option<u64>> {
-        if depot.closed {
-            return Err(Error::Closed("the pool is closed".into()));
+    pub(super) fn refill(&self, request: Request) -> Result<Option<u64>> {
+        let mut depot = self.store.depot.lock();
+        depot.require_open()?;
+        self.note_visit(&mut depot);
+        let Some(best) = depot.best_fit(request, Effort::Quick) else { return Ok(None) };
+        if depot.pending.is_clear(best.usable, request.stream.id) {
+            return Ok(Some(self.deliver(&mut depot, best, request)));
         }
-        self.sweep_lanes_if_due(depot)?;
-        depot.collect_completed()?;
-        if let Some(extent) = depot.idle.take(request, self.refill_size()) {
-            return Ok(Some(self.deliver(depot, extent, request)));
-        }
-        let own = depot.take_all_own(request.stream.id);
-        Ok(self.with_lane(depot, request.stream, |lane, _| {
-            restore(lane, own);
-            lane.take(request)
-        }))
+        let batches = depot.pending.all();
+        drop(depot);
+        pending::poll(&batches, &self.device, request.stream)?;
+        depot = self.lock_depot()?;
+        Ok(depot.clear_fit(request, Effort::Quick).map(|fit| self.deliver(&mut depot, fit, request)))
     }
 
-    /// Answers a request from an extent that its stream may use; its lane gets the rest.
-    pub(super) fn deliver(&self, depot: &mut Depot, extent: Extent, request: Request) -> u64 {
+    /// Answers a request from a fit that its stream may use. If its lane keeps such blocks, that gets some more.
+    pub(super) fn deliver(&self, depot: &mut Depot, fit: Fit, request: Request) -> u64 {
         depot.counters.refills += 1;
-        let maximum = self.options.maximum_size;
-        let crowded = depot.idle.bytes() + (maximum - depot.size) < maximum / 4;
-        depot.crowded_for = if crowded { CROWDED_VISITS } else { depot.crowded_for.saturating_sub(1) };
-        self.update_budget(depot);
+        let allowed = self.budget.largest_refill().min(depot.space.allowance(request.band, request.size));
+        let wanted = allowed.min(BLOCKS_PER_REFILL * request.size);
+        if !self.budget.covers(request.size) || wanted < 2 * request.size {
+            return depot.take(fit, request, 0).start;
+        }
         self.with_lane(depot, request.stream, |lane, depot| {
-            let address = lane.put_and_take(extent, request);
-            let share = if request.class == Class::Small { 4 } else { 1 };
-            let mut room = (self.refill_size() / share / ALIGNMENT * ALIGNMENT).saturating_sub(extent.len());
-            for _ in 1..EXTENTS_PER_REFILL {
-                let Some(more) = (room >= request.size).then(|| depot.idle.take(request, room)).flatten()
-                else {
-                    break;
-                };
-                room -= more.len();
-                lane.put(more, request.class);
+            let first = depot.take(fit, request, wanted);
+            let address = lane.put_and_take(first, request);
+            // The tightest fits are short, so it may take several.
+            let mut room = wanted - first.len();
+            while room >= request.size
+                && let Some(fit) = depot.best_fit(request, Effort::Quick)
+                && fit.member.band == request.band
+                && depot.pending.is_clear(fit.usable, request.stream.id)
+            {
+                let extent = depot.take(fit, request, room);
+                room -= extent.len();
+                lane.put(Piece { extent, band: request.band });
             }
             address
         })
     }
 
-    /// Finishes a free that put its lane over budget, or whose `block` found no lane.
+    /// Finishes a free that does not simply stay in its lane.
     #[cold]
-    pub(super) fn hand_over(&self, block: Option<Extent>, request: Request) -> Result<()> {
-        let mut depot = self.depot.lock();
+    pub(super) fn free_to_depot(&self, block: Piece, stream: Stream) -> Result<()> {
+        let passes_lane = !self.budget.covers(block.extent.len()) || stream.id == Stream::UNKNOWN.id;
+        // The block is nobody else's yet, so an idle stream's needs no entry among the pending.
+        let own =
+            (passes_lane && self.options.stream_ordered).then(|| Batch::new(stream, vec![block.extent]));
+        let fenced = own.as_ref().map_or(Ok(true), |batch| batch.poll(&self.device, stream));
+
+        let mut depot = self.store.depot.lock();
         if depot.closed {
-            depot.written_off += block.map_or(0, Extent::len);
+            depot.space.add(block);
             drop(depot);
             return self.release_if_unused();
         }
-        let mut surplus = self.with_lane(&mut depot, request.stream, |lane, _| {
-            let held = block.map_or(lane.bytes(), |block| lane.put(block, request.class));
-            let budget = self.budget.load(Relaxed);
-            if held > budget { lane.shed(budget / 2) } else { Vec::new() }
-        });
-        if let Err(error) = depot.deposit(request.stream, &mut surplus) {
-            self.with_lane(&mut depot, request.stream, |lane, _| restore(lane, surplus));
-            return Err(error);
+        let mut surplus = Vec::new();
+        if passes_lane {
+            depot.space.add(block);
+            own.filter(|batch| !batch.has_passed()).into_iter().for_each(|batch| depot.pending.push(batch));
+        } else {
+            surplus = self.with_lane(&mut depot, stream, |lane, _| {
+                lane.put(block);
+                let budget = self.budget.bytes();
+                if lane.bytes() > budget { lane.shed(budget / 2) } else { Vec::new() }
+            });
         }
-        self.sweep_lanes_if_due(&mut depot)
+        let batch = depot.deposit(stream, &surplus);
+        self.note_visit(&mut depot);
+        let backlog = if depot.pending.is_long() { depot.pending.all() } else { Vec::new() };
+        drop(depot);
+        fenced?;
+        batch.map_or(Ok(true), |batch| batch.poll(&self.device, stream))?;
+        pending::poll(&backlog, &self.device, stream)
     }
 
-    /// Empties every lane into the depot, behind one fence over the whole device.
-    pub(super) fn drain(&self, depot: &mut Depot) -> Result<()> {
+    /// Empties every lane into the depot.
+    pub(super) fn drain(&self, depot: &mut Depot, caller: Stream) {
+        let (mut own, mut others) = (Vec::new(), Vec::new());
         // All are locked at once, or memory could dodge the drain by being freed and taken in turn.
         let mut threads: Vec<_> = self.lanes.iter().map(|lanes| lanes.lock()).collect();
-        let lanes = threads.iter_mut().flat_map(|lanes| &mut lanes.0);
-        let shed: Vec<Vec<Piece>> = lanes.map(|lane| lane.shed(0)).collect();
-        drop(threads);
-        // The fence has to be recorded after the last of these frees.
-        if let Err(error) = depot.deposit_mixed(&mut shed.concat()) {
-            let mut shed = shed.into_iter();
-            for lanes in self.lanes.iter() {
-                lanes.lock().0.iter_mut().zip(&mut shed).for_each(|(lane, pieces)| restore(lane, pieces));
-            }
-            return Err(error);
+        for lane in threads.iter_mut().flat_map(|lanes| lanes.iter_mut()).filter(|lane| lane.bytes() > 0) {
+            if lane.stream.id == caller.id { &mut own } else { &mut others }.append(&mut lane.shed(0));
         }
-        depot.counters.drains += 1;
-        depot.collect_completed()
+        drop(threads);
+        depot.deposit(caller, &own);
+        depot.deposit(Stream::UNKNOWN, &others);
+        depot.counters.drains += u64::from(!own.is_empty() || !others.is_empty());
+        depot.visits_since_drain = 0;
     }
 
-    /// Retires unused lanes whenever their number has grown by half. Nothing announces the end of a thread or
-    /// of a foreign stream, so this is what bounds the bookkeeping.
-    fn sweep_lanes_if_due(&self, depot: &mut Depot) -> Result<()> {
-        if depot.lane_count < LANES_BEFORE_SWEEP + depot.lanes_after_sweep * 3 / 2 {
-            return Ok(());
+    /// Keeps the lanes and their budget in step with the pool.
+    fn note_visit(&self, depot: &mut Depot) {
+        depot.pending.forget_passed();
+        depot.visits_since_drain += 1;
+        if depot.sweeps.tick() {
+            self.retire_lanes(depot, |lane| !std::mem::take(&mut lane.used));
         }
-        let mut outcome = Ok(());
+        self.update_budget(depot);
+    }
+
+    pub(super) fn retire_lanes(&self, depot: &mut Depot, mut unwanted: impl FnMut(&mut Lane) -> bool) {
         for lanes in self.lanes.iter() {
-            let unused = lanes.lock().retire(|lane| !std::mem::take(&mut lane.used));
-            for mut lane in unused {
-                let mut pieces = lane.shed(0);
-                match depot.deposit(lane.stream, &mut pieces) {
-                    Ok(()) => depot.lane_count -= 1,
-                    Err(error) => {
-                        restore(&mut lane, pieces);
-                        lanes.lock().0.push(lane);
-                        outcome = Err(error);
-                    }
-                }
+            let retired = lanes.lock().retire(&mut unwanted);
+            for mut lane in retired {
+                depot.deposit(lane.stream, &lane.shed(0));
+                depot.sweeps.note_retired(lane.stream.id);
+                depot.lane_count -= 1;
             }
         }
-        depot.lanes_after_sweep = depot.lane_count;
-        self.update_budget(depot);
-        outcome
     }
 
     fn with_lane<T>(
@@ -147,32 +135,16 @@ impl Pool {
         let mut lanes = self.lanes.mine().lock();
         if lanes.find(stream.id).is_none() {
             lanes.open(stream, &depot.seams);
+            depot.sweeps.note_opened(stream.id);
             depot.lane_count += 1;
-            self.update_budget(depot);
         }
         action(lanes.find(stream.id).expect("the lane was just opened"), depot)
     }
 
     pub(super) fn update_budget(&self, depot: &Depot) {
-        let share = match (depot.crowded_for, depot.lane_count) {
-            (0, _) => LANES_SHARE,
-            (_, 0 | 1) if depot.idle.bytes() >= depot.size / 8 => CROWDED_LONE_LANE_SHARE,
-            _ => CROWDED_LANES_SHARE,
-        };
-        let budget = depot.size / share / depot.lane_count.max(2) as u64;
-        // Every free reads the budget, so even storing the same value would cost them a cache miss.
-        if self.budget.load(Relaxed) != budget {
-            self.budget.store(budget, Relaxed);
-        }
-    }
-
-    pub(super) fn refill_size(&self) -> u64 {
-        (self.budget.load(Relaxed) / 4).min(LARGEST_REFILL) / self.options.unit * self.options.unit
-    }
-}
-
-fn restore(lane: &mut Lane, pieces: Vec<Piece>) {
-    for piece in pieces {
-        lane.put(piece.extent, piece.class);
+        // Lanes that are too small for their work would keep a pool from ever needing its next growth.
+        let next_growth = self.options.maximum_size.saturating_sub(depot.held).min(depot.held / 4);
+        let room = depot.available() + depot.spare + next_growth;
+        self.budget.update(room, depot.lane_count, depot.visits_since_drain);
     }
 }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use rmm_core::{Error, MemoryResource, Resource, Result, Stream};
+use rmm_core::{Error, MemoryResource, Result, Stream};
 
-use super::blocks::{self, Block, Claim};
+use super::blocks::{self, Block};
 use super::boundary::{after_the_block_is_gone, is_bad_argument};
 use super::streams::{self, ANY_STREAM};
 use super::{environment, standalone};
+use crate::process::leases::{self, Lease};
 use crate::process::{installed, runtime};
 
 /// Takes the size and the number of retries so far, and says whether to try again.
@@ -38,17 +39,18 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
     }
     let mut retries = 0;
     loop {
-        let (chain, claim) = claim(ordinal)?;
-        match allocate_from(&*chain, size, handle, |address, idle| {
-            installed::free(&chain, address, size, idle)
+        let lease = leases::recent(ordinal).map_or_else(|| new_lease(ordinal), Ok)?;
+        let chain = &lease.chain;
+        match allocate_from(&**chain, size, handle, |address, idle| {
+            installed::free(chain, address, size, idle)
         }) {
             Ok((address, stream)) => {
-                blocks::insert(address, Block { size, stream, used_elsewhere: false, chain, _claim: claim });
+                blocks::insert(address, Block { size, stream, used_elsewhere: false, lease });
                 return Ok(address);
             }
             // A chain that was replaced and closed under this call is no reason to fail it.
-            Err(Error::Closed(_))
-                if installed::get(ordinal).is_some_and(|now| !Arc::ptr_eq(&now, &chain)) => {}
+            Err(Error::Closed(_)) if installed::get(ordinal).is_some_and(|now| !Arc::ptr_eq(&now, chain)) => {
+            }
             Err(error) if error.is_out_of_memory() => {
                 let callback = ON_FAILURE.read().clone();
                 if !callback.is_some_and(|callback| callback(size, retries)) {
@@ -61,16 +63,18 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
     }
 }
 
-/// Returns the chain to allocate from. The claim is made under the lock, so no shutdown can miss it.
-fn claim(ordinal: u32) -> Result<(Resource, Claim)> {
+#[cold]
+fn new_lease(ordinal: u32) -> Result<Arc<Lease>> {
     loop {
         let installed = installed::read();
         match installed.chains.get(&ordinal) {
             _ if installed.shutting_down.is_some() => {
                 return Err(Error::Closed("RMM is being shut down".into()));
             }
-            Some(chain) => return Ok((chain.clone(), Claim::new())),
-            None if installed.by_java => return Ok((runtime::get()?.plain_memory(ordinal)?, Claim::new())),
+            Some(chain) => return Ok(leases::grant(ordinal, chain.clone())),
+            None if installed.by_java => {
+                return Ok(leases::grant(ordinal, runtime::get()?.plain_memory(ordinal)?));
+            }
             None => drop(installed),
         }
         standalone::build_if_missing(ordinal)?;
@@ -109,20 +113,23 @@ pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
         // The block is the parent's, and a child that exits frees all it has inherited.
         return Ok(());
     }
-    let device = || blocks::with(address, |block| block.chain.device().clone());
-    let given = handle.map(|handle| streams::identify_for_free(&*device()?, handle)).transpose();
+    let block = blocks::remove(address)?;
+    let given =
+        handle.map(|handle| streams::identify_for_free(block.lease.chain.device(), handle)).transpose();
     if given.as_ref().is_err_and(is_bad_argument) {
+        blocks::insert(address, block);
         return given.map(drop);
     }
-    let block = blocks::remove(address)?;
     let stream = match given {
         Ok(given) if !block.used_elsewhere => given.unwrap_or(block.stream),
         _ => Stream::UNKNOWN,
     };
-    after_the_block_is_gone(installed::free(&block.chain, address, block.size, stream).and(given.map(drop)))
+    after_the_block_is_gone(
+        installed::free(&block.lease.chain, address, block.size, stream).and(given.map(drop)),
+    )
 }
 
 /// Orders a block's free after the work of all streams, unless `handle` is its own.
 pub fn note_use(address: u64, handle: u64) -> Result<()> {
-    blocks::with(address, |block| block.used_elsewhere |= block.stream.handle != handle)
+    blocks::edit(address, |block| block.used_elsewhere |= block.stream.handle != handle)
 }

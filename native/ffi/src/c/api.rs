@@ -37,7 +37,7 @@ pub const RMM_RS_DEVICE_TOTAL_BYTES: u32 = 8;
 
 /// The calling thread's device. If Java's Rmm has adopted one, the thread is switched to that.
 pub const RMM_RS_CURRENT_DEVICE: i32 = -1;
-/// As the initial size, half of the free memory. As the maximum, all of the device's.
+/// As the initial size, half of the free memory. As the maximum, all of the device's, or no limit for a managed pool.
 pub const RMM_RS_DEFAULT_SIZE: u64 = u64::MAX;
 
 /// Returns nonzero to have the allocation tried again. It runs on the allocating thread with no lock held, so it

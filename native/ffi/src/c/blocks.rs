@@ -1,51 +1,33 @@
-//! The live blocks of native clients, by address.
+//! The live blocks of native clients, by address. Each is in the table of the thread that allocated it.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::cell::Cell;
+use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
-use rmm_core::{Error, Resource, Result, Stream};
+use rmm_core::sync::{BriefLock, PerThread};
+use rmm_core::{Error, Result, Stream};
+use rustc_hash::FxHashMap;
 
-const SHARD_BITS: u32 = 6;
+use crate::process::leases::{self, Lease};
 
-static SHARDS: LazyLock<[Mutex<HashMap<u64, Block>>; 1 << SHARD_BITS]> =
-    LazyLock::new(|| std::array::from_fn(|_| Mutex::default()));
-static CLAIMS: AtomicU64 = AtomicU64::new(0);
+type Blocks = FxHashMap<u64, Block>;
+
+static TABLES: LazyLock<PerThread<BriefLock<Blocks>>> = LazyLock::new(PerThread::default);
 
 pub struct Block {
     pub size: u64,
     pub stream: Stream,
     pub used_elsewhere: bool,
-    pub chain: Resource,
-    /// Last, so that it is dropped after the chain.
-    pub _claim: Claim,
-}
-
-/// Blocks a shutdown, from before an allocation starts until its free has finished.
-pub struct Claim(());
-
-impl Claim {
-    pub fn new() -> Self {
-        CLAIMS.fetch_add(1, SeqCst);
-        Self(())
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        CLAIMS.fetch_sub(1, SeqCst);
-    }
+    pub lease: Arc<Lease>,
 }
 
 /// What keeps the resources in use, in words; `None` if nothing does.
 pub fn outstanding() -> Option<String> {
-    if CLAIMS.load(SeqCst) == 0 {
+    if !leases::any_in_use() {
         return None;
     }
     let (mut count, mut bytes, mut largest) = (0, 0, 0);
-    for shard in SHARDS.iter() {
-        for block in shard.lock().values() {
+    for table in TABLES.iter() {
+        for block in table.lock().values() {
             (count, bytes, largest) = (count + 1, bytes + block.size, block.size.max(largest));
         }
     }
@@ -57,20 +39,35 @@ pub fn outstanding() -> Option<String> {
     })
 }
 
-fn shard(address: u64) -> &'static Mutex<HashMap<u64, Block>> {
-    &SHARDS[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARD_BITS)) as usize]
-}
-
+#[inline]
 pub fn insert(address: u64, block: Block) {
-    shard(address).lock().insert(address, block);
+    TABLES.mine().lock().insert(address, block);
 }
 
-pub fn with<T>(address: u64, action: impl FnOnce(&mut Block) -> T) -> Result<T> {
-    shard(address).lock().get_mut(&address).map(action).ok_or_else(|| unknown(address))
+pub fn edit(address: u64, action: impl Fn(&mut Block)) -> Result<()> {
+    search(address, |blocks| blocks.get_mut(&address).map(&action))
 }
 
+#[inline]
 pub fn remove(address: u64) -> Result<Block> {
-    shard(address).lock().remove(&address).ok_or_else(|| unknown(address))
+    search(address, |blocks| blocks.remove(&address))
+}
+
+#[inline]
+fn search<T>(address: u64, look: impl Fn(&mut Blocks) -> Option<T>) -> Result<T> {
+    let own = look(&mut TABLES.mine().lock());
+    own.or_else(|| search_other_threads(&look)).ok_or_else(|| unknown(address))
+}
+
+#[cold]
+fn search_other_threads<T>(look: &dyn Fn(&mut Blocks) -> Option<T>) -> Option<T> {
+    // A consumer usually frees for the same producer again.
+    thread_local!(static LIKELIEST: Cell<Option<&'static BriefLock<Blocks>>> = const { Cell::new(None) });
+    LIKELIEST
+        .get()
+        .into_iter()
+        .chain(TABLES.iter())
+        .find_map(|table| look(&mut table.lock()).inspect(|_| LIKELIEST.set(Some(table))))
 }
 
 fn unknown(address: u64) -> Error {

@@ -36,7 +36,7 @@ pub struct Options {
     pub mode: Mode,
     /// Otherwise half of the device's free memory.
     pub initial_size: Option<u64>,
-    /// Otherwise the device's memory.
+    /// Otherwise the device's memory, or no limit for a managed pool.
     pub maximum_size: Option<u64>,
     pub log_file: Option<PathBuf>,
 }
@@ -151,7 +151,8 @@ pub fn pool_sizes(ordinal: u32, initial: Option<u64>, maximum: Option<u64>) -> R
 
 fn build(options: &Options, ordinal: u32) -> Result<Resource> {
     let device = runtime::get()?.device(ordinal.into())?.clone();
-    let (initial, maximum) = pool_sizes(ordinal, options.initial_size, options.maximum_size)?;
+    let unlimited = matches!(options.mode, Mode::Pool(MemoryKind::Managed)).then_some(u64::MAX);
+    let (initial, maximum) = pool_sizes(ordinal, options.initial_size, options.maximum_size.or(unlimited))?;
     let resource: Resource = match options.mode {
         Mode::Direct(kind) => Arc::new(DirectResource::new(device, kind)),
         Mode::Pool(kind) => {

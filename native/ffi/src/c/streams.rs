@@ -1,11 +1,11 @@
 //! From the stream handles of C to identities.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rmm_core::backend::StreamHandle;
 use rmm_core::{Device, Result, Stream};
 
@@ -58,16 +58,27 @@ pub fn identify_for_free(device: &Device, handle: u64) -> Result<Stream> {
     }
 }
 
-/// The check for a made-up handle takes system calls, so each thread remembers the last few that passed.
+/// The check for a made-up handle takes system calls, so those that passed are remembered.
+#[inline]
 fn check_once(device: &Device, handle: u64) -> Result<()> {
-    thread_local!(static PASSED: Cell<[u64; 32]> = const { Cell::new([0; 32]) });
-    let mut passed = PASSED.get();
-    if !passed.contains(&handle) {
-        device.backend().check_foreign_stream(handle)?;
-        passed.rotate_right(1);
-        passed[0] = handle;
-        PASSED.set(passed);
+    /// The driver reuses handles, so only a process with this many streams at once starts over.
+    const MOST_REMEMBERED: usize = 1 << 16;
+    static PASSED: RwLock<BTreeSet<u64>> = RwLock::new(BTreeSet::new());
+    // Saves most calls the shared lock.
+    thread_local!(static RECENT: [Cell<u64>; 8] = const { [const { Cell::new(0) }; 8] });
+
+    if RECENT.with(|recent| recent.iter().any(|known| known.get() == handle)) {
+        return Ok(());
     }
+    if !PASSED.read().contains(&handle) {
+        device.backend().check_foreign_stream(handle)?;
+        let mut passed = PASSED.write();
+        if passed.len() >= MOST_REMEMBERED {
+            passed.clear();
+        }
+        passed.insert(handle);
+    }
+    RECENT.with(|recent| recent.iter().fold(handle, |newer, known| known.replace(newer)));
     Ok(())
 }
 

@@ -12,6 +12,7 @@ use rmm_core::adaptors::{EventAdaptor, TrackingAdaptor};
 use rmm_core::error::unless_exiting;
 use rmm_core::{Error, MemoryResource, Resource, Result, Stream, chain};
 
+use super::leases;
 use super::runtime::{self, ordinal_of};
 
 static INSTALLED: RwLock<Installed> = RwLock::new(Installed::nothing(false));
@@ -49,6 +50,7 @@ pub fn change<T>(edit: impl FnOnce(&mut Installed) -> T) -> T {
     let _previous;
     let mut installed = INSTALLED.write();
     _previous = installed.by_java.then(|| installed.chains.clone());
+    leases::forget_recent();
     let outcome = edit(&mut installed);
     let observed = installed.chains.values().filter(|chain| handlers(chain).any(EventAdaptor::observes));
     OBSERVED_CHAIN.store(observed.map(address_of).reduce(|_, _| SEVERAL).unwrap_or(NONE), Release);

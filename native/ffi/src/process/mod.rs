@@ -4,6 +4,7 @@ pub mod client_call;
 pub mod diagnostics;
 pub mod events;
 pub mod installed;
+pub mod leases;
 pub mod logs;
 pub mod nvtx;
 pub mod pinned_pools;

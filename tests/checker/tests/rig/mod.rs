@@ -21,7 +21,7 @@ impl Rig<Pool> {
     pub fn pool(remap: bool, initial: u64, maximum: u64) -> Self {
         let (checker, device) = Checker::new(DEVICE, Some(CHUNK));
         let upstream = Arc::new(DirectResource::new(device, MemoryKind::Device));
-        let options = PoolOptions { remap, ..PoolOptions::new(initial, maximum) };
+        let options = PoolOptions { remap, upkeep_thread: false, ..PoolOptions::new(initial, maximum) };
         Self { checker, resource: Arc::new(Pool::new(upstream, options).unwrap()) }
     }
 }

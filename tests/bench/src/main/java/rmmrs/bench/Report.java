@@ -23,7 +23,7 @@ public final class Report {
     subjects.addAll(Results.PEERS);
     subjects.add("JNI floor");
     StringBuilder table = new StringBuilder("| workload | unit | " + String.join(" | ", subjects)
-        + " | java / best peer | native / best peer |\n| --- | --- |" + " ---: |".repeat(subjects.size() + 2) + "\n");
+        + " | java / best peer | C API / best peer |\n| --- | --- |" + " ---: |".repeat(subjects.size() + 2) + "\n");
     results.units.forEach((workload, unit) -> {
       StringJoiner row = new StringJoiner(" | ", "| ", " |\n").add(workload).add(unit);
       for (String subject : subjects) {

@@ -10,21 +10,19 @@ import java.util.Objects;
 
 /** The rows that every side of the benchmark prints: {@code subject,workload,value,unit}. */
 final class Results {
-  static final List<String> OURS = List.of("java", "native");
+  static final List<String> OURS = List.of("java", "C API");
   static final List<String> PEERS = List.of("librmm pool", "librmm arena", "librmm async", "PyTorch");
 
   /** Unit by workload, in the order first seen. */
   final Map<String, String> units = new LinkedHashMap<>();
   private final Map<List<String>, Double> values = new HashMap<>();
 
-  /** Repeated counts add up. */
   Results(List<String> rows) {
     for (String row : rows) {
       String[] cells = row.split(",");
       if (cells.length == 4) {
         units.put(cells[1], cells[3]);
-        boolean adds = cells[3].equals("count");
-        values.merge(List.of(cells[0], cells[1]), Double.valueOf(cells[2]), (old, value) -> adds ? old + value : value);
+        values.put(List.of(cells[0], cells[1]), Double.valueOf(cells[2]));
       }
     }
   }

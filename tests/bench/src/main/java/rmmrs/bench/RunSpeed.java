@@ -40,7 +40,7 @@ public final class RunSpeed {
       nanos("java", name + " churn1k", churn("churn", 1000, 4 * Inputs.MIB, "default").param("resource", name), 1);
     }
     for (Path file : Trace.in(arguments[0])) {
-      int rows = Files.readAllLines(file).size() - 1;
+      int rows = (int) Files.readAllLines(file).stream().skip(1).filter(row -> !row.contains("failure")).count();
       nanos("java", "replay " + Trace.nameOf(file), options("replay").param("file", file.toString()), rows);
     }
     nanos("JNI floor", "pair", options("floor").warmupIterations(1), 1);

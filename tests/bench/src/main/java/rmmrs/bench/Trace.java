@@ -27,13 +27,18 @@ final class Trace {
     long most = 0;
     for (String line : lines.subList(1, lines.size())) {
       String[] cells = line.split(",");
+      if (cells[2].equals("allocate failure")) {
+        continue;
+      }
+      // This handle names another stream in each thread.
+      String stream = cells[5].equals("0x2") ? cells[0] : cells[5];
       boolean allocates = cells[2].equals("allocate");
       if (allocates) {
         blockAt.put(cells[3], rows.size());
       }
       long size = Long.parseLong(cells[4]);
       rows.add(new Row(allocates, blockAt.get(cells[3]), size,
-          streams.computeIfAbsent(cells[5], name -> new Cuda.Stream(true))));
+          streams.computeIfAbsent(stream, name -> new Cuda.Stream(true))));
       bytes += allocates ? size : -size;
       most = Math.max(most, bytes);
     }

@@ -5,7 +5,7 @@ import ai.rapids.cudf.Rmm;
 /** Times every allocation and free directly under cuDF's tracker, so in the same way for every subject. */
 final class AllocatorClock {
   /** Summed over all threads. */
-  record Reading(long calls, long nanos, long longestNanos) {}
+  record Reading(long calls, long nanos, long longestNanos, long refusals, long refusalNanos) {}
 
   private AllocatorClock() {}
 
@@ -27,7 +27,7 @@ final class AllocatorClock {
 
   /** What has been counted since the last reading. */
   static Reading take() {
-    return new Reading(takeCalls(), takeNanos(), takeLongestNanos());
+    return new Reading(takeCalls(), takeNanos(), takeLongestNanos(), takeRefusals(), takeRefusalNanos());
   }
 
   private static native boolean rebind(Class<Rmm> rmm);
@@ -37,4 +37,8 @@ final class AllocatorClock {
   private static native long takeNanos();
 
   private static native long takeLongestNanos();
+
+  private static native long takeRefusals();
+
+  private static native long takeRefusalNanos();
 }

@@ -5,6 +5,8 @@ import ai.rapids.cudf.RmmAllocationMode;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.file.Path;
 import java.util.Properties;
 import rmmrs.bench.table.Metric;
@@ -31,7 +33,7 @@ final class Subject {
   /** Returns how long {@code Rmm.initialize} took, in milliseconds. */
   static double initialize(long bytes) {
     int mode = switch (NAME) {
-      case Sample.OURS, "POOL" -> RmmAllocationMode.POOL;
+      case Sample.OURS, Sample.STANDALONE, "POOL" -> RmmAllocationMode.POOL;
       case "ARENA" -> RmmAllocationMode.ARENA;
       case "CUDA_ASYNC" -> RmmAllocationMode.CUDA_ASYNC;
       default -> throw new IllegalArgumentException(NAME + " is not an allocator");
@@ -58,9 +60,12 @@ final class Subject {
     new Sample(NAME, CUDF_VERSION + " " + workload, metric, Double.toString(value)).appendTo(SAMPLES);
   }
 
+  /** The standalone jar cannot have NVIDIA's on its class path, so that is opened for its version alone. */
   private static String cudfVersion() {
     Properties properties = new Properties();
-    try (InputStream in = Subject.class.getResourceAsStream("/cudf-java-version-info.properties")) {
+    Path beside = Path.of(System.getProperty("rmmrs.bench.cudf", ""));
+    try (URLClassLoader loader = new URLClassLoader(new URL[] {beside.toUri().toURL()}, Subject.class.getClassLoader());
+         InputStream in = loader.getResourceAsStream("cudf-java-version-info.properties")) {
       if (in != null) {
         properties.load(in);
       }

@@ -53,7 +53,7 @@ final class Reinitialization {
   private static RmmDeviceMemoryResource build(RmmOptions options, File log, int device) {
     CudaMemInfo memory = Cuda.memGetInfo();
     long maximum = options.maximumPoolSize != RmmOptions.UNSET ? options.maximumPoolSize
-        : Math.max(memory.total, options.initialPoolSize);
+        : options.managed ? Long.MAX_VALUE : Math.max(memory.total, options.initialPoolSize);
     long initial = options.initialPoolSize != RmmOptions.UNSET
         ? options.initialPoolSize : Math.min(memory.free / 2, maximum);
     int mode =

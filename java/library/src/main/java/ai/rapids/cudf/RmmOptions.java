@@ -38,7 +38,7 @@ public final class RmmOptions {
     return withInitialPoolSize(RmmByteSize.parse(size));
   }
 
-  /** Sets the size that each pool may grow to, which is otherwise its device's memory. */
+  /** Sets the size that each pool may grow to, which is otherwise its device's memory, or unlimited if managed. */
   public RmmOptions withMaximumPoolSize(long bytes) {
     maximumPoolSize = RmmByteSize.checked(bytes);
     return this;

@@ -17,11 +17,14 @@ public final class Comparison {
   private static final List<String> PEERS = List.of("POOL", "ARENA", "CUDA_ASYNC");
 
   private final List<String> subjects;
+  /** Those that are compared with the peers. */
+  private final List<String> ours;
   private final Map<String, Map<Metric, List<Sample>>> workloads = new LinkedHashMap<>();
 
   Comparison(List<Sample> samples) {
     subjects = Stream.concat(Stream.of(Sample.OURS), samples.stream().map(Sample::subject))
         .filter(subject -> !subject.equals(Sample.EXPECTED)).distinct().toList();
+    ours = Stream.of(Sample.OURS, Sample.STANDALONE).filter(subjects::contains).toList();
     for (Sample sample : samples) {
       workloads.computeIfAbsent(sample.workload(), unused -> new EnumMap<>(Metric.class))
           .computeIfAbsent(sample.metric(), unused -> new ArrayList<>()).add(sample);
@@ -38,16 +41,17 @@ public final class Comparison {
   }
 
   String table() {
-    StringBuilder table = new StringBuilder("| workload | measure | " + String.join(" | ", subjects)
-        + " | ours against best peer |\n| --- | --- |" + " ---: |".repeat(subjects.size() + 1) + "\n");
+    StringBuilder table = new StringBuilder("| workload | measure | " + String.join(" | ", subjects) + " | "
+        + String.join(" against best peer | ", ours) + " against best peer |\n| --- | --- |"
+        + " ---: |".repeat(subjects.size() + ours.size()) + "\n");
     workloads.forEach((workload, metrics) -> metrics.forEach((metric, samples) -> {
       StringJoiner row = new StringJoiner(" | ", "| ", " |\n").add(workload).add(metric.label);
       if (metric == Metric.CHECKSUM) {
         subjects.forEach(subject -> row.add(String.join(" or ", values(samples, subject).distinct().toList())));
-        row.add(verdict(samples));
+        ours.forEach(subject -> row.add(subject.equals(Sample.OURS) ? verdict(samples) : ""));
       } else {
         subjects.forEach(subject -> row.add(format(combine(metric, samples, subject))));
-        row.add(advantage(metric, samples));
+        ours.forEach(subject -> row.add(advantage(metric, samples, subject)));
       }
       table.append(row);
     }));
@@ -75,10 +79,10 @@ public final class Comparison {
   }
 
   /** Above 1 where ours is better. */
-  private static String advantage(Metric metric, List<Sample> samples) {
-    double ours = combine(metric, samples, Sample.OURS);
+  private static String advantage(Metric metric, List<Sample> samples, String subject) {
+    double own = combine(metric, samples, subject);
     double ratio = PEERS.stream().mapToDouble(peer -> combine(metric, samples, peer))
-        .map(peer -> metric.better == Metric.Better.HIGHER ? ours / peer : peer / ours)
+        .map(peer -> metric.better == Metric.Better.HIGHER ? own / peer : peer / own)
         .filter(Double::isFinite).min().orElse(Double.NaN);
     return metric.better == Metric.Better.NEITHER || Double.isNaN(ratio)
         ? "" : String.format(Locale.ROOT, "%,.2fx", ratio);

@@ -17,6 +17,7 @@ public enum Metric {
   SPILLED("mean spilled, MiB", Metric::mean, Better.NEITHER),
   RETRIES("mean retries", Metric::mean, Better.NEITHER),
   ALLOCATOR("median in allocator, ms", Metric::median, Better.LOWER),
+  REFUSAL("one refusal, us", Metric::median, Better.LOWER),
   LONGEST_CALL("longest call, ms", values -> Arrays.stream(values).max().orElseThrow(), Better.LOWER),
   /** Text, on which all samples of a workload must agree. */
   CHECKSUM("checksum", null, Better.NEITHER);

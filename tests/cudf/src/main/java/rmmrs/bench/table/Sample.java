@@ -8,8 +8,10 @@ import java.nio.file.StandardOpenOption;
 
 /** One measurement, which is one tab-separated line of the raw results. */
 public record Sample(String subject, String workload, Metric metric, String value) {
-  /** The subject that the others are compared with. */
+  /** Our pool under NVIDIA's jar. */
   public static final String OURS = "ours";
+  /** Our own jar in place of NVIDIA's. */
+  public static final String STANDALONE = "standalone";
   /** The subject of checksums that are known in advance. */
   public static final String EXPECTED = "expected";
 

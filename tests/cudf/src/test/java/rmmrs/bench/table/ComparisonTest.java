@@ -33,6 +33,12 @@ class ComparisonTest {
   }
 
   @Test
+  void theStandaloneJarIsNoPeerAndHasItsOwnRatio() {
+    assertEquals(List.of("| a | M steps/s | 3 | 60 | 2 | 1.50x | 30.00x |"),
+        rows("ours a RATE 3", "standalone a RATE 60", "ARENA a RATE 2"));
+  }
+
+  @Test
   void countsAddUpAndGapsStayEmpty() {
     assertEquals(List.of("| a | failures | 2 | 1 |  |", "| b | median time, ms |  | 5 |  |"),
         rows("ours a FAILURES 1", "POOL b TIME 5", "ours a FAILURES 1", "POOL a FAILURES 1"));

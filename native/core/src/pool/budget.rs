@@ -1,0 +1,58 @@
+//! How much a lane may keep. A lane makes a free fast, but hides the block from the best fit of every other request.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::sync::AtomicU64;
+
+/// Each lane may keep this many times an equal share of the depot. The depot shrinks as they fill, so together they
+/// stop at four fifths of the free memory.
+const SHARES: u64 = 4;
+/// A few lanes get no more each than this many would.
+const FEWEST_LANES: u64 = 8;
+/// A lane keeps no block above this fraction of its budget, and fetches no more at a time.
+const BLOCKS_PER_BUDGET: u64 = 16;
+/// A new pool's lanes keep blocks up to this size, and so do those of a pool that has just had to drain them.
+const FIRST_LARGEST: u64 = 64 << 10;
+/// The size doubles after this many visits to the depot, so that only a workload that makes many calls caches much.
+const VISITS_PER_DOUBLING: u64 = 4096;
+
+pub(super) struct Budget {
+    bytes: AtomicU64,
+    largest_block: AtomicU64,
+}
+
+impl Budget {
+    pub fn new() -> Self {
+        Self { bytes: AtomicU64::new(0), largest_block: AtomicU64::new(0) }
+    }
+
+    /// The free bytes that one lane may keep.
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    /// Whether lanes deal in blocks of this size. Larger ones are always fitted against all free memory.
+    #[inline]
+    pub fn covers(&self, size: u64) -> bool {
+        size <= self.largest_block.load(Relaxed)
+    }
+
+    pub fn largest_refill(&self) -> u64 {
+        self.bytes() / BLOCKS_PER_BUDGET
+    }
+
+    /// `room` is the free memory outside the lanes.
+    pub fn update(&self, room: u64, lanes: usize, visits_since_drain: u64) {
+        let bytes = room * SHARES / FEWEST_LANES.max(lanes as u64);
+        let earned = FIRST_LARGEST << (visits_since_drain / VISITS_PER_DOUBLING).min(32);
+        // Every free reads these, so each store costs all threads a cache miss.
+        for (shared, value) in
+            [(&self.bytes, bytes), (&self.largest_block, earned.min(bytes / BLOCKS_PER_BUDGET))]
+        {
+            if shared.load(Relaxed).abs_diff(value) > value / 8 {
+                shared.store(value, Relaxed);
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The ordering rule: which parts of the depot may still be in use, and on which streams.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
+
+use crate::device::Fence;
+use crate::placement::{Extent, coalesce};
+use crate::stream::StreamId;
+use crate::sync::AtomicU64;
+use crate::{Device, Result, Stream};
+
+/// Bounds the events that a stalled device can tie up, and the cost of looking through them.
+const MOST_BATCHES: usize = 64;
+
+/// Addresses that were freed on one stream before the batch was made.
+///
+/// Any fence recorded since then covers those frees. So a batch is made under a lock and fenced outside it, by whoever
+/// needs the fence first, and a failure to record one loses nothing.
+pub(super) struct Batch {
+    stream: Stream,
+    /// Sorted and disjoint.
+    extents: Vec<Extent>,
+    fence: OnceLock<Fence>,
+    has_passed: AtomicU64,
+}
+
+impl Batch {
+    pub fn new(stream: Stream, extents: Vec<Extent>) -> Arc<Self> {
+        let (stream, extents) = (stream.to_remember(), coalesce(extents, &[]));
+        Arc::new(Self { stream, extents, fence: OnceLock::new(), has_passed: AtomicU64::new(0) })
+    }
+
+    /// `caller` is the stream of the running call, which alone can vouch for a foreign handle.
+    pub fn fence(&self, device: &Arc<Device>, caller: Stream) -> Result<&Fence> {
+        if let Some(fence) = self.fence.get() {
+            return Ok(fence);
+        }
+        let fence = device.fence(if caller.id == self.stream.id { caller } else { self.stream })?;
+        Ok(self.fence.get_or_init(|| fence))
+    }
+
+    /// Asks the driver whether the work is done.
+    pub fn poll(&self, device: &Arc<Device>, caller: Stream) -> Result<bool> {
+        if !self.has_passed() && self.fence(device, caller)?.is_passed()? {
+            self.has_passed.store(1, Release);
+        }
+        Ok(self.has_passed())
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.has_passed.load(Acquire) == 1
+    }
+
+    fn overlaps(&self, range: Extent) -> impl Iterator<Item = Extent> {
+        let first = self.extents.partition_point(|extent| extent.end <= range.start);
+        self.extents[first..].iter().map_while(move |extent| extent.overlap(range))
+    }
+}
+
+/// The batches that are not known to have passed, each stream's oldest first. A batch stays when its memory is taken: that only
+/// makes a later taker wait for something that it is behind anyway.
+#[derive(Default)]
+pub(super) struct Pending(Vec<Arc<Batch>>);
+
+impl Pending {
+    pub fn push(&mut self, batch: Arc<Batch>) {
+        self.forget_passed();
+        if self.0.len() >= MOST_BATCHES {
+            self.join(|batch| batch.stream);
+            if self.0.len() >= MOST_BATCHES * 3 / 4 {
+                self.join(|_| Stream::UNKNOWN);
+            }
+        }
+        self.0.push(batch);
+    }
+
+    /// Makes one batch of those for which `stream_of` gives the same stream.
+    fn join(&mut self, stream_of: impl Fn(&Batch) -> Stream) {
+        self.0.sort_by_key(|batch| stream_of(batch).id.0);
+        let joined = self.0.chunk_by(|a, b| stream_of(a).id == stream_of(b).id).map(|group| match group {
+            [only] => only.clone(),
+            _ => Batch::new(stream_of(&group[0]), group.iter().flat_map(|it| &it.extents).copied().collect()),
+        });
+        self.0 = joined.collect();
+    }
+
+    pub fn forget_passed(&mut self) {
+        self.0.retain(|batch| !batch.has_passed());
+    }
+
+    /// Whether it is time to poll, before batches are joined behind later fences.
+    pub fn is_long(&self) -> bool {
+        self.0.len() >= MOST_BATCHES / 2
+    }
+
+    pub fn all(&self) -> Vec<Arc<Batch>> {
+        self.0.clone()
+    }
+
+    /// The batches, of any stream, that touch one of `ranges`.
+    pub fn touching(&self, ranges: &[Extent]) -> Vec<Arc<Batch>> {
+        let touches =
+            |batch: &&Arc<Batch>| ranges.iter().any(|&range| batch.overlaps(range).next().is_some());
+        self.0.iter().filter(touches).cloned().collect()
+    }
+
+    /// Whether `stream` may use `range` without waiting.
+    pub fn is_clear(&self, range: Extent, stream: StreamId) -> bool {
+        self.blocked_parts(range, stream).next().is_none()
+    }
+
+    /// The parts of `range` that `stream` may use without waiting.
+    pub fn clear_parts(&self, range: Extent, stream: StreamId) -> impl Iterator<Item = Extent> + use<> {
+        let blocked = coalesce(self.blocked_parts(range, stream).collect(), &[]);
+        let mut start = range.start;
+        blocked.into_iter().chain([Extent::at(range.end, 0)]).filter_map(move |next| {
+            let clear = Extent { start: std::mem::replace(&mut start, next.end), end: next.start };
+            (!clear.is_empty()).then_some(clear)
+        })
+    }
+
+    fn blocked_parts(&self, range: Extent, stream: StreamId) -> impl Iterator<Item = Extent> {
+        let others = self.0.iter().filter(move |batch| batch.stream.id != stream);
+        others.flat_map(move |batch| batch.overlaps(range))
+    }
+}
+
+/// Asks about each batch, but not about those behind an unfinished one of the same stream.
+pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream) -> Result<()> {
+    let mut busy: Vec<StreamId> = Vec::new();
+    for batch in batches {
+        if !busy.contains(&batch.stream.id) && !batch.poll(device, caller)? {
+            busy.push(batch.stream.id);
+        }
+    }
+    Ok(())
+}
+
+/// Orders `stream` behind the batches of other streams, and returns whether there were any.
+pub(super) fn wait_for(batches: &[Arc<Batch>], device: &Arc<Device>, stream: Stream) -> Result<bool> {
+    let mut waited = false;
+    for batch in batches.iter().filter(|batch| batch.stream.id != stream.id && !batch.has_passed()) {
+        batch.fence(device, stream)?.hold(stream)?;
+        waited = true;
+    }
+    Ok(waited)
+}

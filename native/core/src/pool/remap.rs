@@ -1,0 +1,124 @@
+//! Serving a request by moving free chunks to where they are contiguous. The chunks are claimed under the depot's lock
+//! and moved outside it.
+
+use std::iter::successors;
+use std::time::Instant;
+
+use super::band::{BANDS, Band, Piece, Request};
+use super::chunks::Chunks;
+use super::depot::Depot;
+use super::reclaim::Search;
+use super::{Pool, pending};
+use crate::Result;
+use crate::error::Bytes;
+use crate::placement::planner::{Plan, plan};
+use crate::placement::{Effort, Extent, ExtentSet, total_len};
+use crate::sync::MutexGuard;
+
+/// How many of the longest holes a plan tries to extend.
+const SEEDS: usize = 16;
+
+/// Which free memory a remap may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Only what the request's stream need not wait for.
+    Clear,
+    All,
+}
+
+impl Pool {
+    /// A miss returns the lock without having released it.
+    pub(super) fn remap<'a>(
+        &'a self,
+        chunks: &mut Chunks,
+        mut depot: MutexGuard<'a, Depot>,
+        request: Request,
+        reach: Reach,
+    ) -> Result<Search<'a>> {
+        let started = Instant::now();
+        let Some(plan) = self.plan(chunks.gaps(), &depot, request, reach) else {
+            return Ok(Search::Missed(depot));
+        };
+        // The window's free parts, which with the targets make it up.
+        let mut claimed = plan.targets.iter().fold(vec![plan.window], |parts, &target| {
+            parts.into_iter().flat_map(|part| part.without(target)).collect()
+        });
+        claimed.extend(&plan.sources);
+        claimed.iter().for_each(|&part| depot.space.set.carve_out(part));
+        depot.moving = total_len(claimed.iter().copied()) - request.size;
+        let batches = depot.pending.touching(&claimed);
+        drop(depot);
+
+        let moved = pending::wait_for(&batches, &self.device, request.stream)
+            .and_then(|waited| chunks.move_chunks(&plan, batches).map(|()| waited));
+
+        let mut depot = self.store.depot.lock();
+        depot.moving = 0;
+        let waited =
+            moved.inspect_err(|_| claimed.iter().for_each(|&part| _ = depot.space.set.insert(part)))?;
+        // Whatever used these chunks at their old addresses is now ahead on the request's stream.
+        let leftovers = plan.targets.iter().flat_map(|target| target.without(plan.window));
+        let leftovers: Vec<Piece> = leftovers.map(|extent| Piece { extent, band: Band::LARGE }).collect();
+        depot.space.note_use(request.band, request.size);
+        depot.space.note_use(Band::LARGE, total_len(leftovers.iter().map(|piece| piece.extent)));
+        let batch = depot.deposit(request.stream, &leftovers);
+        let bytes = total_len(plan.sources);
+        depot.counters.cross_stream_waits += u64::from(waited);
+        depot.counters.remaps += 1;
+        depot.counters.remapped_bytes += bytes;
+        depot.counters.remap_time += started.elapsed();
+        drop(depot);
+        log::debug!("moved {} for a request of {}", Bytes(bytes), Bytes(request.size));
+        // Whoever needs the batch next tries again, and reports the failure.
+        let _ = batch.map(|batch| batch.poll(&self.device, request.stream));
+        self.store.start_upkeep(chunks);
+        Ok(Search::Served(plan.window.start))
+    }
+
+    /// Shows the planner only what can matter, so that the lock is held briefly however many holes there are.
+    fn plan(&self, gaps: &ExtentSet, depot: &Depot, request: Request, reach: Reach) -> Option<Plan> {
+        let (set, chunk, size) = (&depot.space.set, self.chunk, request.size);
+        let usable = |hole: Extent| match reach {
+            Reach::Clear => depot.pending.clear_parts(hole, request.stream.id).collect(),
+            Reach::All => vec![hole],
+        };
+        // The shortest holes give up their chunks. A window's two ends may lie in chunks that are partly free.
+        let (mut holes, mut movable) = (Vec::new(), 0);
+        for hole in set.iter_from(chunk) {
+            let whole = total_len(usable(hole).into_iter().filter_map(|part| part.whole_chunks(chunk)));
+            holes.extend((whole > 0).then_some(hole));
+            movable += whole;
+            if movable >= size + 2 * chunk {
+                break;
+            }
+        }
+        if size > depot.available() || size >= movable + 2 * chunk {
+            return None;
+        }
+        // The longest holes need the fewest chunks added. Failing those, the window lies in a gap.
+        let seeds: Vec<Extent> = set.longest_first(Band::LARGE.index()).take(SEEDS).collect();
+        let mut near: Vec<Extent> = match size <= movable {
+            true => seeds.iter().flat_map(|&seed| gaps_in_reach(seed, size, set, gaps)).collect(),
+            false => gaps.iter().collect(),
+        };
+        near.extend(gaps.find(0, size.next_multiple_of(chunk), Effort::Thorough));
+        holes.extend(
+            near.iter().flat_map(|gap| [set.ending_at(gap.start), set.starting_at(gap.end)]).flatten(),
+        );
+        for list in [&mut holes, &mut near] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        plan(&holes.into_iter().flat_map(usable).collect::<Vec<_>>(), &near, chunk, size)
+    }
+}
+
+/// The gaps that a window of `size` bytes over `seed` could cover without meeting a live block.
+fn gaps_in_reach(seed: Extent, size: u64, holes: &ExtentSet<BANDS>, gaps: &ExtentSet) -> Vec<Extent> {
+    let above =
+        successors(gaps.starting_at(seed.end), |gap| gaps.starting_at(holes.starting_at(gap.end)?.end));
+    let below =
+        successors(gaps.ending_at(seed.start), |gap| gaps.ending_at(holes.ending_at(gap.start)?.start));
+    let above = above.take_while(|gap| gap.start - seed.start < size);
+    above.chain(below.take_while(|gap| seed.end - gap.end < size)).collect()
+}

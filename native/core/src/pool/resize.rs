@@ -1,0 +1,153 @@
+//! Growing, shrinking and releasing the pool, under the backing's lock.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::Pool;
+use super::backing::Backing;
+use super::depot::Depot;
+use crate::error::Bytes;
+use crate::placement::total_len;
+use crate::stream::thread_token;
+use crate::sync::{AtomicU64, MutexGuard};
+use crate::{Error, Result, Stream};
+
+struct ClearOnDrop<'a>(&'a AtomicU64);
+
+impl Drop for ClearOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Relaxed);
+    }
+}
+
+impl Pool {
+    /// Whether this thread holds the backing already, as it does in a callback of the upstream.
+    pub(super) fn holds_backing(&self) -> bool {
+        self.backing_holder.load(Relaxed) == thread_token()
+    }
+
+    /// `None` if this thread holds the backing already.
+    pub(super) fn with_backing<T>(&self, action: impl FnOnce(&mut Backing) -> T) -> Option<T> {
+        (!self.holds_backing()).then(|| self.holding(self.store.backing.lock(), action))
+    }
+
+    /// `None` if another thread holds the backing for longer than `wait`.
+    pub(super) fn try_with_backing<T>(
+        &self,
+        wait: Duration,
+        action: impl FnOnce(&mut Backing) -> T,
+    ) -> Option<T> {
+        self.store.backing.try_lock_for(wait).map(|backing| self.holding(backing, action))
+    }
+
+    fn holding<T>(&self, mut backing: MutexGuard<'_, Backing>, action: impl FnOnce(&mut Backing) -> T) -> T {
+        self.backing_holder.store(thread_token(), Relaxed);
+        let _holding = ClearOnDrop(&self.backing_holder);
+        action(&mut backing)
+    }
+
+    /// Does one step of what the upkeep thread does, and returns whether there was any. For tests.
+    pub fn do_some_upkeep(&self) -> Result<bool> {
+        self.store.do_some_upkeep(&mut self.store.backing.lock())
+    }
+
+    pub(super) fn secure_initial_size(&self) -> Result<()> {
+        let (size, mut backing) = (self.options.initial_size, self.store.backing.lock());
+        let spare = backing.chunks().map_or(Ok(0), |chunks| chunks.spare_part_of(size))?;
+        if size > 0 {
+            drop(self.grow(&mut backing, size - spare, 0)?);
+        }
+        let Some(chunks) = backing.chunks() else { return Ok(()) };
+        let held = chunks.hold_spare(spare).map(|()| self.store.start_upkeep(chunks));
+        self.update_budget(&self.store.account_for(&backing, None));
+        held
+    }
+
+    /// Adds at least `least` bytes, and returns with the depot locked so that the caller gets first pick.
+    /// The upstream is called without that lock, since it may run callbacks that free into this pool.
+    pub(super) fn grow(
+        &self,
+        backing: &mut Backing,
+        least: u64,
+        preferred: u64,
+    ) -> Result<MutexGuard<'_, Depot>> {
+        let before = backing.held();
+        let grown = match backing.grow(preferred.max(least)) {
+            Err(Error::OutOfMemory(_)) if preferred > least => backing.grow(least),
+            outcome => outcome,
+        };
+        let mut depot = self.store.account_for(backing, grown.as_ref().ok().copied());
+        grown?;
+        if depot.held > before {
+            depot.counters.growths += 1;
+            log::info!("a pool grew by {} to {}", Bytes(depot.held - before), Bytes(depot.held));
+        }
+        for lanes in self.lanes.iter() {
+            lanes.lock().iter_mut().for_each(|lane| lane.set_seams(&depot.seams));
+        }
+        self.update_budget(&depot);
+        Ok(depot)
+    }
+
+    /// Waits for the work that may use free memory, then gives back what it can above `keep` bytes.
+    pub(super) fn shrink(&self, backing: &mut Backing, keep: u64) -> Result<u64> {
+        let mut depot = self.store.depot.lock();
+        let before = self.mapped_bytes(&depot);
+        if depot.closed || before <= keep {
+            return Ok(0);
+        }
+        self.drain(&mut depot, Stream::UNKNOWN);
+        let detached = backing.unused(&depot.space, keep);
+        detached.iter().for_each(|&extent| depot.space.set.carve_out(extent));
+        // Until it is gone this memory is free, and a thread that needs it queues for the backing.
+        depot.moving = total_len(detached.iter().copied());
+        drop(depot);
+
+        let waited = self.wait_for_all_work();
+        if waited.is_ok() {
+            backing.detach(&detached, keep);
+        }
+        let mut depot = self.store.depot.lock();
+        if waited.is_err() {
+            detached.iter().for_each(|&extent| _ = depot.space.set.insert(extent));
+        }
+        (depot.held, depot.spare, depot.moving) = (backing.held(), backing.spare(), 0);
+        self.update_budget(&depot);
+        let released = before - self.mapped_bytes(&depot);
+        drop(depot);
+        waited?;
+        backing.release_detached()?;
+        log::info!("a pool gave back {}", Bytes(released));
+        Ok(released)
+    }
+
+    /// Returns a closed pool's memory once its last block has come back.
+    pub(super) fn release_if_unused(&self) -> Result<()> {
+        let unused = |depot: &Depot| depot.closed && depot.free_bytes() == depot.held;
+        if !unused(&self.store.depot.lock()) {
+            return Ok(());
+        }
+        let release = |backing: &mut Backing| {
+            if !unused(&self.store.depot.lock()) || backing.is_released() {
+                return Ok(());
+            }
+            // Unmapping under queued work would fault, so a fence that fails is backed by a second way.
+            let fenced = self.wait_for_all_work();
+            if fenced.is_err() {
+                self.device.backend().synchronize_device()?;
+            }
+            let mut depot = self.store.depot.lock();
+            (depot.held, depot.spare, depot.space.set) = (0, 0, Default::default());
+            drop(depot);
+            fenced.and(backing.release_everything())
+        };
+        self.with_backing(release).unwrap_or(Ok(()))
+    }
+
+    fn wait_for_all_work(&self) -> Result<()> {
+        match self.options.stream_ordered {
+            true => self.device.fence(Stream::UNKNOWN).and_then(|fence| fence.block_until_passed()),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The depot with its backing, and the upkeep of both that no caller has to wait for.
+
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+
+use super::backing::Backing;
+use super::chunks::Chunks;
+use super::depot::Depot;
+use crate::Result;
+use crate::placement::Extent;
+use crate::sync::{Mutex, MutexGuard, unlock_fair};
+
+pub(super) struct Store {
+    pub depot: CachePadded<Mutex<Depot>>,
+    /// Its holder alone may grow, remap or shrink the pool, or call it fragmented.
+    pub backing: Mutex<Backing>,
+    pub uses_threads: bool,
+}
+
+impl Store {
+    /// Records a change of the backing's size, and returns with the depot locked.
+    pub fn account_for(&self, backing: &Backing, added: Option<Extent>) -> MutexGuard<'_, Depot> {
+        let mut depot = self.depot.lock();
+        let seams = backing.seams();
+        depot.space.set.set_seams(&seams);
+        (depot.held, depot.spare, depot.seams) = (backing.held(), backing.spare(), seams);
+        added.into_iter().for_each(|extent| _ = depot.space.set.insert(extent));
+        depot
+    }
+
+    /// Unmaps a few old addresses, or maps some spare memory. Returns whether there was anything to do.
+    pub fn do_some_upkeep(&self, backing: &mut Backing) -> Result<bool> {
+        let Some(chunks) = backing.chunks() else { return Ok(false) };
+        if chunks.unmap_some()? {
+            return Ok(true);
+        }
+        if chunks.spare() == 0 || self.depot.lock().closed {
+            return Ok(false);
+        }
+        let grown = chunks.grow(1);
+        drop(self.account_for(backing, grown.as_ref().ok().copied()));
+        grown.map(|_| true)
+    }
+
+    /// Starts a thread that does the upkeep and then ends, unless there is one. Callers do what they need of it
+    /// themselves, so nothing depends on that thread.
+    pub fn start_upkeep(self: &Arc<Self>, chunks: &mut Chunks) {
+        if !self.uses_threads || chunks.has_upkeep_thread || !chunks.needs_upkeep() {
+            return;
+        }
+        let store = self.clone();
+        let thread = std::thread::Builder::new().name("rmm-rs upkeep".into()).spawn(move || store.keep_up());
+        chunks.has_upkeep_thread = thread.is_ok();
+    }
+
+    fn keep_up(&self) {
+        loop {
+            let mut backing = self.backing.lock();
+            let outcome = self.do_some_upkeep(&mut backing);
+            if !outcome
+                .inspect_err(|error| log::debug!("a pool's upkeep has stopped: {error}"))
+                .unwrap_or(false)
+            {
+                if let Some(chunks) = backing.chunks() {
+                    chunks.has_upkeep_thread = false;
+                }
+                return;
+            }
+            unlock_fair(backing);
+        }
+    }
+}
