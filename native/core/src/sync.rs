@@ -121,9 +121,13 @@ mod model {
             self.0.lock().expect("a model thread panicked")
         }
 
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            self.0.try_lock().ok()
+        }
+
         /// A model has no clock, so any wait is long enough.
-        pub(crate) fn try_lock_for(&self, wait: std::time::Duration) -> Option<MutexGuard<'_, T>> {
-            if wait.is_zero() { self.0.try_lock().ok() } else { Some(self.lock()) }
+        pub(crate) fn try_lock_for(&self, _: std::time::Duration) -> Option<MutexGuard<'_, T>> {
+            Some(self.lock())
         }
     }
 

@@ -82,6 +82,12 @@ impl Checker {
         self.state.lock().timeline.event_count()
     }
 
+    /// How many chunks have been created, and how many mapped.
+    pub fn chunk_calls(&self) -> (u64, u64) {
+        let space = &self.state.lock().space;
+        (space.chunks_created, space.chunks_mapped)
+    }
+
     pub fn used_bytes(&self) -> u64 {
         self.state.lock().space.used
     }

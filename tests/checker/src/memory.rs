@@ -17,6 +17,8 @@ use crate::{Checker, State};
 pub struct Space {
     top: u64,
     pub used: u64,
+    pub chunks_created: u64,
+    pub chunks_mapped: u64,
     allocations: BTreeMap<u64, u64>,
     reservations: BTreeMap<u64, u64>,
     chunks: HashMap<ChunkHandle, u64>,
@@ -186,6 +188,7 @@ impl VirtualMemory for Checker {
     fn create_chunk(&self, size: u64) -> Result<ChunkHandle> {
         self.call(|state| {
             let chunk = ChunkHandle(self.obtain(state, size)?.start);
+            state.space.chunks_created += 1;
             state.space.chunks.insert(chunk, size);
             Ok(chunk)
         })
@@ -206,6 +209,7 @@ impl VirtualMemory for Checker {
         self.call(|State { space, .. }| {
             assert_eq!(space.chunks.get(&chunk), Some(&size), "a dead chunk, or part of one, was mapped");
             assert!(address.is_multiple_of(size) && holding(&space.reservations, Extent::at(address, size)));
+            space.chunks_mapped += 1;
             let replaced =
                 space.mappings.insert(address, Mapping { end: address + size, chunk, enabled: false });
             assert!(replaced.is_none(), "{address:#x} is mapped twice");

@@ -13,14 +13,17 @@ use crate::{Device, Error, Result, Stream};
 
 /// Each chunk takes about 45 µs to set up, so a new pool starts with at most this many, and the rest is spare.
 const FIRST_CHUNKS: u64 = 8192;
+/// A larger pool has chunks of twice the granularity. Any chunk costs the same to map, so that halves the time of a remap.
+/// It also doubles what blocks strand in the chunks that they share, and still larger ones would cost over 1% of the pool.
+const MOST_SMALL_CHUNKS: u64 = 16384;
 /// Spare memory is held in blocks of this many chunks.
-const CHUNKS_PER_SPARE: u64 = 64;
+const CHUNKS_PER_SPARE: u64 = 32;
 /// Addresses per byte of pool in each reservation. Another is made if live data blocks every window.
 const ADDRESS_FACTOR: u64 = 4;
 /// Each takes about 20 µs to unmap, with the backing locked.
-const CHUNKS_UNMAPPED_AT_ONCE: u64 = 16;
+const CHUNKS_UNMAPPED_AT_ONCE: u64 = 8;
 /// Beyond this many, whoever remaps also unmaps.
-const MOST_STALE_CHUNKS: u64 = 1024;
+const MOST_STALE_CHUNKS: u64 = 512;
 
 /// Addresses that were given up but are still mapped, with the batches that their last users are in.
 struct Stale {
@@ -50,12 +53,14 @@ impl Chunks {
     /// `None` if the device cannot remap, or the pool is too small to gain from it.
     pub fn new(device: &Arc<Device>, maximum: u64) -> Result<Option<Self>> {
         let granularity = device.backend().virtual_memory().map(VirtualMemory::granularity);
-        let Some(chunk) = granularity.filter(|&chunk| maximum > chunk) else { return Ok(None) };
+        let Some(granularity) = granularity.filter(|&smallest| maximum > smallest) else { return Ok(None) };
+        let attainable = maximum.min(device.backend().memory_info()?.total);
+        let chunk = if attainable > MOST_SMALL_CHUNKS * granularity { 2 * granularity } else { granularity };
         Ok(Some(Self {
             device: device.clone(),
             chunk,
             maximum,
-            attainable: maximum.min(device.backend().memory_info()?.total),
+            attainable,
             reservations: Vec::new(),
             mapped: BTreeMap::new(),
             gaps: ExtentSet::default(),
@@ -155,16 +160,15 @@ impl Chunks {
 
     /// The bytes of whole chunks that `space` lacks to be sure of serving `size`.
     pub fn shortfall(&self, space: &FreeSpace, size: u64) -> u64 {
-        let whole = space.set.iter_from(self.chunk).filter_map(|extent| extent.whole_chunks(self.chunk));
-        size.next_multiple_of(self.chunk).saturating_sub(total_len(whole))
+        size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()))
     }
 
     /// The free chunks that can go, after the spare memory, while `keep` bytes stay.
     pub fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
         let going = self.spares_above(keep) as u64 * self.spare_size();
         let mut excess = (self.held() - going).saturating_sub(keep) / self.chunk * self.chunk;
-        let whole = space.set.iter_from(self.chunk).filter_map(|extent| extent.whole_chunks(self.chunk));
-        whole
+        space
+            .whole_chunks()
             .map_while(|whole| {
                 let part = whole.tail(excess);
                 excess -= part.len();
@@ -211,7 +215,7 @@ impl Chunks {
     }
 
     pub fn needs_upkeep(&self) -> bool {
-        !self.spares.is_empty() || self.stale_bytes() >= CHUNKS_UNMAPPED_AT_ONCE * self.chunk
+        !self.spares.is_empty() || self.stale_bytes() >= 2 * CHUNKS_UNMAPPED_AT_ONCE * self.chunk
     }
 
     fn stale_bytes(&self) -> u64 {

@@ -18,7 +18,7 @@ pub(super) struct FreeSpace {
 struct Usage {
     /// What the band has in lanes and in live blocks.
     bytes: u64,
-    /// Where it last cut from a large extent, and the size of that request.
+    /// Where it would go on after its last cut from a large extent, and the size of that request.
     frontier: Option<(u64, u64)>,
 }
 
@@ -88,9 +88,8 @@ impl FreeSpace {
         // What is left on either side goes to these bands.
         let (mut taken, mut below, mut above) = (usable.tail(len), member.band, member.band);
         if request.band == Band::LARGE {
-            if self.chunks_spared(member, usable.head(len)) >= self.chunks_spared(member, taken) {
-                taken = usable.head(len);
-            }
+            taken = self.place_large(member.extent, usable, len);
+            self.usage[Band::LARGE.index()].frontier = Some((taken.end, request.size));
         } else if member.band == Band::LARGE {
             if let Some((band, room)) =
                 self.room_for_neighbour(taken.end, request.band, (usable.len() - len) / 2)
@@ -119,9 +118,25 @@ impl FreeSpace {
         })
     }
 
-    /// The bytes of a member that could still be remapped without `taken`.
-    fn chunks_spared(&self, member: Piece, taken: Extent) -> u64 {
-        let rests = member.extent.without(taken).filter(|_| self.remaps);
-        total_len(rests.filter_map(|rest| rest.whole_chunks(self.chunk)))
+    /// Chooses the place that leaves the most whole chunks, and among equals one that starts on a chunk of its own, so
+    /// that the block strands part of only one. Blocks that are placed in a row stay packed.
+    fn place_large(&self, member: Extent, usable: Extent, len: u64) -> Extent {
+        let is_frontier = |usage: &Usage, address| usage.frontier.is_some_and(|(at, _)| at == address);
+        let follows_last = is_frontier(&self.usage[Band::LARGE.index()], usable.start);
+        let aligned = usable.whole_chunks(self.chunk).filter(|whole| whole.len() >= len && !follows_last);
+        // Small blocks that come next would lie against one at their frontier.
+        let tail =
+            Some(usable.tail(len)).filter(|_| !self.usage.iter().any(|usage| is_frontier(usage, usable.end)));
+        let spared = |taken: &Extent| {
+            total_len(member.without(*taken).filter_map(|rest| rest.whole_chunks(self.chunk)))
+        };
+        let places =
+            [tail, Some(usable.head(len)), aligned.map(|whole| whole.head(len))].into_iter().flatten();
+        places.max_by_key(spared).filter(|_| self.remaps).unwrap_or(usable.head(len))
+    }
+
+    /// The runs of wholly free chunks, from the shortest holes up.
+    pub fn whole_chunks(&self) -> impl Iterator<Item = Extent> {
+        self.set.iter_from(self.chunk).filter_map(|hole| hole.whole_chunks(self.chunk))
     }
 }

@@ -36,7 +36,7 @@ impl Pool {
         reach: Reach,
     ) -> Result<Search<'a>> {
         let started = Instant::now();
-        let Some(plan) = self.plan(chunks.gaps(), &depot, request, reach) else {
+        let Some((plan, holes)) = self.plan(chunks.gaps(), &depot, request, reach) else {
             return Ok(Search::Missed(depot));
         };
         // The window's free parts, which with the targets make it up.
@@ -44,7 +44,13 @@ impl Pool {
             parts.into_iter().flat_map(|part| part.without(target)).collect()
         });
         claimed.extend(&plan.sources);
-        claimed.iter().for_each(|&part| depot.space.set.carve_out(part));
+        claimed.sort_unstable();
+        for &part in &claimed {
+            // Earlier parts have only moved the hole's start.
+            let hole = holes[holes.partition_point(|hole| hole.end <= part.start)];
+            let rest = depot.space.set.ending_at(hole.end).expect("the plan was made under this lock");
+            depot.space.set.carve(rest, part);
+        }
         depot.moving = total_len(claimed.iter().copied()) - request.size;
         let batches = depot.pending.touching(&claimed);
         drop(depot);
@@ -76,7 +82,14 @@ impl Pool {
     }
 
     /// Shows the planner only what can matter, so that the lock is held briefly however many holes there are.
-    fn plan(&self, gaps: &ExtentSet, depot: &Depot, request: Request, reach: Reach) -> Option<Plan> {
+    /// Also returns those holes, in the order of their addresses.
+    fn plan(
+        &self,
+        gaps: &ExtentSet,
+        depot: &Depot,
+        request: Request,
+        reach: Reach,
+    ) -> Option<(Plan, Vec<Extent>)> {
         let (set, chunk, size) = (&depot.space.set, self.chunk, request.size);
         let usable = |hole: Extent| match reach {
             Reach::Clear => depot.pending.clear_parts(hole, request.stream.id).collect(),
@@ -109,7 +122,8 @@ impl Pool {
             list.sort_unstable();
             list.dedup();
         }
-        plan(&holes.into_iter().flat_map(usable).collect::<Vec<_>>(), &near, chunk, size)
+        let free: Vec<Extent> = holes.iter().copied().flat_map(usable).collect();
+        plan(&free, &near, chunk, size).map(|plan| (plan, holes))
     }
 }
 

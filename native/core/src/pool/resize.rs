@@ -37,7 +37,9 @@ impl Pool {
         wait: Duration,
         action: impl FnOnce(&mut Backing) -> T,
     ) -> Option<T> {
-        self.store.backing.try_lock_for(wait).map(|backing| self.holding(backing, action))
+        let backing = &self.store.backing;
+        let locked = if wait.is_zero() { backing.try_lock() } else { backing.try_lock_for(wait) };
+        locked.map(|backing| self.holding(backing, action))
     }
 
     fn holding<T>(&self, mut backing: MutexGuard<'_, Backing>, action: impl FnOnce(&mut Backing) -> T) -> T {
