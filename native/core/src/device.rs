@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::backend::{Backend, EventHandle, EventOptions, Location, PointerKind, StreamHandle};
 use crate::error::{Bytes, retry_once};
 use crate::placement::Extent;
-use crate::stream::{Origin, StreamId, next_serial};
+use crate::stream::{Origin, StreamId, Vouching, next_serial};
 use crate::{Error, Result, Stream};
 
 pub struct Device {
@@ -65,7 +65,7 @@ impl Device {
     /// The quick part of [`Self::identify`], for a handle that has been through it.
     pub fn identify_foreign(&self, handle: u64) -> Result<Stream> {
         let id = StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?);
-        Ok(Stream { id, handle, vouched: true })
+        Ok(Stream { id, handle, vouching: Vouching::Identified })
     }
 
     /// Runs `action` with the stream's handle, or returns `None` if that cannot be touched from here.
@@ -73,11 +73,26 @@ impl Device {
         match stream.id.origin() {
             Origin::BuiltIn => (stream.id == Stream::LEGACY.id).then(|| action(StreamHandle::Legacy)),
             Origin::Thread => (stream.id == Stream::per_thread().id).then(|| action(StreamHandle::PerThread)),
-            Origin::Foreign => stream.vouched.then(|| action(StreamHandle::Explicit(stream.handle))),
+            Origin::Foreign => {
+                self.is_reachable(stream).then(|| action(StreamHandle::Explicit(stream.handle)))
+            }
             Origin::Owned => {
                 let owned = self.streams.read().get(&stream.id).cloned()?;
                 Some(action(StreamHandle::Explicit(owned.handle)))
             }
+        }
+    }
+
+    fn is_reachable(&self, foreign: Stream) -> bool {
+        match foreign.vouching {
+            Vouching::None => false,
+            Vouching::Alive => {
+                self.backend
+                    .is_capturing(StreamHandle::Explicit(foreign.handle))
+                    .is_ok_and(|capturing| !capturing)
+                    && self.identify_foreign(foreign.handle).is_ok_and(|now| now.id == foreign.id)
+            }
+            Vouching::Identified => true,
         }
     }
 

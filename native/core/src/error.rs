@@ -6,6 +6,8 @@ use std::fmt;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
+// With a narrower tag, every `Result` is copied across the stores that made it, which stalls the fast paths.
+#[repr(u64)]
 pub enum Error {
     /// The only error that an event handler may answer with a retry.
     #[error("{0}")]

@@ -33,8 +33,19 @@ pub struct Stream {
     pub id: StreamId,
     /// The caller's name for the stream, as logs show it.
     pub handle: u64,
-    /// The caller vouches that a foreign handle stays alive during this call.
-    pub vouched: bool,
+    pub vouching: Vouching,
+}
+
+/// What the caller promises of a foreign handle during its call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// A whole word, since copying a stream with padding in it stalls on the narrower store before.
+#[repr(u64)]
+pub enum Vouching {
+    None,
+    /// It is alive, but may have gone to another stream since the id was read, or be capturing a graph.
+    Alive,
+    /// It is alive, and the id was read in this call.
+    Identified,
 }
 
 impl Stream {
@@ -50,7 +61,7 @@ impl Stream {
 
     /// A stream seen earlier, which may have been destroyed since.
     pub const fn remembered(id: StreamId, handle: u64) -> Self {
-        Self { id, handle, vouched: false }
+        Self { id, handle, vouching: Vouching::None }
     }
 
     pub const fn labelled(self, handle: u64) -> Self {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use rmm_core::backend::{StreamHandle, Streams};
 use rmm_core::placement::Extent;
+use rmm_core::stream::Vouching;
 use rmm_core::{Device, Error, MemoryResource, Result, Stream};
 
 use crate::worker::Worker;
@@ -249,6 +250,6 @@ impl World {
         }
         let stream = self.streams.remove(index % self.streams.len());
         self.device.close_stream(stream.id)?;
-        if stream.vouched { self.checker.destroy_stream(stream.handle) } else { Ok(()) }
+        if stream.vouching != Vouching::None { self.checker.destroy_stream(stream.handle) } else { Ok(()) }
     }
 }

@@ -11,10 +11,34 @@ const SHARES: u64 = 4;
 const FEWEST_LANES: u64 = 8;
 /// A lane keeps no block above this fraction of its budget, and fetches no more at a time.
 const BLOCKS_PER_BUDGET: u64 = 16;
-/// A new pool's lanes keep blocks up to this size, and so do those of a pool that has just had to drain them.
+/// A new pool's lanes keep blocks up to this size.
 const FIRST_LARGEST: u64 = 64 << 10;
 /// The size doubles after this many visits to the depot, so that only a workload that makes many calls caches much.
 const VISITS_PER_DOUBLING: u64 = 4096;
+
+/// The largest block that the workload has shown to be worth keeping.
+pub(super) struct Demand {
+    largest: u64,
+    visits: u64,
+}
+
+impl Demand {
+    pub fn new() -> Self {
+        Self { largest: FIRST_LARGEST, visits: 0 }
+    }
+
+    pub fn note_visit(&mut self, budget: &Budget) {
+        self.visits += 1;
+        if self.visits == VISITS_PER_DOUBLING {
+            (self.largest, self.visits) = ((2 * self.largest).min(budget.bytes()).max(FIRST_LARGEST), 0);
+        }
+    }
+
+    /// The lanes were holding memory that a request needed.
+    pub fn note_harm(&mut self, budget: &Budget) {
+        (self.largest, self.visits) = ((self.largest.min(budget.largest_refill()) / 4).max(FIRST_LARGEST), 0);
+    }
+}
 
 pub(super) struct Budget {
     bytes: AtomicU64,
@@ -43,12 +67,11 @@ impl Budget {
     }
 
     /// `room` is the free memory outside the lanes.
-    pub fn update(&self, room: u64, lanes: usize, visits_since_drain: u64) {
+    pub fn update(&self, room: u64, lanes: usize, demand: &Demand) {
         let bytes = room * SHARES / FEWEST_LANES.max(lanes as u64);
-        let earned = FIRST_LARGEST << (visits_since_drain / VISITS_PER_DOUBLING).min(32);
         // Every free reads these, so each store costs all threads a cache miss.
         for (shared, value) in
-            [(&self.bytes, bytes), (&self.largest_block, earned.min(bytes / BLOCKS_PER_BUDGET))]
+            [(&self.bytes, bytes), (&self.largest_block, demand.largest.min(bytes / BLOCKS_PER_BUDGET))]
         {
             if shared.load(Relaxed).abs_diff(value) > value / 8 {
                 shared.store(value, Relaxed);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::band::{Piece, Request};
+use super::budget::Demand;
 use super::free_space::{Fit, FreeSpace};
 use super::pending::{Batch, Pending};
 use super::sweep::SweepClock;
@@ -27,7 +28,7 @@ pub(super) struct Depot {
     pub moving: u64,
     pub seams: Vec<u64>,
     pub lane_count: usize,
-    pub visits_since_drain: u64,
+    pub demand: Demand,
     pub sweeps: SweepClock,
     pub closed: bool,
     pub counters: Counters,
@@ -45,7 +46,7 @@ impl Depot {
             moving: 0,
             seams: Vec::new(),
             lane_count: 0,
-            visits_since_drain: 0,
+            demand: Demand::new(),
             sweeps: SweepClock::default(),
             closed: false,
             counters: Counters::default(),

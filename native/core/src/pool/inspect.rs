@@ -29,7 +29,11 @@ impl Pool {
     }
 
     pub(super) fn live_bytes(&self, depot: &Depot) -> u64 {
-        depot.held - depot.free_bytes() - self.with_lanes(|lanes| lanes.map(Lane::bytes).sum::<u64>())
+        depot.held - depot.free_bytes() - self.bytes_in_lanes()
+    }
+
+    pub(super) fn bytes_in_lanes(&self) -> u64 {
+        self.with_lanes(|lanes| lanes.map(Lane::bytes).sum())
     }
 
     /// The part of a last chunk that is beyond the maximum is not shown.

@@ -22,7 +22,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(1);
 /// How a search of the pool's present memory ended.
 pub(super) enum Search<'a> {
     Served(u64),
-    /// The lock has been held since the lanes were drained, so the depot shows all free memory.
+    /// If the search had the backing, the depot shows all free memory: it has been locked since the lanes were drained.
     Missed(MutexGuard<'a, Depot>),
 }
 
@@ -47,11 +47,15 @@ impl Pool {
                 return Ok(address);
             }
             let depot = self.lock_depot()?;
-            let live = self.live_bytes(&depot);
-            if request.size > self.options.maximum_size - live {
-                return Err(self.out_of_memory(depot, asked, live, None));
+            // Counting the lanes' bytes interrupts every thread, so it is left for when they could matter.
+            if request.size > self.options.maximum_size - (depot.held - depot.free_bytes()) {
+                let live = self.live_bytes(&depot);
+                if request.size > self.options.maximum_size - live {
+                    return Err(self.out_of_memory(depot, asked, live, None));
+                }
             }
             if self.holds_backing() {
+                let live = self.live_bytes(&depot);
                 return Err(self.out_of_memory(depot, asked, live, Some("it is already growing")));
             }
             let may_grow = depot.spare > 0 || depot.held < self.options.maximum_size;
@@ -117,13 +121,21 @@ impl Pool {
 
     /// Finds a fit in the memory that the pool has, cheapest way first. It remaps only if it is given the backing.
     fn search(&self, backing: Option<&mut Backing>, request: Request) -> Result<Search<'_>> {
+        let is_final = backing.is_some();
         let mut chunks = backing.and_then(Backing::chunks);
         chunks.as_mut().map_or(Ok(()), |chunks| chunks.prepare_remap(request.size))?;
         let (started, mut polled) = (Instant::now(), false);
         let (mut depot, fit, is_roomy) = loop {
             let mut depot = self.lock_depot()?;
             if depot.best_fit(request, Effort::Thorough).is_none() {
-                self.drain(&mut depot, request.stream);
+                // Only the holder of the backing has to see every byte.
+                let are_to_blame = self.bytes_in_lanes() >= request.size / 2;
+                if are_to_blame || is_final {
+                    self.drain(&mut depot, request.stream);
+                }
+                if are_to_blame {
+                    depot.demand.note_harm(&self.budget);
+                }
             }
             if let Some(fit) = depot.clear_fit(request, Effort::Thorough) {
                 return Ok(Search::Served(self.deliver(&mut depot, fit, request)));

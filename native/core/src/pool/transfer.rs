@@ -102,13 +102,12 @@ impl Pool {
         depot.deposit(caller, &own);
         depot.deposit(Stream::UNKNOWN, &others);
         depot.counters.drains += u64::from(!own.is_empty() || !others.is_empty());
-        depot.visits_since_drain = 0;
     }
 
     /// Keeps the lanes and their budget in step with the pool.
     fn note_visit(&self, depot: &mut Depot) {
         depot.pending.forget_passed();
-        depot.visits_since_drain += 1;
+        depot.demand.note_visit(&self.budget);
         if depot.sweeps.tick() {
             self.retire_lanes(depot, |lane| !std::mem::take(&mut lane.used));
         }
@@ -145,6 +144,6 @@ impl Pool {
         // Lanes that are too small for their work would keep a pool from ever needing its next growth.
         let next_growth = self.options.maximum_size.saturating_sub(depot.held).min(depot.held / 4);
         let room = depot.available() + depot.spare + next_growth;
-        self.budget.update(room, depot.lane_count, depot.visits_since_drain);
+        self.budget.update(room, depot.lane_count, &depot.demand);
     }
 }

@@ -45,7 +45,7 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
             installed::free(chain, address, size, idle)
         }) {
             Ok((address, stream)) => {
-                blocks::insert(address, Block { size, stream, used_elsewhere: false, lease });
+                blocks::insert(address, Block { size, stream: Some(stream), lease });
                 return Ok(address);
             }
             // A chain that was replaced and closed under this call is no reason to fail it.
@@ -113,23 +113,25 @@ pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
         // The block is the parent's, and a child that exits frees all it has inherited.
         return Ok(());
     }
-    let block = blocks::remove(address)?;
-    let given =
-        handle.map(|handle| streams::identify_for_free(block.lease.chain.device(), handle)).transpose();
-    if given.as_ref().is_err_and(is_bad_argument) {
-        blocks::insert(address, block);
-        return given.map(drop);
-    }
-    let stream = match given {
-        Ok(given) if !block.used_elsewhere => given.unwrap_or(block.stream),
-        _ => Stream::UNKNOWN,
+    let Some(block) = blocks::remove(address) else { return Err(blocks::unknown(address)) };
+    let same = block.stream.zip(handle).and_then(|(own, handle)| streams::same_foreign(own, handle));
+    let (stream, identified) = match handle {
+        None => (block.stream, Ok(())),
+        Some(_) if same.is_some() => (same, Ok(())),
+        Some(handle) => match streams::identify_for_free(block.lease.chain.device(), handle) {
+            Ok(given) => (block.stream.map(|_| given), Ok(())),
+            Err(error) if is_bad_argument(&error) => {
+                blocks::insert(address, block);
+                return Err(error);
+            }
+            Err(error) => (None, Err(error)),
+        },
     };
-    after_the_block_is_gone(
-        installed::free(&block.lease.chain, address, block.size, stream).and(given.map(drop)),
-    )
+    let freed = installed::free(&block.lease.chain, address, block.size, stream.unwrap_or(Stream::UNKNOWN));
+    after_the_block_is_gone(freed.and(identified))
 }
 
 /// Orders a block's free after the work of all streams, unless `handle` is its own.
 pub fn note_use(address: u64, handle: u64) -> Result<()> {
-    blocks::edit(address, |block| block.used_elsewhere |= block.stream.handle != handle)
+    blocks::edit(address, |block| block.stream = block.stream.filter(|own| own.handle == handle))
 }

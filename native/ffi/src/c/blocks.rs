@@ -15,8 +15,8 @@ static TABLES: LazyLock<PerThread<BriefLock<Blocks>>> = LazyLock::new(PerThread:
 
 pub struct Block {
     pub size: u64,
-    pub stream: Stream,
-    pub used_elsewhere: bool,
+    /// The stream of the allocation; `None` once another has used the block.
+    pub stream: Option<Stream>,
     pub lease: Arc<Lease>,
 }
 
@@ -45,18 +45,18 @@ pub fn insert(address: u64, block: Block) {
 }
 
 pub fn edit(address: u64, action: impl Fn(&mut Block)) -> Result<()> {
-    search(address, |blocks| blocks.get_mut(&address).map(&action))
+    search(|blocks| blocks.get_mut(&address).map(&action)).ok_or_else(|| unknown(address))
 }
 
 #[inline]
-pub fn remove(address: u64) -> Result<Block> {
-    search(address, |blocks| blocks.remove(&address))
+pub fn remove(address: u64) -> Option<Block> {
+    search(|blocks| blocks.remove(&address))
 }
 
 #[inline]
-fn search<T>(address: u64, look: impl Fn(&mut Blocks) -> Option<T>) -> Result<T> {
+fn search<T>(look: impl Fn(&mut Blocks) -> Option<T>) -> Option<T> {
     let own = look(&mut TABLES.mine().lock());
-    own.or_else(|| search_other_threads(&look)).ok_or_else(|| unknown(address))
+    own.or_else(|| search_other_threads(&look))
 }
 
 #[cold]
@@ -70,7 +70,7 @@ fn search_other_threads<T>(look: &dyn Fn(&mut Blocks) -> Option<T>) -> Option<T>
         .find_map(|table| look(&mut table.lock()).inspect(|_| LIKELIEST.set(Some(table))))
 }
 
-fn unknown(address: u64) -> Error {
+pub fn unknown(address: u64) -> Error {
     Error::InvalidArgument(match address {
         0 => "the pointer is null".into(),
         _ => format!(

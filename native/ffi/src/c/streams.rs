@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, RwLock};
 use rmm_core::backend::StreamHandle;
+use rmm_core::stream::Vouching;
 use rmm_core::{Device, Result, Stream};
 
 use crate::process::runtime::{PER_THREAD_DEFAULT_STREAM, ordinal_of};
@@ -56,6 +57,15 @@ pub fn identify_for_free(device: &Device, handle: u64) -> Result<Stream> {
         ANY_STREAM => Ok(Stream::UNKNOWN),
         _ => Ok(identify(device, handle)?.unwrap_or(Stream::UNKNOWN)),
     }
+}
+
+/// The stream of a block that is freed with the handle that it was allocated with, if that is a foreign one. The driver
+/// is asked what the handle names only if the free has to touch the stream. Should it be another stream by then, the
+/// block waits for the work of all.
+#[inline]
+pub fn same_foreign(allocated_on: Stream, handle: u64) -> Option<Stream> {
+    (handle == allocated_on.handle && handle > PER_THREAD_STREAM)
+        .then_some(Stream { vouching: Vouching::Alive, ..allocated_on })
 }
 
 /// The check for a made-up handle takes system calls, so those that passed are remembered.

@@ -6,7 +6,7 @@ use jni::objects::{JLongArray, JObject, JString};
 use jni::sys::jlong;
 use jni::{Env, jni_sig, jni_str};
 use rmm_core::snapshot::Snapshot;
-use rmm_core::stream::StreamId;
+use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Error, MemoryResource, Resource, Result, Stream};
 
 use crate::process::settings::Setting;
@@ -37,7 +37,10 @@ pub fn stream(handle: jlong, id: jlong, given: bool) -> Stream {
     const PER_THREAD_ID: jlong = 2;
     match id {
         PER_THREAD_ID => Stream::per_thread().labelled(handle as u64),
-        _ => Stream { id: StreamId(id as u64), handle: handle as u64, vouched: given },
+        _ => {
+            let vouching = if given { Vouching::Identified } else { Vouching::None };
+            Stream { id: StreamId(id as u64), handle: handle as u64, vouching }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use jni::objects::{JByteArray, JLongArray};
 use jni::sys::{jboolean, jbyte, jint, jlong};
 use rmm_core::backend::{Backend, EventOptions, StreamHandle};
-use rmm_core::stream::StreamId;
+use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Error, Fault, Result};
 
 use super::boundary::exports;
@@ -114,7 +114,7 @@ exports!(
         /// The id of the stream behind a handle, and 1 if another library made it.
         fn identify_stream(env: &mut Env, handle: u64) -> Result<JLongArray<'local>> {
             let stream = current_device()?.identify(handle)?;
-            to_long_array(env, &[stream.id.0, stream.vouched.into()])
+            to_long_array(env, &[stream.id.0, (stream.vouching != Vouching::None).into()])
         }
 
         fn foreign_stream_id(handle: u64) -> Result<u64> {
