@@ -18,7 +18,10 @@ mod real {
     pub(crate) use std::sync::atomic::AtomicU64;
     pub(crate) use std::thread_local;
 
-    /// For short sections that call no driver: one atomic instruction where a mutex takes two.
+    pub(crate) type BriefGuard<'a, T> = SpinMutexGuard<'a, T>;
+
+    /// For short sections that call no driver: one atomic instruction where a mutex takes two, and no system call to
+    /// wake a waiter.
     #[derive(Default)]
     pub struct BriefLock<T>(SpinMutex<T>);
 
@@ -103,21 +106,22 @@ mod model {
     pub(crate) use loom::sync::atomic::AtomicU64;
     pub(crate) use loom::thread_local;
 
-    pub(crate) type BriefLock<T> = Mutex<T>;
+    pub type BriefLock<T> = Mutex<T>;
+    pub(crate) type BriefGuard<'a, T> = MutexGuard<'a, T>;
 
     pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {
         drop(guard);
     }
 
     #[derive(Default)]
-    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+    pub struct Mutex<T>(loom::sync::Mutex<T>);
 
     impl<T> Mutex<T> {
         pub(crate) fn new(value: T) -> Self {
             Self(loom::sync::Mutex::new(value))
         }
 
-        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        pub fn lock(&self) -> MutexGuard<'_, T> {
             self.0.lock().expect("a model thread panicked")
         }
 

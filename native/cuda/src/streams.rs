@@ -11,7 +11,7 @@ use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
-use crate::driver::NOT_READY;
+use crate::driver::{Driver, INVALID_CONTEXT, NOT_READY};
 
 pub fn raw_stream(stream: StreamHandle) -> CUstream {
     (match stream {
@@ -31,6 +31,17 @@ fn is_plausible_handle(handle: u64) -> bool {
     // SAFETY: the kernel does the reading, and answers an unreadable address with an error.
     let readable = unsafe { libc::write(writer.as_raw_fd(), handle as *const libc::c_void, 8) } == 8;
     readable && handle.is_multiple_of(8)
+}
+
+impl CudaDevice {
+    /// For a question about an explicit stream, which names its own context. Any current one will do, so that is not
+    /// looked up first: C clients ask at every allocation.
+    fn call_on_stream(&self, mut ask: impl FnMut(&Driver) -> Result<()>) -> Result<()> {
+        match ask(&self.driver) {
+            Err(Error::Device { fault: Fault::Code(INVALID_CONTEXT), .. }) => self.call(ask),
+            outcome => outcome,
+        }
+    }
 }
 
 impl Streams for CudaDevice {
@@ -57,14 +68,15 @@ impl Streams for CudaDevice {
     fn stream_serial(&self, handle: u64) -> Result<u64> {
         let mut serial = 0;
         // SAFETY: the pointer is to a local, and whoever lent the stream keeps it alive.
-        self.call(|driver| unsafe { driver.cuStreamGetId(handle as CUstream, &mut serial) })?;
+        self.call_on_stream(|driver| unsafe { driver.cuStreamGetId(handle as CUstream, &mut serial) })?;
         Ok(serial)
     }
 
     fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
         let mut status = 0;
         // SAFETY: the stream is live, and the pointer is to a local.
-        self.call(|driver| unsafe { driver.cuStreamIsCapturing(raw_stream(stream), &mut status) })?;
+        let ask = |driver: &Driver| unsafe { driver.cuStreamIsCapturing(raw_stream(stream), &mut status) };
+        if matches!(stream, StreamHandle::Explicit(_)) { self.call_on_stream(ask) } else { self.call(ask) }?;
         Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32)
     }
 

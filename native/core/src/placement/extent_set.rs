@@ -121,10 +121,31 @@ impl<const LISTS: usize> ExtentSet<LISTS> {
 
     /// Removes `part` of a member. The rest goes to list 0.
     pub fn carve(&mut self, member: Extent, part: Extent) {
-        self.remove(member);
-        for rest in member.without(part) {
-            self.insert(rest);
+        self.carve_into(member, part, 0, 0);
+    }
+
+    /// Like [`Self::carve`], but the rests go to the lists `below` and `above`.
+    pub fn carve_into(&mut self, member: Extent, part: Extent, below: usize, above: usize) {
+        if part == member {
+            return self.remove(member);
         }
+        let mut slot = self.edges.find(member.start, Start).expect("the extent is a member");
+        self.by_size.unfile(slot);
+        self.bytes -= part.len();
+        if part.start > member.start {
+            self.edges.unset(slot, End);
+            self.edges.set(slot, End, part.start);
+            self.by_size.file(slot, bin_of(below, part.start - member.start));
+            if part.end == member.end {
+                return;
+            }
+            slot = self.vacant_slot();
+            self.edges.set(slot, End, member.end);
+        } else {
+            self.edges.unset(slot, Start);
+        }
+        self.edges.set(slot, Start, part.end);
+        self.by_size.file(slot, bin_of(above, member.end - part.end));
     }
 
     /// Removes `part` of whichever member holds it. That takes a search unless they share an end.

@@ -102,10 +102,7 @@ impl FreeSpace {
             self.usage[request.band.index()].frontier = Some((taken.start, request.size));
         }
         self.note_use(request.band, len);
-        self.set.remove(member.extent);
-        for rest in member.extent.without(taken) {
-            self.set.insert_into(rest, |_| if rest.end == taken.start { below } else { above }.index());
-        }
+        self.set.carve_into(member.extent, taken, below.index(), above.index());
         taken
     }
 

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::error::Bytes;
 use crate::placement::{Effort, Extent, coalesce, total_len};
 use crate::snapshot::Snapshot;
-use crate::sync::MutexGuard;
+use crate::sync::BriefGuard;
 
 /// Past this many extents in lanes, the largest free block is not joined from those of different owners.
 const EXTENTS_JOINED: usize = 64;
@@ -75,7 +75,7 @@ impl Pool {
     /// `live` is the figure that the decision was made on, and `refusal` why the pool could not grow.
     pub(super) fn out_of_memory(
         &self,
-        depot: MutexGuard<'_, Depot>,
+        depot: BriefGuard<'_, Depot>,
         asked: u64,
         live: u64,
         refusal: Option<&str>,

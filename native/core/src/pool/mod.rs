@@ -48,7 +48,7 @@ use self::store::Store;
 use crate::error::Bytes;
 use crate::placement::ALIGNMENT;
 use crate::snapshot::{LARGEST_POOL, Snapshot};
-use crate::sync::{AtomicU64, BriefLock, Mutex, MutexGuard, PerThread};
+use crate::sync::{AtomicU64, BriefGuard, BriefLock, Mutex, PerThread};
 use crate::{Device, Error, MemoryResource, Resource, Result, Stream};
 
 pub struct Pool {
@@ -93,7 +93,7 @@ impl Pool {
             upstream,
             device,
             store: Arc::new(Store {
-                depot: CachePadded::new(Mutex::new(depot)),
+                depot: CachePadded::new(BriefLock::new(depot)),
                 backing: Mutex::new(backing),
                 uses_threads: options.upkeep_thread,
             }),
@@ -133,7 +133,7 @@ impl Pool {
     }
 
     /// Locks the depot of an open pool, and brings what it knows of finished work up to date.
-    fn lock_depot(&self) -> Result<MutexGuard<'_, Depot>> {
+    fn lock_depot(&self) -> Result<BriefGuard<'_, Depot>> {
         let mut depot = self.store.depot.lock();
         depot.pending.forget_passed();
         depot.require_open().map(|()| depot)

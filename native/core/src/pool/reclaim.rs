@@ -10,7 +10,7 @@ use super::free_space::Fit;
 use super::pending;
 use super::remap::Reach;
 use crate::placement::Effort;
-use crate::sync::MutexGuard;
+use crate::sync::BriefGuard;
 use crate::{Error, Result};
 
 /// An idle device passes a new fence well within this, and the cheapest remap takes about as long.
@@ -23,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(1);
 pub(super) enum Search<'a> {
     Served(u64),
     /// If the search had the backing, the depot shows all free memory: it has been locked since the lanes were drained.
-    Missed(MutexGuard<'a, Depot>),
+    Missed(BriefGuard<'a, Depot>),
 }
 
 impl Pool {
@@ -179,7 +179,7 @@ impl Pool {
     }
 
     /// Takes a fit that other streams may still be using, and orders the request's stream behind them.
-    fn take_behind_wait(&self, mut depot: MutexGuard<'_, Depot>, fit: Fit, request: Request) -> Result<u64> {
+    fn take_behind_wait(&self, mut depot: BriefGuard<'_, Depot>, fit: Fit, request: Request) -> Result<u64> {
         let extent = depot.take(fit, request, 0);
         let batches = depot.pending.touching(&[extent]);
         depot.counters.cross_stream_waits += 1;

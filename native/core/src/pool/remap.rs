@@ -13,7 +13,7 @@ use crate::Result;
 use crate::error::Bytes;
 use crate::placement::planner::{Plan, plan};
 use crate::placement::{Effort, Extent, ExtentSet, total_len};
-use crate::sync::MutexGuard;
+use crate::sync::BriefGuard;
 
 /// How many of the longest holes a plan tries to extend.
 const SEEDS: usize = 16;
@@ -31,7 +31,7 @@ impl Pool {
     pub(super) fn remap<'a>(
         &'a self,
         chunks: &mut Chunks,
-        mut depot: MutexGuard<'a, Depot>,
+        mut depot: BriefGuard<'a, Depot>,
         request: Request,
         reach: Reach,
     ) -> Result<Search<'a>> {

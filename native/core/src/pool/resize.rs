@@ -9,7 +9,7 @@ use super::depot::Depot;
 use crate::error::Bytes;
 use crate::placement::total_len;
 use crate::stream::thread_token;
-use crate::sync::{AtomicU64, MutexGuard};
+use crate::sync::{AtomicU64, BriefGuard, MutexGuard};
 use crate::{Error, Result, Stream};
 
 struct ClearOnDrop<'a>(&'a AtomicU64);
@@ -72,7 +72,7 @@ impl Pool {
         backing: &mut Backing,
         least: u64,
         preferred: u64,
-    ) -> Result<MutexGuard<'_, Depot>> {
+    ) -> Result<BriefGuard<'_, Depot>> {
         let before = backing.held();
         let grown = match backing.grow(preferred.max(least)) {
             Err(Error::OutOfMemory(_)) if preferred > least => backing.grow(least),

@@ -9,10 +9,10 @@ use super::chunks::Chunks;
 use super::depot::Depot;
 use crate::Result;
 use crate::placement::Extent;
-use crate::sync::{Mutex, MutexGuard, unlock_fair};
+use crate::sync::{BriefGuard, BriefLock, Mutex, unlock_fair};
 
 pub(super) struct Store {
-    pub depot: CachePadded<Mutex<Depot>>,
+    pub depot: CachePadded<BriefLock<Depot>>,
     /// Its holder alone may grow, remap or shrink the pool, or call it fragmented.
     pub backing: Mutex<Backing>,
     pub uses_threads: bool,
@@ -20,7 +20,7 @@ pub(super) struct Store {
 
 impl Store {
     /// Records a change of the backing's size, and returns with the depot locked.
-    pub fn account_for(&self, backing: &Backing, added: Option<Extent>) -> MutexGuard<'_, Depot> {
+    pub fn account_for(&self, backing: &Backing, added: Option<Extent>) -> BriefGuard<'_, Depot> {
         let mut depot = self.depot.lock();
         let seams = backing.seams();
         depot.space.set.set_seams(&seams);
