@@ -144,8 +144,9 @@ rmm_rs_status rmm_rs_shutdown(void);
 // RMM_RS_UNSUPPORTED.
 rmm_rs_status rmm_rs_allocate(int32_t device, size_t size, void *stream, void **pointer);
 
-// Frees a block that work already queued on the stream may still use. After RMM_RS_INVALID_ARGUMENT, as for a null,
-// unknown or freed pointer, nothing has changed. After any other failure the block is gone.
+// Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
+// ordered after that one, even if the block was never used. After RMM_RS_INVALID_ARGUMENT, as for a null, unknown or
+// freed pointer, nothing has changed. After any other failure the block is gone.
 rmm_rs_status rmm_rs_free_on_stream(void *pointer, void *stream);
 
 // The same on the stream that the block was allocated on, which may have been destroyed since.
@@ -187,10 +188,11 @@ rmm_rs_status rmm_rs_pool_destroy(rmm_rs_pool pool);
 // default stream goes unnoticed when the thread's cached memory serves the request, as it usually does.
 rmm_rs_status rmm_rs_pool_allocate(rmm_rs_pool pool, size_t size, void *stream, void **pointer);
 
-// Frees a block that work already queued on the stream may still use. It must be a live block of this pool, with
-// the size that it was allocated with: the pool checks only that the block lies in its address ranges. A null
-// pointer with size 0 does nothing. After RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After
-// any other failure the block is gone.
+// Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
+// ordered after that one, even if the block was never used. It must be a live block of this pool, with the size that
+// it was allocated with: the pool checks only that the block lies in its address ranges. A null pointer with size 0
+// does nothing. After RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After any other failure the
+// block is gone.
 rmm_rs_status rmm_rs_pool_free(rmm_rs_pool pool, void *pointer, size_t size, void *stream);
 
 // Trims a pool as rmm_rs_trim does. Before rmm_rs_pool_destroy, that lets surviving blocks keep less memory.

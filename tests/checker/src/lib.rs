@@ -9,7 +9,7 @@ mod streams;
 pub mod worker;
 pub mod workload;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rmm_core::backend::{Backend, Properties};
 use rmm_core::{Device, Error, Fault, Result};
@@ -26,6 +26,7 @@ pub struct Checker {
     /// `None` for a device without virtual memory management.
     granularity: Option<u64>,
     state: Mutex<State>,
+    observer: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -44,8 +45,14 @@ pub enum Failure {
 
 impl Checker {
     pub fn new(capacity: u64, granularity: Option<u64>) -> (Arc<Self>, Arc<Device>) {
-        let checker = Arc::new(Self { capacity, granularity, state: Mutex::default() });
+        let checker =
+            Arc::new(Self { capacity, granularity, state: Mutex::default(), observer: OnceLock::new() });
         (checker.clone(), Device::new(checker))
+    }
+
+    /// Runs `observer` at the start of every later driver call, on the calling thread.
+    pub fn observe_calls(&self, observer: impl Fn() + Send + Sync + 'static) {
+        assert!(self.observer.set(Box::new(observer)).is_ok(), "there is an observer already");
     }
 
     /// Fails the driver call that follows `skip` successful ones.
@@ -99,6 +106,7 @@ impl Checker {
 
     /// One driver call, which may be the one to fail. A failed call has no effect.
     fn call<T>(&self, action: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        self.observer.get().inspect(|observer| observer());
         let mut state = self.state.lock();
         let call = state.calls;
         state.calls += 1;

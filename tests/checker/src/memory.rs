@@ -23,6 +23,7 @@ pub struct Space {
     reservations: BTreeMap<u64, u64>,
     chunks: HashMap<ChunkHandle, u64>,
     mappings: BTreeMap<u64, Mapping>,
+    mappings_of: HashMap<ChunkHandle, u32>,
     pools: HashSet<PoolHandle>,
     pool_frees: Vec<Stamp>,
     physical_writes: Writes,
@@ -197,6 +198,7 @@ impl VirtualMemory for Checker {
     fn destroy_chunk(&self, chunk: ChunkHandle) -> Result<()> {
         self.call(|state| {
             let size = state.space.chunks.remove(&chunk).expect("a dead chunk was destroyed");
+            assert_eq!(state.space.mappings_of.remove(&chunk).unwrap_or(0), 0, "a mapping keeps the memory");
             state.space.used -= size;
             for write in state.space.physical_writes.take(Extent::at(chunk.0, size)) {
                 assert!(state.timeline.is_known_finished(write), "a chunk is destroyed under {write:?}");
@@ -210,6 +212,7 @@ impl VirtualMemory for Checker {
             assert_eq!(space.chunks.get(&chunk), Some(&size), "a dead chunk, or part of one, was mapped");
             assert!(address.is_multiple_of(size) && holding(&space.reservations, Extent::at(address, size)));
             space.chunks_mapped += 1;
+            *space.mappings_of.entry(chunk).or_default() += 1;
             let replaced =
                 space.mappings.insert(address, Mapping { end: address + size, chunk, enabled: false });
             assert!(replaced.is_none(), "{address:#x} is mapped twice");
@@ -233,7 +236,9 @@ impl VirtualMemory for Checker {
         self.call(|state| {
             let mut next = address;
             while next < address + size {
-                next = state.space.mappings.remove(&next).expect("unmapped addresses were unmapped").end;
+                let mapping = state.space.mappings.remove(&next).expect("unmapped addresses were unmapped");
+                *state.space.mappings_of.entry(mapping.chunk).or_default() -= 1;
+                next = mapping.end;
             }
             assert_eq!(next, address + size, "part of a chunk was unmapped");
             for write in state.space.mapped_writes.take(Extent::at(address, size)) {

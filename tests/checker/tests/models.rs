@@ -10,4 +10,5 @@ mod models {
     mod credits;
     mod explore;
     mod pool;
+    mod remapping;
 }

@@ -7,23 +7,19 @@ use std::sync::Arc;
 
 use rig::{CHUNK, Rig};
 use rmm_checker::Failure;
+use rmm_core::backend::StreamHandle;
 use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
-use rmm_core::snapshot::Counters;
 use rmm_core::{MemoryResource, Stream};
 
 const POOL: u64 = 8 * CHUNK;
-
-fn counters(rig: &Rig<Pool>) -> Counters {
-    rig.resource.snapshot().unwrap().counters
-}
 
 #[test]
 fn another_stream_waits_for_a_batch() {
     let rig = Rig::pool(false, POOL, POOL);
     rig.dirty(POOL, rig.stream());
     rig.take(POOL, rig.stream()).unwrap();
-    assert_eq!((counters(&rig).cross_stream_waits, counters(&rig).drains), (1, 0));
+    assert_eq!((rig.counters().cross_stream_waits, rig.counters().drains), (1, 0));
 }
 
 #[test]
@@ -34,39 +30,154 @@ fn a_free_on_a_closed_stream_is_behind_the_whole_device() {
     rig.resource.device().close_stream(stream.id).unwrap();
     rig.free(block, stream);
     rig.take(POOL, rig.stream()).unwrap();
-    assert_eq!(counters(&rig).cross_stream_waits, 1);
+    assert_eq!(rig.counters().cross_stream_waits, 1);
 }
 
 #[test]
-fn each_drain_is_behind_a_new_guard() {
+fn memory_whose_work_has_finished_needs_no_wait() {
+    let rig = Rig::pool(false, POOL, POOL);
+    rig.dirty(POOL, rig.stream());
+    rig.checker.finish_all_streams();
+    rig.take(POOL, rig.stream()).unwrap();
+    assert_eq!(rig.counters().cross_stream_waits, 0);
+}
+
+#[test]
+fn a_stream_takes_only_the_clear_part_of_a_hole() {
+    let rig = Rig::pool(false, POOL, POOL);
+    let busy = rig.take(POOL / 2, Stream::LEGACY).unwrap();
+    rig.free(busy, Stream::LEGACY);
+    assert_eq!(rig.take(POOL / 2, rig.stream()).unwrap().overlap(busy), None);
+    assert_eq!(rig.counters().cross_stream_waits, 0);
+}
+
+#[test]
+fn each_drain_is_behind_a_new_fence_over_all_streams() {
     let rig = Rig::pool(false, POOL, POOL);
     for round in 1..=2 {
-        let streams = [rig.stream(), rig.stream()];
-        let halves = streams.map(|stream| (rig.take(POOL / 2, stream).unwrap(), stream));
-        halves.into_iter().for_each(|(block, stream)| rig.free(block, stream));
+        let blocks = [rig.stream(), rig.stream()].map(|stream| (rig.take(256, stream).unwrap(), stream));
+        blocks.into_iter().for_each(|(block, stream)| rig.free(block, stream));
         rig.dirty(POOL, rig.stream());
-        assert_eq!(counters(&rig).drains, round);
+        assert_eq!(rig.counters().drains, round);
     }
 }
 
 #[test]
-fn a_lane_joined_to_idle_memory_is_behind_the_guard() {
+fn a_drain_keeps_the_callers_own_lane_from_other_streams() {
     let rig = Rig::pool(false, POOL, POOL);
+    let stream = rig.stream();
+    let mut blocks = [256, 256, POOL - 512].map(|size| rig.take(size, stream).unwrap());
+    blocks.sort_by_key(|block| block.len());
+    rig.checker.finish_all_streams();
+    rig.resource.deallocate(blocks[2].start, POOL - 512, stream).unwrap();
+    for block in &blocks[..2] {
+        rig.checker.touch(block.start, 256, StreamHandle::Explicit(stream.handle));
+        rig.free(*block, stream);
+    }
+    // Unwritten, so that only the other stream's write follows the lane's.
+    rig.resource.allocate(POOL - 256, stream).unwrap();
+    rig.take(256, rig.stream()).unwrap();
+    assert_eq!((rig.counters().drains, rig.counters().cross_stream_waits), (1, 1));
+}
+
+#[test]
+fn what_a_lane_sheds_is_pending() {
+    let rig = Rig::pool(false, POOL, POOL);
+    let (freeing, taking) = (rig.stream(), rig.stream());
+    let blocks: Vec<_> = (0..POOL / 256).map(|_| rig.take(256, freeing).unwrap()).collect();
+    blocks.into_iter().for_each(|block| rig.free(block, freeing));
+    rig.take(POOL / 4, taking).unwrap();
+    assert_eq!((rig.counters().drains, rig.counters().cross_stream_waits), (0, 1));
+}
+
+#[test]
+fn a_retired_lane_is_pending() {
+    let rig = Rig::pool(false, POOL, POOL);
+    let stream = rig.stream();
     rig.dirty(256, rig.stream());
-    rig.take(POOL, rig.stream()).unwrap();
-    assert_eq!(counters(&rig).cross_stream_waits, 1);
+    while rig.resource.snapshot().unwrap().lanes > 0 {
+        rig.dirty(POOL / 2, stream);
+    }
+    rig.take(POOL, stream).unwrap();
+    assert_eq!((rig.counters().drains, rig.counters().cross_stream_waits), (0, 1));
+}
+
+#[test]
+fn joined_batches_still_hold_every_stream() {
+    for streams in [2, 100] {
+        let rig = Rig::pool(false, 1024 * CHUNK, 1024 * CHUNK);
+        let streams: Vec<_> = (0..streams).map(|_| rig.stream()).collect();
+        let blocks: Vec<_> = streams
+            .iter()
+            .cycle()
+            .take(128)
+            .map(|&stream| (rig.take(8 * CHUNK, stream).unwrap(), stream))
+            .collect();
+        blocks.into_iter().for_each(|(block, stream)| rig.free(block, stream));
+        assert!(rig.checker.events() <= 70, "{} events", rig.checker.events());
+        (0..128).for_each(|_| _ = rig.take(8 * CHUNK, streams[0]).unwrap());
+    }
+}
+
+#[test]
+fn memory_clears_on_a_stream_that_is_always_far_behind() {
+    let rig = Rig::pool(true, 256 * CHUNK, 256 * CHUNK);
+    let stream = rig.stream();
+    let [old, _, mut hot] = [128, 64, 64].map(|chunks| rig.take(chunks * CHUNK, stream).unwrap());
+    rig.free(old, stream);
+    let mut fences = Vec::new();
+    for step in 0..1000_usize {
+        rig.free(hot, stream);
+        fences.push(rig.resource.device().fence(stream).unwrap());
+        hot = rig.take(64 * CHUNK, stream).unwrap();
+        fences[step.saturating_sub(200)].block_until_passed().unwrap();
+    }
+    rig.take(128 * CHUNK, rig.stream()).unwrap();
+    assert_eq!(rig.counters().cross_stream_waits, 0);
+}
+
+#[test]
+fn upkeep_records_no_fence() {
+    let rig = Rig::pool(true, POOL, POOL);
+    let stream = rig.stream();
+    rig.make_holes(stream);
+    let joined = rig.take(POOL / 2, stream).unwrap();
+    rig.checker.finish_all_streams();
+    // A new fence would now be behind this.
+    rig.resource.device().try_on(stream, |handle| rig.checker.touch(joined.start, 256, handle));
+    assert!(rig.resource.do_some_upkeep().unwrap());
 }
 
 #[test]
 fn a_moved_chunk_stays_mapped_until_its_work_is_done() {
     let rig = Rig::pool(true, POOL, POOL);
-    let stream = rig.stream();
-    let mut blocks: Vec<_> = (0..8).map(|_| rig.take(CHUNK, stream).unwrap()).collect();
-    blocks.sort();
-    blocks.iter().step_by(2).for_each(|&block| rig.free(block, stream));
-    let joined = rig.take(POOL / 2, rig.stream()).unwrap();
-    assert_eq!(counters(&rig).remaps, 1);
-    rig.resource.validate(blocks.into_iter().skip(1).step_by(2).chain([joined]));
+    let mut live = rig.make_holes(rig.stream());
+    live.push(rig.take(POOL / 2, rig.stream()).unwrap());
+    assert_eq!(rig.counters().remaps, 1);
+    assert!(!rig.resource.do_some_upkeep().unwrap());
+    rig.checker.finish_all_streams();
+    assert!(rig.resource.do_some_upkeep().unwrap());
+    rig.resource.validate(live);
+}
+
+#[test]
+fn a_remap_waits_for_the_hole_that_it_extends() {
+    let rig = Rig::pool(true, 4 * CHUNK, 4 * CHUNK);
+    let streams = [(); 4].map(|()| rig.stream());
+    let mut blocks = streams.map(|stream| (rig.take(CHUNK, stream).unwrap(), stream));
+    blocks.sort_by_key(|(block, _)| *block);
+    [blocks[1], blocks[3]].into_iter().for_each(|(block, stream)| rig.free(block, stream));
+    rig.take(2 * CHUNK, rig.stream()).unwrap();
+    assert_eq!(rig.counters().remapped_bytes, CHUNK);
+}
+
+#[test]
+fn what_a_remap_leaves_of_a_chunk_is_pending() {
+    let rig = Rig::pool(true, POOL, POOL);
+    rig.make_holes(rig.stream());
+    rig.take(POOL / 2 - CHUNK / 2, rig.stream()).unwrap();
+    rig.take(CHUNK / 2, rig.stream()).unwrap();
+    assert_eq!((rig.counters().remaps, rig.counters().cross_stream_waits), (1, 2));
 }
 
 #[test]

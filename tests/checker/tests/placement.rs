@@ -85,6 +85,33 @@ proptest! {
     }
 
     #[test]
+    fn lists_share_one_address_space(steps in prop::collection::vec((0..200usize, 0..3usize, 0..3usize), 1..300)) {
+        // The list of each free cell.
+        let mut cells: Vec<Option<usize>> = vec![None; 200];
+        let mut set = ExtentSet::<3>::default();
+        let members = |cells: &[Option<usize>]| runs(&cells.iter().map(Option::is_some).collect::<Vec<_>>(), true, &[]);
+        for (cell, below, above) in steps {
+            let part = Extent::at(cell as u64 * UNIT, UNIT);
+            if let Some(member) = members(&cells).into_iter().find(|member| member.overlap(part).is_some()) {
+                set.carve_into(member, part, below, above);
+                cells_of(member).for_each(|at| cells[at] = (at != cell).then_some(if at < cell { below } else { above }));
+            } else {
+                let merged = set.insert_into(part, |_| below);
+                cells[cells_of(merged)].fill(Some(below));
+            }
+            set.validate();
+            for list in 0..3 {
+                let mut listed: Vec<Extent> = set.longest_first(list).collect();
+                listed.sort();
+                prop_assert_eq!(listed, runs(&cells, Some(list), &[]));
+            }
+            for member in members(&cells) {
+                prop_assert_eq!((set.starting_at(member.start), set.ending_at(member.end)), (Some(member), Some(member)));
+            }
+        }
+    }
+
+    #[test]
     fn a_plan_is_valid_and_needs_the_fewest_moves(mut cells in layout(), len in 1..40usize) {
         let chunk = CELLS_PER_CHUNK as u64 * UNIT;
         let planned = plan(&runs(&cells, Cell::Free, &[]), &runs(&cells, Cell::Unmapped, &[]), chunk, len as u64 * UNIT);

@@ -33,6 +33,11 @@ fn direct(device: Arc<Device>) -> Arc<dyn MemoryResource> {
     Arc::new(DirectResource::new(device, MemoryKind::Device))
 }
 
+/// Upkeep is done between the steps, and a large initial size is partly spare memory.
+fn options(initial: u64, maximum: u64) -> PoolOptions {
+    PoolOptions { upkeep_thread: false, first_chunks: 8, ..PoolOptions::new(initial, maximum) }
+}
+
 /// Fixed or growable, and often not a whole number of chunks.
 fn sizes() -> impl Strategy<Value = (u64, u64)> {
     (prop_oneof![Just(0), 0..CHUNK / 256], prop_oneof![Just(u64::MAX), 0..POOL / 4])
@@ -51,6 +56,9 @@ fn exercise(checker: Arc<Checker>, pool: Pool, steps: &[Step], mut on_failure: i
     for (index, step) in steps.iter().enumerate() {
         if let Some(size) = world.run(step).filter(|_| !world.disturbed) {
             on_failure(&world, size.next_multiple_of(256));
+        }
+        if index % 16 == 15 {
+            assert!(pool.do_some_upkeep().is_ok() || world.disturbed);
         }
         pool.validate(footprints(&world));
         assert_eq!(tracker.peak(), world.peak);
@@ -75,7 +83,7 @@ proptest! {
     #[test]
     fn a_remapping_pool_fails_only_without_enough_free_chunks((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, Some(CHUNK));
-        let pool = Pool::new(direct(device), PoolOptions::new(initial, maximum)).unwrap();
+        let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| {
             let live = footprints(world);
             let pinned: HashSet<u64> = live.iter().flat_map(|block| block.touched_chunks(CHUNK).chunk_starts(CHUNK)).collect();
@@ -88,10 +96,14 @@ proptest! {
     #[test]
     fn a_contiguous_pool_fails_only_without_a_long_enough_hole((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, None);
-        let pool = Pool::new(direct(device), PoolOptions::new(initial, maximum)).unwrap();
+        let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| {
             let regions = world.checker.allocations();
-            assert!(size > maximum - total_len(regions.iter().copied()), "the pool could have grown");
+            // A pool that grew in steps may hold more than its maximum.
+            if size > maximum - total_len(footprints(world)) {
+                return;
+            }
+            assert!(size + total_len(regions.iter().copied()) > maximum, "the pool could have grown");
             let holes = footprints(world).into_iter().fold(regions, |holes, block| {
                 holes.into_iter().flat_map(|hole| hole.without(block)).collect()
             });
@@ -103,7 +115,7 @@ proptest! {
     #[test]
     fn a_pool_stays_whole_under_driver_failures(remap: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, true)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
-        let pool = Pool::new(direct(device), PoolOptions { remap, ..PoolOptions::new(initial, maximum) }).unwrap();
+        let pool = Pool::new(direct(device), PoolOptions { remap, ..options(initial, maximum) }).unwrap();
         exercise(checker.clone(), pool, &steps, |_, _| ());
         // A region that the driver refused to take back is the only thing that may be left.
         prop_assert!(checker.held_objects() == 0 || !remap);
@@ -112,7 +124,7 @@ proptest! {
     #[test]
     fn a_pool_on_a_smaller_device_stays_ordered(remap: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(POOL, Some(CHUNK));
-        let pool = Arc::new(Pool::new(direct(device), PoolOptions { remap, ..PoolOptions::new(0, u64::MAX) }).unwrap());
+        let pool = Arc::new(Pool::new(direct(device), PoolOptions { remap, ..options(0, u64::MAX) }).unwrap());
         let mut world = World::new(checker.clone(), pool.clone());
         for step in &steps {
             world.run(step);
@@ -127,7 +139,7 @@ proptest! {
     fn a_pool_over_a_stream_ordered_resource_stays_ordered(over_pool: bool, steps in steps(POOL / 4, false)) {
         let (checker, device) = Checker::new(8 * POOL, Some(CHUNK));
         let upstream: Arc<dyn MemoryResource> = match over_pool {
-            true => Arc::new(Pool::new(direct(device), PoolOptions::new(0, 4 * POOL)).unwrap()),
+            true => Arc::new(Pool::new(direct(device), options(0, 4 * POOL)).unwrap()),
             false => Arc::new(DriverPoolResource::new(device, POOL, POOL, PoolExport::Never).unwrap()),
         };
         // The upstream's memory arrives with another user's work still queued on it.
@@ -135,7 +147,7 @@ proptest! {
         checker.touch(used, 3 * POOL, rmm_core::backend::StreamHandle::Legacy);
         upstream.deallocate(used, 3 * POOL, Stream::LEGACY).unwrap();
         let waste = upstream.allocate(POOL, Stream::LEGACY).unwrap();
-        exercise(checker.clone(), Pool::new(upstream.clone(), PoolOptions::new(0, POOL)).unwrap(), &steps, |_, _| ());
+        exercise(checker.clone(), Pool::new(upstream.clone(), options(0, POOL)).unwrap(), &steps, |_, _| ());
         upstream.deallocate(waste, POOL, Stream::LEGACY).unwrap();
         upstream.close().unwrap();
         prop_assert_eq!(checker.held_objects(), 0);
@@ -144,7 +156,7 @@ proptest! {
     #[test]
     fn fixed_blocks_and_bins_stay_ordered(binning: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
-        let upstream = Arc::new(Pool::new(direct(device), PoolOptions::new(0, 400 * POOL)).unwrap());
+        let upstream = Arc::new(Pool::new(direct(device), options(0, 400 * POOL)).unwrap());
         let bins = Arc::new(BinningResource::new(upstream.clone()));
         let fixed = Arc::new(FixedSizeResource::new(upstream.clone(), POOL + 256, 3, 3).unwrap());
         let mut world = World::new(checker.clone(), if binning { bins.clone() } else { fixed.clone() });

@@ -103,6 +103,7 @@ entry_points! {
     Context cuStreamGetId(handle: u64, id: &mut u64) => *id = host().stream_serial(handle)?;
     Context cuStreamBeginCapture_v2(on: u64, _: u32) => check_stream(on)?, CAPTURING.store(on, SeqCst);
     Context cuStreamEndCapture(_: u64, _: usize) => CAPTURING.store(0, SeqCst);
+    Context cuThreadExchangeStreamCaptureMode(mode: &mut u32) => *mode = 0;
     Context cuStreamIsCapturing(on: u64, status: &mut u32)
         => check_stream(on)?, *status = (CAPTURING.load(SeqCst) == on).into();
     Context cuStreamSynchronize(on: u64) => host().synchronize_stream(stream(on))?;

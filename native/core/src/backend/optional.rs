@@ -60,6 +60,11 @@ pub trait OptionalFeatures {
         lacking("system memory")
     }
 
+    /// Keeps the calling thread's later calls from breaking a graph capture that another thread has begun.
+    fn stay_out_of_captures(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn describe(&self, _address: u64) -> Result<PointerInfo> {
         Ok(PointerInfo::UNREGISTERED)
     }

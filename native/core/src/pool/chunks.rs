@@ -11,8 +11,6 @@ use crate::placement::planner::Plan;
 use crate::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
 use crate::{Device, Error, Result, Stream};
 
-/// Each chunk takes about 45 µs to set up, so a new pool starts with at most this many, and the rest is spare.
-const FIRST_CHUNKS: u64 = 8192;
 /// A larger pool has chunks of twice the granularity. Any chunk costs the same to map, so that halves the time of a remap.
 /// It also doubles what blocks strand in the chunks that they share, and still larger ones would cost over 1% of the pool.
 const MOST_SMALL_CHUNKS: u64 = 16384;
@@ -33,7 +31,7 @@ struct Stale {
 
 /// Each reserved chunk address is mapped, stale or in a gap.
 pub(super) struct Chunks {
-    device: Arc<Device>,
+    pub device: Arc<Device>,
     chunk: u64,
     pub maximum: u64,
     /// The most that the device could supply.
@@ -101,8 +99,8 @@ impl Chunks {
     }
 
     /// How much of a new pool is held as spare memory at first. Fails if the device has no room for all of the pool.
-    pub fn spare_part_of(&self, size: u64) -> Result<u64> {
-        let spare = size.saturating_sub(FIRST_CHUNKS * self.chunk) / self.spare_size() * self.spare_size();
+    pub fn spare_part_of(&self, size: u64, first_chunks: u64) -> Result<u64> {
+        let spare = size.saturating_sub(first_chunks * self.chunk) / self.spare_size() * self.spare_size();
         if spare > 0 { self.require_free(size).map(|()| spare) } else { Ok(0) }
     }
 
@@ -158,9 +156,11 @@ impl Chunks {
         Ok(())
     }
 
-    /// The bytes of whole chunks that `space` lacks to be sure of serving `size`.
+    /// The bytes of whole chunks to add to `space`, so that it may serve `size`.
     pub fn shortfall(&self, space: &FreeSpace, size: u64) -> u64 {
-        size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()))
+        let lacking = size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()));
+        // The device cannot refuse spare memory, and that may turn out to be enough.
+        if self.spares.is_empty() { lacking } else { lacking.min(self.spare()) }
     }
 
     /// The free chunks that can go, after the spare memory, while `keep` bytes stay.
@@ -181,8 +181,10 @@ impl Chunks {
         self.spares.len().min((self.held().saturating_sub(keep) / self.spare_size()) as usize)
     }
 
-    /// Gives up the spare memory above `keep` bytes, and `extents`. No queued work may still use those.
+    /// Gives up the spare memory above `keep` bytes, and `extents`. All work that was queued before the backing was
+    /// locked must have finished.
     pub fn detach(&mut self, extents: &[Extent], keep: u64) {
+        self.stale.iter_mut().for_each(|stale| stale.users.clear());
         self.discarded.extend(self.spares.drain(..self.spares_above(keep)));
         for address in extents.iter().flat_map(|extent| extent.chunk_starts(self.chunk)) {
             self.discarded.extend(self.mapped.remove(&address));
@@ -192,7 +194,6 @@ impl Chunks {
 
     pub fn release_everything(&mut self) -> Result<()> {
         self.detach(&self.usable(), 0);
-        self.stale.iter_mut().for_each(|stale| stale.users.clear());
         retry_once(|| self.release_addresses())
     }
 

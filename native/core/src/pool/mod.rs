@@ -171,7 +171,9 @@ impl MemoryResource for Pool {
     }
 
     fn trim(&self, keep: u64) -> Result<Option<u64>> {
-        self.with_backing(|backing| self.shrink(backing, keep)).unwrap_or(Ok(0)).map(Some)
+        let released = self.with_backing(|backing| self.shrink(backing, keep)).unwrap_or(Ok(0));
+        // The upstream's callback may have closed the pool.
+        self.release_if_unused().and(released).map(Some)
     }
 
     fn snapshot(&self) -> Option<Snapshot> {

@@ -13,6 +13,8 @@ pub struct PoolOptions {
     pub dump_on_failure: bool,
     /// Whether a short-lived thread may map and unmap chunks ahead of need. Deterministic tests turn it off.
     pub upkeep_thread: bool,
+    /// A new pool maps at most about this many chunks, at 45 µs each, and holds the rest as spare memory.
+    pub first_chunks: u64,
     /// Every request is a multiple of this, itself a multiple of the alignment.
     pub unit: u64,
     /// For a pool whose requests are all one unit: the least it grows by. Otherwise 0.
@@ -28,6 +30,7 @@ impl PoolOptions {
             stream_ordered: true,
             dump_on_failure: false,
             upkeep_thread: !cfg!(loom),
+            first_chunks: 8192,
             unit: ALIGNMENT,
             least_growth: 0,
         }

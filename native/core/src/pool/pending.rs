@@ -57,8 +57,8 @@ impl Batch {
     }
 }
 
-/// The batches that are not known to have passed, each stream's oldest first. A batch stays when its memory is taken: that only
-/// makes a later taker wait for something that it is behind anyway.
+/// The batches that are not known to have passed, each stream's oldest first. A batch stays when its memory is taken:
+/// that only makes a later taker wait for something that it is behind anyway.
 #[derive(Default)]
 pub(super) struct Pending(Vec<Arc<Batch>>);
 
@@ -74,14 +74,23 @@ impl Pending {
         self.0.push(batch);
     }
 
-    /// Makes one batch of those for which `stream_of` gives the same stream.
+    /// Makes one batch of those for which `stream_of` gives the same stream. That stream's oldest is left out: a join
+    /// needs a new fence, and a stream that is always far behind would otherwise never pass one.
     fn join(&mut self, stream_of: impl Fn(&Batch) -> Stream) {
-        self.0.sort_by_key(|batch| stream_of(batch).id.0);
-        let joined = self.0.chunk_by(|a, b| stream_of(a).id == stream_of(b).id).map(|group| match group {
-            [only] => only.clone(),
-            _ => Batch::new(stream_of(&group[0]), group.iter().flat_map(|it| &it.extents).copied().collect()),
-        });
-        self.0 = joined.collect();
+        let mut batches = std::mem::take(&mut self.0);
+        batches.sort_by_key(|batch| stream_of(batch).id.0);
+        for group in batches.chunk_by(|a, b| stream_of(a).id == stream_of(b).id) {
+            let (stream, mut rest) = (stream_of(&group[0]), group.to_vec());
+            self.0.extend(
+                group.iter().position(|batch| batch.stream.id == stream.id).map(|at| rest.remove(at)),
+            );
+            match rest.len() {
+                0 | 1 => self.0.append(&mut rest),
+                _ => {
+                    self.0.push(Batch::new(stream, rest.iter().flat_map(|it| &it.extents).copied().collect()))
+                }
+            }
+        }
     }
 
     pub fn forget_passed(&mut self) {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::Pool;
 use super::backing::Backing;
 use super::band::{Band, Request};
+use super::chunks::Chunks;
 use super::depot::Depot;
 use super::free_space::Fit;
 use super::pending;
@@ -22,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(1);
 /// How a search of the pool's present memory ended.
 pub(super) enum Search<'a> {
     Served(u64),
-    /// If the search had the backing, the depot shows all free memory: it has been locked since the lanes were drained.
+    /// After a final search, the depot shows all free memory: it has been locked since the lanes were drained.
     Missed(BriefGuard<'a, Depot>),
 }
 
@@ -54,18 +55,20 @@ impl Pool {
                     return Err(self.out_of_memory(depot, asked, live, None));
                 }
             }
-            if self.holds_backing() {
-                let live = self.live_bytes(&depot);
-                return Err(self.out_of_memory(depot, asked, live, Some("it is already growing")));
-            }
             let may_grow = depot.spare > 0 || depot.held < self.options.maximum_size;
             drop(depot);
+            if self.holds_backing() {
+                return self.serve_as_it_is(request, |depot| {
+                    let live = self.live_bytes(&depot);
+                    self.out_of_memory(depot, asked, live, Some("it is already growing"))
+                });
+            }
             if let Some(outcome) =
                 self.try_with_backing(wait, |backing| self.reclaim(backing, asked, request))
             {
                 return outcome;
             }
-            if !may_grow && let Search::Served(address) = self.search(None, request)? {
+            if !may_grow && let Search::Served(address) = self.search(None, false, request)? {
                 return Ok(address);
             }
             wait = (2 * wait).clamp(FIRST_WAIT, LONGEST_WAIT);
@@ -86,9 +89,12 @@ impl Pool {
                     Err(error) => return Err(error),
                 }
             }
-            let depot = match self.search(Some(backing), request)? {
-                Search::Served(address) => return Ok(address),
-                Search::Missed(depot) => depot,
+            let depot = match self.search(backing.chunks(), true, request) {
+                Ok(Search::Served(address)) => return Ok(address),
+                Ok(Search::Missed(depot)) => depot,
+                // Mapping takes a little of the device's memory, which a wait does not.
+                Err(error) if error.is_out_of_memory() => return self.serve_as_it_is(request, |_| error),
+                Err(error) => return Err(error),
             };
             let live = depot.held - depot.free_bytes();
             let (least, exchange) = backing.last_growth_for(&depot.space, request.size);
@@ -119,16 +125,31 @@ impl Pool {
         Ok(depot.clear_fit(request, Effort::Thorough).map(|fit| self.deliver(&mut depot, fit, request)))
     }
 
-    /// Finds a fit in the memory that the pool has, cheapest way first. It remaps only if it is given the backing.
-    fn search(&self, backing: Option<&mut Backing>, request: Request) -> Result<Search<'_>> {
-        let is_final = backing.is_some();
-        let mut chunks = backing.and_then(Backing::chunks);
+    /// The last resort of a thread that holds the backing but cannot use it.
+    fn serve_as_it_is(
+        &self,
+        request: Request,
+        refusal: impl FnOnce(BriefGuard<'_, Depot>) -> Error,
+    ) -> Result<u64> {
+        match self.search(None, true, request)? {
+            Search::Served(address) => Ok(address),
+            Search::Missed(depot) => Err(refusal(depot)),
+        }
+    }
+
+    /// Finds a fit in the memory that the pool has, cheapest way first. It remaps only if it is given the chunks. Unless
+    /// it `is_final`, which takes the backing's lock, it may miss memory that would do.
+    fn search(
+        &self,
+        mut chunks: Option<&mut Chunks>,
+        is_final: bool,
+        request: Request,
+    ) -> Result<Search<'_>> {
         chunks.as_mut().map_or(Ok(()), |chunks| chunks.prepare_remap(request.size))?;
         let (started, mut polled) = (Instant::now(), false);
         let (mut depot, fit, is_roomy) = loop {
             let mut depot = self.lock_depot()?;
             if depot.best_fit(request, Effort::Thorough).is_none() {
-                // Only the holder of the backing has to see every byte.
                 let are_to_blame = self.bytes_in_lanes() >= request.size / 2;
                 if are_to_blame || is_final {
                     self.drain(&mut depot, request.stream);
@@ -151,7 +172,7 @@ impl Pool {
             polled = true;
         };
         // With plenty of clear memory, a remap is better than a wait that may last any time.
-        if is_roomy {
+        if is_roomy && (chunks.is_some() || !is_final) {
             let Some(chunks) = &mut chunks else { return Ok(Search::Missed(depot)) };
             depot = match self.remap(chunks, depot, request, Reach::Clear)? {
                 Search::Missed(depot) => depot,
@@ -168,8 +189,9 @@ impl Pool {
     /// Whether the pool remaps, and a quarter of it is free for this stream to use without waiting.
     fn is_roomy(&self, depot: &Depot, request: Request) -> bool {
         let (quarter, mut clear) = (depot.held / 4, 0);
-        let holes =
-            depot.space.set.longest_first(Band::LARGE.index()).take_while(|hole| hole.len() >= self.chunk);
+        let holes = Band::all().flat_map(|band| {
+            depot.space.set.longest_first(band.index()).take_while(|hole| hole.len() >= self.chunk)
+        });
         self.remaps
             && depot.available() >= quarter
             && holes.flat_map(|hole| depot.pending.clear_parts(hole, request.stream.id)).any(|part| {

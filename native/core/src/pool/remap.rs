@@ -55,7 +55,11 @@ impl Pool {
         let batches = depot.pending.touching(&claimed);
         drop(depot);
 
-        let moved = pending::wait_for(&batches, &self.device, request.stream)
+        // The upkeep thread only asks these fences: recording one there could break a graph capture that began later.
+        let moved = batches
+            .iter()
+            .try_for_each(|batch| batch.fence(&self.device, request.stream).map(drop))
+            .and_then(|()| pending::wait_for(&batches, &self.device, request.stream))
             .and_then(|waited| chunks.move_chunks(&plan, batches).map(|()| waited));
 
         let mut depot = self.store.depot.lock();

@@ -55,7 +55,8 @@ impl Pool {
 
     pub(super) fn secure_initial_size(&self) -> Result<()> {
         let (size, mut backing) = (self.options.initial_size, self.store.backing.lock());
-        let spare = backing.chunks().map_or(Ok(0), |chunks| chunks.spare_part_of(size))?;
+        let spare =
+            backing.chunks().map_or(Ok(0), |chunks| chunks.spare_part_of(size, self.options.first_chunks))?;
         if size > 0 {
             drop(self.grow(&mut backing, size - spare, 0)?);
         }
@@ -78,12 +79,12 @@ impl Pool {
             Err(Error::OutOfMemory(_)) if preferred > least => backing.grow(least),
             outcome => outcome,
         };
+        if backing.held() > before {
+            log::info!("a pool grew by {} to {}", Bytes(backing.held() - before), Bytes(backing.held()));
+        }
         let mut depot = self.store.account_for(backing, grown.as_ref().ok().copied());
         grown?;
-        if depot.held > before {
-            depot.counters.growths += 1;
-            log::info!("a pool grew by {} to {}", Bytes(depot.held - before), Bytes(depot.held));
-        }
+        depot.counters.growths += u64::from(depot.held > before);
         for lanes in self.lanes.iter() {
             lanes.lock().iter_mut().for_each(|lane| lane.set_seams(&depot.seams));
         }
@@ -96,7 +97,9 @@ impl Pool {
         let mut depot = self.store.depot.lock();
         let before = self.mapped_bytes(&depot);
         if depot.closed || before <= keep {
-            return Ok(0);
+            drop(depot);
+            // An earlier trim may have failed part of the way.
+            return backing.release_detached().map(|()| 0);
         }
         self.drain(&mut depot, Stream::UNKNOWN);
         let detached = backing.unused(&depot.space, keep);

@@ -7,9 +7,9 @@ use crossbeam_utils::CachePadded;
 use super::backing::Backing;
 use super::chunks::Chunks;
 use super::depot::Depot;
-use crate::Result;
 use crate::placement::Extent;
 use crate::sync::{BriefGuard, BriefLock, Mutex, unlock_fair};
+use crate::{Device, Result};
 
 pub(super) struct Store {
     pub depot: CachePadded<BriefLock<Depot>>,
@@ -49,25 +49,26 @@ impl Store {
         if !self.uses_threads || chunks.has_upkeep_thread || !chunks.needs_upkeep() {
             return;
         }
-        let store = self.clone();
-        let thread = std::thread::Builder::new().name("rmm-rs upkeep".into()).spawn(move || store.keep_up());
+        let (store, device) = (self.clone(), chunks.device.clone());
+        let thread =
+            std::thread::Builder::new().name("rmm-rs upkeep".into()).spawn(move || store.keep_up(&device));
         chunks.has_upkeep_thread = thread.is_ok();
     }
 
-    fn keep_up(&self) {
-        loop {
-            let mut backing = self.backing.lock();
-            let outcome = self.do_some_upkeep(&mut backing);
-            if !outcome
-                .inspect_err(|error| log::debug!("a pool's upkeep has stopped: {error}"))
-                .unwrap_or(false)
-            {
-                if let Some(chunks) = backing.chunks() {
-                    chunks.has_upkeep_thread = false;
-                }
-                return;
-            }
+    fn keep_up(&self, device: &Device) {
+        let mut outcome = device.backend().stay_out_of_captures().map(|()| true);
+        let mut backing = self.backing.lock();
+        while let Ok(true) = outcome {
             unlock_fair(backing);
+            backing = self.backing.lock();
+            outcome = self.do_some_upkeep(&mut backing);
+        }
+        if let Some(chunks) = backing.chunks() {
+            chunks.has_upkeep_thread = false;
+        }
+        drop(backing);
+        if let Err(error) = outcome {
+            log::debug!("a pool's upkeep has stopped: {error}");
         }
     }
 }

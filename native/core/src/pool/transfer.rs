@@ -141,7 +141,7 @@ impl Pool {
     }
 
     pub(super) fn update_budget(&self, depot: &Depot) {
-        // Lanes that are too small for their work would keep a pool from ever needing its next growth.
+        // A pool grows only when it is nearly full, so without this a growing one would always have tiny lanes.
         let next_growth = self.options.maximum_size.saturating_sub(depot.held).min(depot.held / 4);
         let room = depot.available() + depot.spare + next_growth;
         self.budget.update(room, depot.lane_count, &depot.demand);

@@ -127,8 +127,9 @@ pub extern "C" fn rmm_rs_allocate(
     })
 }
 
-/// Frees a block that work already queued on the stream may still use. After RMM_RS_INVALID_ARGUMENT, as for a null,
-/// unknown or freed pointer, nothing has changed. After any other failure the block is gone.
+/// Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
+/// ordered after that one, even if the block was never used. After RMM_RS_INVALID_ARGUMENT, as for a null, unknown or
+/// freed pointer, nothing has changed. After any other failure the block is gone.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_free_on_stream(pointer: *mut c_void, stream: *mut c_void) -> Status {
     guard(|| allocation::free(pointer as u64, Some(stream as u64)))

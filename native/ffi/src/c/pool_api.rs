@@ -87,10 +87,11 @@ pub extern "C" fn rmm_rs_pool_allocate(
     })
 }
 
-/// Frees a block that work already queued on the stream may still use. It must be a live block of this pool, with
-/// the size that it was allocated with: the pool checks only that the block lies in its address ranges. A null
-/// pointer with size 0 does nothing. After RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After
-/// any other failure the block is gone.
+/// Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
+/// ordered after that one, even if the block was never used. It must be a live block of this pool, with the size that
+/// it was allocated with: the pool checks only that the block lies in its address ranges. A null pointer with size 0
+/// does nothing. After RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After any other failure the
+/// block is gone.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_pool_free(
     pool: PoolHandle,

@@ -31,7 +31,9 @@ class RMMNumbaManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  
         if now.pool_maximum_bytes == 0:
             return cuda.MemoryInfo(free=now.device_free_bytes, total=now.device_total_bytes)
         growth = min(now.pool_maximum_bytes - now.pool_mapped_bytes, now.device_free_bytes)
-        return cuda.MemoryInfo(free=now.pool_free_bytes + growth, total=now.pool_maximum_bytes)
+        # A managed pool may have no maximum.
+        total = min(now.pool_maximum_bytes, max(now.device_total_bytes, now.pool_mapped_bytes + growth))
+        return cuda.MemoryInfo(free=now.pool_free_bytes + growth, total=total)
 
     def get_ipc_handle(self, memory: cuda.MemoryPointer) -> Any:
         if counters(self._device).pool_chunk_bytes > 0:

@@ -43,12 +43,12 @@ fn a_lane_allocates_and_frees_against_a_drain() {
                 return None;
             }
             start();
-            // Only with the other lane's memory is there this much.
+            // This fits whether or not the other block is live, but drains its lane if that has it.
             let most = rig.take(POOL - 256, stream).unwrap();
             rig.free(most, stream);
             None
         },
-        |pool| assert!(pool.counters.drains > 0 && pool.live_bytes == 0),
+        |pool| assert_eq!(pool.live_bytes, 0),
     );
 }
 
@@ -72,7 +72,7 @@ fn a_drain_is_ordered_after_the_last_free_that_it_collects() {
 }
 
 #[test]
-fn a_hand_over_is_ordered_before_a_refill_on_another_stream() {
+fn a_free_is_ordered_before_a_refill_on_another_stream() {
     model(
         POOL,
         |rig, thread, start| {

@@ -1,4 +1,5 @@
 //! A resource over the checker, whose every block is written as soon as it is allocated.
+#![allow(dead_code, reason = "each test binary uses its own part")]
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
+use rmm_core::snapshot::Counters;
 use rmm_core::{MemoryResource, Result, Stream};
 
 pub const CHUNK: u64 = 16 << 10;
@@ -19,10 +21,32 @@ pub struct Rig<R> {
 
 impl Rig<Pool> {
     pub fn pool(remap: bool, initial: u64, maximum: u64) -> Self {
-        let (checker, device) = Checker::new(DEVICE, Some(CHUNK));
+        Self::pool_on(DEVICE, CHUNK, PoolOptions { remap, ..PoolOptions::new(initial, maximum) })
+    }
+
+    pub fn pool_on(capacity: u64, granularity: u64, options: PoolOptions) -> Self {
+        let (checker, device) = Checker::new(capacity, Some(granularity));
         let upstream = Arc::new(DirectResource::new(device, MemoryKind::Device));
-        let options = PoolOptions { remap, upkeep_thread: false, ..PoolOptions::new(initial, maximum) };
+        let options = PoolOptions { upkeep_thread: false, ..options };
         Self { checker, resource: Arc::new(Pool::new(upstream, options).unwrap()) }
+    }
+
+    /// A pool of `size` that has mapped one chunk, or as few more as it can.
+    pub fn mostly_spare(size: u64) -> Self {
+        Self::pool_on(DEVICE, CHUNK, PoolOptions { first_chunks: 1, ..PoolOptions::new(size, size) })
+    }
+
+    /// Fills the pool with chunks, frees every second one on `stream` under queued work, and returns the others.
+    pub fn make_holes(&self, stream: Stream) -> Vec<Extent> {
+        let chunks = self.resource.snapshot().unwrap().maximum_bytes / CHUNK;
+        let mut blocks: Vec<_> = (0..chunks).map(|_| self.take(CHUNK, stream).unwrap()).collect();
+        blocks.sort();
+        blocks.iter().step_by(2).for_each(|&block| self.free(block, stream));
+        blocks.into_iter().skip(1).step_by(2).collect()
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.resource.snapshot().unwrap().counters
     }
 }
 

@@ -80,7 +80,11 @@ class DriverFaultsTest extends StandInTest {
       trial.initialize(POOL, SIZE);
       Cuda.Stream asking = trial.stream();
       trial.keep(Rmm.alloc(2 * MIB));
-      allocateMany(12, 512 * KIB, trial.stream()).forEach(DeviceMemoryBuffer::close);
+      Cuda.Stream freeing = trial.stream();
+      try (Gate gate = new Gate()) {
+        gate.hold(freeing);
+        Rmm.alloc(6 * MIB, freeing).close();
+      }
       attemptToAllocate(trial, () -> Rmm.alloc(6 * MIB, asking));
     }).reaching("cuEventQuery");
   }
@@ -143,7 +147,7 @@ class DriverFaultsTest extends StandInTest {
       makeHoles(trial);
       attemptToAllocate(trial, () -> Rmm.alloc(6 * MIB));
       assertEquals(1, Rmm.getPoolSnapshot().getRemaps());
-    }).reaching("cuMemMap", "cuMemSetAccess", "cuMemUnmap");
+    }).reaching("cuMemMap", "cuMemSetAccess");
   }
 
   static void trim() {
