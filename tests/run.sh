@@ -111,7 +111,7 @@ bench() {
     fi
   } >"$results/benchmark.csv"
   rm -r "$work"
-  "${java[@]}" rmmrs.bench.Report "$results/benchmark.csv" "$results/benchmark.svg" | tee "$results/benchmark.md" && return $status
+  "${java[@]}" rmmrs.bench.Report "$results"/{benchmark.csv,samples.tsv,benchmark.svg} | tee "$results/benchmark.md" && return $status
 }
 
 [ $# -gt 0 ] || set -- suite clients replay bench

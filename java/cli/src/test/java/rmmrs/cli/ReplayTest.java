@@ -79,6 +79,11 @@ class ReplayTest {
         1,09:00:00.0,allocate,0x300,256,0xabc0
         2,09:00:00.0,allocate,0x400,256,0xabc0
         2,09:00:00.0,allocate,0x500,256,0x1
+        1,09:00:00.0,free,0x100,256,0x2
+        2,09:00:00.0,free,0x200,256,0x2
+        1,09:00:00.0,free,0x300,256,0xabc0
+        2,09:00:00.0,free,0x400,256,0xabc0
+        2,09:00:00.0,free,0x500,256,0x1
         """);
     try (LogReader log = new LogFile(file, new PrintWriter(Writer.nullWriter())).open("Replaying");
         Replay replay = new Replay(Mode.POOL, 256 << 20)) {

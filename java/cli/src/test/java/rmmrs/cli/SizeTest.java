@@ -12,6 +12,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import rmmrs.cli.log.Logs;
 
 class SizeTest {
@@ -48,6 +49,14 @@ class SizeTest {
     assertEquals(pool / 4906330632.0, ratio, 1e-9);
     assertTrue(ratio >= 1 && ratio < 1.15, json.toString());
     assertEquals(0, Run.of("replay", trace, "--pool-size", pool).exitCode());
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"eight-stream-batches", "gpt2-train", "sort-join-groupby", "spark-sql-roomy",
+      "spark-sql-tight"})
+  void everyTraceFitsInThreePercentOverItsPeak(String name) {
+    JsonObject json = Run.of("size", Logs.trace(name), "--json").json(0);
+    assertTrue(json.get("ratio").getAsDouble() <= 1.03, json.toString());
   }
 
   @Test

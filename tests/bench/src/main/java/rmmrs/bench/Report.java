@@ -7,15 +7,19 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.StringJoiner;
+import rmmrs.bench.table.Comparison;
 
-/** Turns results into one table on standard output and a chart. Arguments: the CSV to read and the SVG to write. */
+/**
+ * Turns results into one table on standard output and a chart. Arguments: the CSV to read, the cuDF bundle's samples,
+ * which join the chart if they exist, and the SVG to write.
+ */
 public final class Report {
   private Report() {}
 
   public static void main(String[] arguments) throws IOException {
     Results results = new Results(Files.readAllLines(Path.of(arguments[0])));
     System.out.print(table(results));
-    Files.writeString(Path.of(arguments[1]), Chart.draw(results));
+    Files.writeString(Path.of(arguments[2]), Chart.draw(results, Comparison.read(Path.of(arguments[1]))));
   }
 
   static String table(Results results) {

@@ -9,12 +9,13 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import java.util.StringJoiner;
 import java.util.stream.Stream;
 
 /** Prints raw results as one table, with ours against the best peer. Fails if checksums differ. Argument: the file. */
 public final class Comparison {
-  private static final List<String> PEERS = List.of("POOL", "ARENA", "CUDA_ASYNC");
+  public static final List<String> PEERS = List.of("POOL", "ARENA", "CUDA_ASYNC");
 
   private final List<String> subjects;
   /** Those that are compared with the peers. */
@@ -31,9 +32,14 @@ public final class Comparison {
     }
   }
 
+  /** A file that does not exist has no samples. */
+  public static Comparison read(Path file) throws IOException {
+    List<String> lines = Files.exists(file) ? Files.readAllLines(file) : List.of();
+    return new Comparison(lines.stream().map(Sample::parse).toList());
+  }
+
   public static void main(String[] arguments) throws IOException {
-    Comparison comparison =
-        new Comparison(Files.readAllLines(Path.of(arguments[0])).stream().map(Sample::parse).toList());
+    Comparison comparison = read(Path.of(arguments[0]));
     System.out.print(comparison.table());
     List<String> disputed = comparison.disputed();
     disputed.forEach(workload -> System.err.println("Checksums differ: " + workload));
@@ -56,6 +62,13 @@ public final class Comparison {
       table.append(row);
     }));
     return table.toString();
+  }
+
+  /** The sum over the workloads whose names have that ending; NaN unless the subject has a figure for each of them. */
+  public double total(String ending, Metric metric, String subject) {
+    return workloads.keySet().stream().filter(workload -> workload.endsWith(ending))
+        .map(workload -> workloads.get(workload).get(metric)).filter(Objects::nonNull)
+        .mapToDouble(samples -> combine(metric, samples, subject)).reduce(Double::sum).orElse(Double.NaN);
   }
 
   /** The workloads that have more than one checksum. */
@@ -98,7 +111,7 @@ public final class Comparison {
     return samples.stream().filter(sample -> sample.subject().equals(subject)).map(Sample::value);
   }
 
-  private static String format(double value) {
+  public static String format(double value) {
     int decimals = value == Math.rint(value) || value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3;
     return Double.isNaN(value) ? "" : String.format(Locale.ROOT, "%,." + decimals + "f", value);
   }

@@ -35,6 +35,10 @@ public enum Metric {
     this.better = better;
   }
 
+  public boolean isLowerBetter() {
+    return better == Better.LOWER;
+  }
+
   private static double median(double[] values) {
     double[] sorted = Arrays.stream(values).sorted().toArray();
     return (sorted[(sorted.length - 1) / 2] + sorted[sorted.length / 2]) / 2;

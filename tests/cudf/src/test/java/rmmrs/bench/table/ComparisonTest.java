@@ -39,6 +39,13 @@ class ComparisonTest {
   }
 
   @Test
+  void aTotalNeedsEveryWorkload() {
+    Comparison both = of("ours scan,2 TIME 3", "ours join,2 TIME 4", "ours join,40 TIME 9", "ARENA scan,2 TIME 1");
+    assertEquals(List.of(7.0, Double.NaN, Double.NaN), List.of(both.total(",2", Metric.TIME, "ours"),
+        both.total(",2", Metric.TIME, "ARENA"), both.total(",2", Metric.RATE, "ours")));
+  }
+
+  @Test
   void countsAddUpAndGapsStayEmpty() {
     assertEquals(List.of("| a | failures | 2 | 1 |  |", "| b | median time, ms |  | 5 |  |"),
         rows("ours a FAILURES 1", "POOL b TIME 5", "ours a FAILURES 1", "POOL a FAILURES 1"));

@@ -138,8 +138,9 @@ class DriverFaultsTest extends StandInTest {
     buffers.sort(Comparator.comparingLong(MemoryBuffer::getAddress));
     for (int i = 0; i < buffers.size(); i += 2) {
       buffers.get(i).close();
-      trial.keep(buffers.get(i + 1));
     }
+    // Filled last, so that no free finds work on the stream.
+    buffers.stream().filter(buffer -> buffer.getRefCount() > 0).forEach(trial::keep);
   }
 
   static void remap() {

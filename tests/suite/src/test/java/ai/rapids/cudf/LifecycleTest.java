@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.File;
 import java.io.IOException;
@@ -46,6 +47,16 @@ class LifecycleTest extends DeviceTest {
         "1.5MiB").withMaximumPoolSize("3MiB"));
     assertEquals(List.of("last", "first"), calls);
     assertEquals("TRACK(POOL(MANAGED(), 1572864, 3145728))", Rmm.getCurrentDeviceResource().toString());
+  }
+
+  /** Only on the host backend: more managed memory than a real card has free can hang it. */
+  @Test
+  void aManagedPoolWithNoMaximumOutgrowsTheDevice() {
+    assumeTrue(onHost());
+    long device = Cuda.memGetInfo().total;
+    Rmm.reinitialize(new RmmOptions().withPool(true).withManagedMemory(true).withInitialPoolSize(MIB));
+    allocateMany(3, device / 2, null).forEach(this::own);
+    assertEquals(device / 2 * 3, Rmm.getTotalBytesAllocated());
   }
 
   @Test

@@ -151,24 +151,32 @@ class NativeClientTest extends SpillingTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"by pointer", "on another stream", "destroyed", "any", "recorded"})
+  @ValueSource(strings = {"by pointer", "on another stream", "on its own stream", "destroyed",
+      "on a reused handle", "any", "recorded"})
   void aBlockIsReusedOnlyAfterItsQueuedWork(String how) {
     Rmm.initialize(POOL, null, MIB);
     Cuda.Stream busy = own(new Cuda.Stream(true));
     Cuda.Stream next = own(new Cuda.Stream(true));
-    boolean madeOnBusy = how.equals("by pointer") || how.equals("destroyed");
+    boolean madeOnBusy = List.of("by pointer", "on its own stream", "destroyed", "on a reused handle").contains(how);
     long block = NativeClient.allocate(MIB, (madeOnBusy ? busy : next).getStream(), false);
     try (Gate gate = new Gate()) {
       gate.hold(busy);
       fill(view(block, MIB), 1, busy);
       switch (how) {
-        case "on another stream" -> NativeClient.freeOnStream(block, busy.getStream());
+        case "on another stream", "on its own stream" -> NativeClient.freeOnStream(block, busy.getStream());
         case "any" -> NativeClient.freeOnStream(block, NativeClient.ANY_STREAM);
         case "recorded" -> NativeClient.torchRecordStreamAndFree(block, busy.getStream());
         case "destroyed" -> {
           busy.close();
           next = own(new Cuda.Stream(true));
           NativeClient.free(block, true);
+        }
+        case "on a reused handle" -> {
+          long handle = busy.getStream();
+          busy.close();
+          next = own(new Cuda.Stream(true));
+          // A driver may hold the handle back until the stream's work is done.
+          NativeClient.freeOnStream(block, next.getStream() == handle ? handle : NativeClient.ANY_STREAM);
         }
         default -> NativeClient.free(block, false);
       }

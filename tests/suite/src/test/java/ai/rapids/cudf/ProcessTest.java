@@ -164,6 +164,23 @@ class ProcessTest extends DeviceTest {
     Cuda.setDevice(0);
   }
 
+  @Test
+  void exitingWhileALargePoolIsStillBeingMappedIsClean() throws Exception {
+    for (String method : List.of("startALargePool", "startALargePoolAndExit")) {
+      new Jvm(folder).set("host.capacity", "32GiB").run(ProcessTest.class, method).succeeded();
+    }
+  }
+
+  static void startALargePool() {
+    Rmm.initialize(POOL, null, Math.min(30 * GIB, Cuda.memGetInfo().free - GIB));
+    Rmm.alloc(1).close();
+  }
+
+  static void startALargePoolAndExit() {
+    startALargePool();
+    Runtime.getRuntime().halt(0);
+  }
+
   /** {@code rmmrs.test.exits} sets how many JVMs run. */
   @Test
   @Timeout(600)
