@@ -91,6 +91,24 @@ fn what_a_lane_sheds_is_pending() {
 }
 
 #[test]
+fn a_refill_fetches_no_further_hole_that_is_pending() {
+    let rig = Rig::pool(false, 64 * CHUNK, 64 * CHUNK);
+    let (freeing, taking) = (rig.stream(), rig.stream());
+    // A band gets more than one block at a time only once it is using two chunks.
+    let mut blocks: Vec<_> = (0..4 * CHUNK / 256).map(|_| rig.take(256, freeing).unwrap()).collect();
+    blocks.sort();
+    let middle = &blocks[blocks.len() / 2..];
+    rig.free(middle[0], Stream::UNKNOWN);
+    rig.checker.finish_all_streams();
+    for &block in &middle[2..4] {
+        rig.checker.touch(block.start, 256, StreamHandle::Explicit(freeing.handle));
+        rig.free(block, Stream::UNKNOWN);
+    }
+    assert_eq!(rig.take(256, taking).unwrap(), middle[0]);
+    assert!(!middle[2..4].contains(&rig.take(256, taking).unwrap()));
+}
+
+#[test]
 fn a_retired_lane_is_pending() {
     let rig = Rig::pool(false, POOL, POOL);
     let stream = rig.stream();
