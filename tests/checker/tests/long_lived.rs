@@ -199,6 +199,31 @@ fn a_refusal_makes_no_driver_call() {
     assert!(rig.checker.calls() - before < 500 && rig.counters().drains == 0);
 }
 
+#[test]
+fn a_fragmented_pool_refuses_without_waiting_for_its_upkeep() {
+    let rig = Rig::pool(true, 64 * CHUNK, 64 * CHUNK);
+    let stream = rig.stream();
+    rig.make_holes(stream);
+    rig.take(16 * CHUNK, stream).unwrap();
+    let mut halves: Vec<_> = (0..32).map(|_| rig.take(CHUNK / 2, stream).unwrap()).collect();
+    halves.sort();
+    halves.iter().step_by(2).for_each(|&half| rig.free(half, stream));
+    rig.checker.finish_all_streams();
+
+    let (pool, caller, refused) = (rig.resource.clone(), thread::current().id(), Arc::new(AtomicU64::new(0)));
+    let count = refused.clone();
+    rig.checker.observe_calls(move || {
+        if thread::current().id() == caller {
+            let ((done, outcome), pool) = (mpsc::channel(), pool.clone());
+            thread::spawn(move || done.send(pool.allocate(4 * CHUNK, stream)));
+            let error = outcome.recv_timeout(Duration::from_secs(60)).expect("a refusal waited").unwrap_err();
+            assert!(error.to_string().contains("fragmented"), "{error}");
+            count.fetch_add(1, Relaxed);
+        }
+    });
+    assert!(rig.resource.do_some_upkeep().unwrap() && refused.load(Relaxed) > 0);
+}
+
 /// At each driver call of a remap, a growth and a trim, another thread goes to the depot and has to get through.
 #[test]
 fn no_driver_call_stalls_a_thread_that_has_memory_to_hand() {

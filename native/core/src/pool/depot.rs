@@ -57,6 +57,10 @@ impl Depot {
         if self.closed { Err(Error::Closed("the pool is closed".into())) } else { Ok(()) }
     }
 
+    pub fn may_grow(&self) -> bool {
+        self.spare > 0 || self.held < self.maximum
+    }
+
     /// The bytes that are neither live nor in a lane.
     pub fn free_bytes(&self) -> u64 {
         self.space.set.bytes() + self.spare + self.moving

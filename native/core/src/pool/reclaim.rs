@@ -55,7 +55,7 @@ impl Pool {
                     return Err(self.out_of_memory(depot, asked, live, None));
                 }
             }
-            let may_grow = depot.spare > 0 || depot.held < self.options.maximum_size;
+            let may_grow = depot.may_grow();
             drop(depot);
             if self.holds_backing() {
                 return self.serve_as_it_is(request, |depot| {
@@ -68,11 +68,31 @@ impl Pool {
             {
                 return outcome;
             }
-            if !may_grow && let Search::Served(address) = self.search(None, false, request)? {
-                return Ok(address);
+            if !may_grow {
+                let mut depot = match self.search(None, false, request)? {
+                    Search::Served(address) => return Ok(address),
+                    Search::Missed(depot) => depot,
+                };
+                if self.is_beyond_remapping(&mut depot, request) {
+                    let live = depot.held - depot.free_bytes();
+                    return Err(self.out_of_memory(depot, asked, live, None));
+                }
             }
             wait = (2 * wait).clamp(FIRST_WAIT, LONGEST_WAIT);
         }
+    }
+
+    /// Whether the depot alone shows that the backing would not help, so that a refusal need not queue behind the upkeep.
+    fn is_beyond_remapping(&self, depot: &mut Depot, request: Request) -> bool {
+        let misses = |depot: &Depot| {
+            depot.best_fit(request, Effort::Thorough).is_none()
+                && self.movable_chunks(depot, request, Reach::All).is_none()
+        };
+        if !self.remaps || depot.may_grow() || depot.moving > 0 || !misses(depot) {
+            return false;
+        }
+        self.drain(depot, request.stream);
+        misses(depot)
     }
 
     fn reclaim(&self, backing: &mut Backing, asked: u64, request: Request) -> Result<u64> {

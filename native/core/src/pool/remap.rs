@@ -26,6 +26,15 @@ pub(super) enum Reach {
     All,
 }
 
+impl Reach {
+    fn parts(self, hole: Extent, depot: &Depot, request: Request) -> Vec<Extent> {
+        match self {
+            Self::Clear => depot.pending.clear_parts(hole, request.stream.id).collect(),
+            Self::All => vec![hole],
+        }
+    }
+}
+
 impl Pool {
     /// A miss returns the lock without having released it.
     pub(super) fn remap<'a>(
@@ -95,23 +104,7 @@ impl Pool {
         reach: Reach,
     ) -> Option<(Plan, Vec<Extent>)> {
         let (set, chunk, size) = (&depot.space.set, self.chunk, request.size);
-        let usable = |hole: Extent| match reach {
-            Reach::Clear => depot.pending.clear_parts(hole, request.stream.id).collect(),
-            Reach::All => vec![hole],
-        };
-        // The shortest holes give up their chunks. A window's two ends may lie in chunks that are partly free.
-        let (mut holes, mut movable) = (Vec::new(), 0);
-        for hole in set.iter_from(chunk) {
-            let whole = total_len(usable(hole).into_iter().filter_map(|part| part.whole_chunks(chunk)));
-            holes.extend((whole > 0).then_some(hole));
-            movable += whole;
-            if movable >= size + 2 * chunk {
-                break;
-            }
-        }
-        if size > depot.available() || size >= movable + 2 * chunk {
-            return None;
-        }
+        let (mut holes, movable) = self.movable_chunks(depot, request, reach)?;
         // The longest holes need the fewest chunks added. Failing those, the window lies in a gap.
         let seeds: Vec<Extent> = set.longest_first(Band::LARGE.index()).take(SEEDS).collect();
         let mut near: Vec<Extent> = match size <= movable {
@@ -126,8 +119,30 @@ impl Pool {
             list.sort_unstable();
             list.dedup();
         }
-        let free: Vec<Extent> = holes.iter().copied().flat_map(usable).collect();
+        let free: Vec<Extent> = holes.iter().flat_map(|&hole| reach.parts(hole, depot, request)).collect();
         plan(&free, &near, chunk, size).map(|plan| (plan, holes))
+    }
+
+    /// The shortest holes that have the whole chunks for a remap, and the bytes of those. `None` if there are too few.
+    pub(super) fn movable_chunks(
+        &self,
+        depot: &Depot,
+        request: Request,
+        reach: Reach,
+    ) -> Option<(Vec<Extent>, u64)> {
+        // A window's two ends may lie in chunks that are partly free.
+        let ends = 2 * self.chunk;
+        let (mut holes, mut movable) = (Vec::new(), 0);
+        for hole in depot.space.set.iter_from(self.chunk) {
+            let parts = reach.parts(hole, depot, request).into_iter();
+            let whole = total_len(parts.filter_map(|part| part.whole_chunks(self.chunk)));
+            holes.extend((whole > 0).then_some(hole));
+            movable += whole;
+            if movable >= request.size + ends {
+                break;
+            }
+        }
+        (request.size <= depot.available() && request.size < movable + ends).then_some((holes, movable))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{Device, Result};
 
 pub(super) struct Store {
     pub depot: CachePadded<BriefLock<Depot>>,
-    /// Its holder alone may grow, remap or shrink the pool, or call it fragmented.
+    /// Its holder alone may grow, remap or shrink the pool.
     pub backing: Mutex<Backing>,
     pub uses_threads: bool,
 }
