@@ -38,6 +38,7 @@ public class Speed {
     /** {@code pool}, {@code fixed-size} or {@code binning}. */
     @Param("pool")
     public String resource;
+    private boolean mayRemap;
 
     @Setup
     public void initialize() {
@@ -55,7 +56,7 @@ public class Speed {
 
     @TearDown
     public void check() {
-      if (resource.equals("pool")) {
+      if (resource.equals("pool") && !mayRemap) {
         requireNoRemap();
       }
     }
@@ -163,6 +164,8 @@ public class Speed {
     @Setup
     public void load(Pool pool) throws IOException {
       trace = new Trace(Path.of(file));
+      // A recorded job may nearly fill the pool, and its remaps are then part of its cost.
+      pool.mayRemap = true;
     }
   }
 
