@@ -28,6 +28,27 @@ impl Pool {
         self.store.backing.lock().address_ranges()
     }
 
+    /// The free bytes that start at `address`, or that end there, whoever keeps them. A spill store learns from this
+    /// what a block's leaving would free.
+    pub fn free_bytes_beside(&self, address: u64, above: bool) -> u64 {
+        let depot = self.store.depot.lock();
+        let next = |edge| match above {
+            true => depot.space.set.starting_at(edge),
+            false => depot.space.set.ending_at(edge),
+        };
+        self.with_lanes(|lanes| {
+            let sets: Vec<_> = lanes.filter(|lane| lane.bytes() > 0).flat_map(Lane::sets).collect();
+            let in_lane = |edge| {
+                sets.iter().find_map(|set| if above { set.starting_at(edge) } else { set.ending_at(edge) })
+            };
+            let mut edge = address;
+            while let Some(free) = next(edge).or_else(|| in_lane(edge)) {
+                edge = if above { free.end } else { free.start };
+            }
+            edge.abs_diff(address)
+        })
+    }
+
     pub(super) fn live_bytes(&self, depot: &Depot) -> u64 {
         depot.held - depot.free_bytes() - self.bytes_in_lanes()
     }

@@ -244,6 +244,12 @@ exports!(
             snapshot_to_array(env, layer.snapshot())
         }
 
+        fn free_bytes_beside(top: Self, address: jlong, above: jboolean) -> Result<jlong> {
+            let is_limited = chain::find::<LimitingAdaptor>(&top).is_some();
+            let pool = chain::path_of_a_block(&top).find_map(chain::downcast::<Pool>).filter(|_| !is_limited);
+            Ok(pool.map_or(-1, |pool| pool.free_bytes_beside(address as u64, above) as jlong))
+        }
+
         fn close_layer(layer: Self) -> Result<()> {
             layer.close()
         }

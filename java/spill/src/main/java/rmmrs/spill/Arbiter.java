@@ -1,9 +1,12 @@
 package rmmrs.spill;
 
-import java.util.ArrayList;
-import java.util.List;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Predicate;
+import java.util.function.LongUnaryOperator;
 import rmmrs.spill.Contender.State;
 
 /**
@@ -11,244 +14,402 @@ import rmmrs.spill.Contender.State;
  *
  * <p>A task that has met a shortage keeps younger ones from starting an attempt. Attempts under way either finish or
  * get stuck, and when all are stuck the youngest rolls back. So the oldest ends up alone with all the memory there is.
+ *
+ * <p>An event wakes only the oldest waiter and the next thread that may start, and each passes the turn on. Its cost
+ * therefore does not grow with the queue. Nobody sleeps in the monitor, which would hold a virtual thread's carrier.
  */
 final class Arbiter {
-  /** Closing a plain buffer tells nobody, so waiting tasks also poll: about this often, all of them together. */
+  /** Closing a plain buffer tells nobody, so the oldest waiter polls this often, and so do all the others together. */
   private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(2);
+  /** An allocation that succeeds tells nobody either. One that has not failed again after this probably has. */
+  private static final long TURN_NANOS = TimeUnit.MICROSECONDS.toNanos(250);
   /** After this many, others are taking the memory that a task spills for itself. */
   private static final int RETRIES_BEFORE_SHORTAGE = 3;
+  /** What a step of a wait returns in place of a time to sleep. */
+  private static final long OVER = 0;
 
   /** Stands for all threads that pin buffers without being in a task. */
-  final Contender threadsWithoutTask = new Contender(() -> 0);
+  final Contender threadsWithoutTask = new Contender(new Holdings(-1, () -> 0), null);
   private final long waitNanos;
   private final Tally tally;
-  /** Oldest first. */
-  private final List<Contender> all = new ArrayList<>();
+
+  private final Set<Holdings> tasks = new HashSet<>();
+  // By state. Those that are sorted have the oldest first.
+  private final Set<Contender> running = new LinkedHashSet<>();
+  private final TreeSet<Contender> waiting = new TreeSet<>();
+  private final TreeSet<Contender> parked = new TreeSet<>();
+  private final TreeSet<Contender> dependent = new TreeSet<>();
+  private final TreeSet<Contender> shortOfMemory = new TreeSet<>();
+
+  private long joins;
   /** Advances whenever memory may have become available. A failure counts only if it is from the current epoch. */
   private long epoch;
   private long completions;
+  private long lastCompletion;
+  /** Since when some thread has been short of memory without a break. */
+  private long shortageSince;
 
-  /** What the other tasks had and had done when an attempt began. */
+  /** What the other threads had and had done when an attempt began. */
   static final class AttemptStart {
-    private final long othersHeld;
-    private final long othersCompleted;
-
-    private AttemptStart(long othersHeld, long othersCompleted) {
-      this.othersHeld = othersHeld;
-      this.othersCompleted = othersCompleted;
-    }
+    private long othersHeld;
+    private long ownHeld;
+    private long othersCompleted;
   }
 
   Arbiter(long waitNanos, Tally tally) {
     this.waitNanos = waitNanos;
     this.tally = tally;
-    all.add(threadsWithoutTask);
+    lastCompletion = System.nanoTime() - waitNanos;
+    join(threadsWithoutTask);
   }
 
-  synchronized void join(Contender task) {
-    all.add(task);
+  synchronized void join(Contender thread) {
+    thread.number = joins++;
+    thread.state = State.RUNNING;
+    thread.task.threads++;
+    tasks.add(thread.task);
+    running.add(thread);
   }
 
-  synchronized void leave(Contender task) {
-    all.remove(task);
-    advanceEpoch();
+  /** Does nothing for a thread that is in the middle of a retry block, which may still free memory. */
+  synchronized void leaveUnlessBusy(Contender thread) {
+    if (thread.state == State.RUNNING && thread.attempts == 0) {
+      setShort(thread, false);
+      running.remove(thread);
+      thread.state = State.LEFT;
+      if (--thread.task.threads == 0) {
+        tasks.remove(thread.task);
+      }
+      epoch++;
+      passTheTurn();
+    }
   }
 
+  /** It allocates nothing, so that a full heap cannot keep a pin from ending. */
   synchronized void advanceEpoch() {
     epoch++;
-    notifyAll();
+    if (!waiting.isEmpty()) {
+      waiting.first().wake();
+    }
   }
 
   synchronized int waitingTasks() {
-    return count(task -> task.state != State.RUNNING);
+    return (int) tasks.stream().filter(task -> task.stoppedThreads > 0).count();
   }
 
-  synchronized AttemptStart beginAttempt(Contender task) {
-    task.noteActivity();
-    if ((task.attempts == 0 || task.shortOfMemory) && !mayStartAttempt(task)) {
-      Deadline deadline = stop(task, State.PARKED);
-      try {
-        while (!mayStartAttempt(task) && !hasTimedOut(deadline)) {
-          deadline.sleepOn(this, Long.MAX_VALUE);
-        }
-      } finally {
-        resume(task, deadline);
+  /** Returns null unless {@code mayBeTheLast}, since counting what others hold takes a look at each of them. */
+  AttemptStart beginAttempt(Contender self, boolean mayBeTheLast) {
+    synchronized (this) {
+      requireJoined(self);
+      self.noteActivity();
+      if (self.task.attempts > 0 && !self.shortOfMemory || mayStartAttempt(self, System.nanoTime())) {
+        return startAttempt(self, mayBeTheLast);
       }
+      stop(self, State.PARKED);
     }
-    task.attempts++;
-    return new AttemptStart(heldByOthers(task), completions - task.completions);
+    AttemptStart[] start = {null};
+    await(self, now -> {
+      if (!mayStartAttempt(self, now)) {
+        return POLL_NANOS * stopped();
+      }
+      start[0] = startAttempt(self, mayBeTheLast);
+      return OVER;
+    });
+    return start[0];
   }
 
-  synchronized void endAttempt(Contender task) {
-    task.attempts--;
-    task.noteActivity();
+  synchronized void endAttempt(Contender self) {
+    self.attempts--;
+    self.task.attempts--;
+    self.noteActivity();
     advanceEpoch();
   }
 
   /** A piece of work is done or given up. {@code stillShort} is the state of the work around it. */
-  synchronized void endWork(Contender task, boolean stillShort, boolean completed) {
-    task.shortOfMemory = stillShort;
+  synchronized void endWork(Contender self, boolean stillShort, boolean completed) {
+    setShort(self, stillShort);
     if (completed) {
       completions++;
-      task.completions++;
+      self.completions++;
+      lastCompletion = System.nanoTime();
     }
-    notifyAll();
+    passTheTurn();
   }
 
-  synchronized void noteFailure(Contender task, int retries) {
-    task.noteActivity();
-    task.shortOfMemory |= retries >= RETRIES_BEFORE_SHORTAGE;
+  synchronized void noteFailure(Contender self, int retries) {
+    self.noteActivity();
+    setShort(self, self.shortOfMemory || retries >= RETRIES_BEFORE_SHORTAGE);
     if (retries == 0) {
+      self.isFirst = false;
       // It may have freed anything since it was last here.
       advanceEpoch();
     }
   }
 
-  /** Returns null when the allocation is worth another try. {@code limit} spans all of that allocation's waits. */
-  synchronized Refusal awaitMemory(Contender task, Deadline limit) {
-    task.shortOfMemory = true;
-    Deadline thisWait = stop(task, State.WAITING);
-    try {
-      long pollNanos = POLL_NANOS * count(other -> other.state == State.WAITING);
-      while (!hasTimedOut(limit)) {
-        boolean stuck = isEveryoneStuck();
-        if (task.triedAt != epoch || !stuck && System.nanoTime() - thisWait.start >= pollNanos) {
-          return tryAgain(task);
-        }
-        if (stuck && youngest(other -> other.state == State.WAITING) == task) {
-          if (task.confirmedAt == epoch) {
-            return refuse(task, count(other -> other.state == State.WAITING) == 1);
-          }
-          // A task outside its retry blocks may have freed its last buffer since this one failed.
-          task.confirmedAt = epoch;
-          return tryAgain(task);
-        }
-        limit.sleepOn(this, pollNanos);
+  /** Returns null when the allocation is worth another try. */
+  Refusal awaitMemory(Contender self) {
+    long start = System.nanoTime();
+    synchronized (this) {
+      if (!waiting.isEmpty()) {
+        Contender younger = self.compareTo(waiting.first()) < 0 ? waiting.first() : self;
+        younger.isFirst = false;
       }
-      return refuse(task, mayStartAttempt(task));
-    } finally {
-      resume(task, thisWait);
+      setShort(self, true);
+      self.turnAt = start;
+      stop(self, State.WAITING);
     }
+    Refusal[] refusal = {null};
+    await(self, now -> {
+      Contender first = waiting.first();
+      boolean isLast = self == waiting.last();
+      if (!first.isFirst) {
+        first.isFirst = true;
+        first.firstSince = now;
+      }
+      if (self == first && now - self.turnAt < 0) {
+        return self.turnAt - now;
+      }
+      boolean isStuck = (self == first || isLast) && isEveryoneStuck(now);
+      // Smaller pieces may fit beside a task that keeps its memory for long.
+      boolean isOverdue = now - first.firstSince >= waitNanos;
+      if (isLast && (isOverdue || isStuck && self.confirmedAt == epoch)) {
+        refusal[0] = refuse(self, self == first && (isStuck || mayStartAttempt(self, now)));
+        return OVER;
+      } else if (isLast && isStuck) {
+        // A task outside its retry blocks may have freed its last buffer since this one failed.
+        self.confirmedAt = epoch;
+        return tryAgain(self);
+      } else if (self == first && self.triedAt != epoch) {
+        return tryAgain(self);
+      } else if (self == first && (isStuck || isOverdue)) {
+        waiting.last().wake();
+        return POLL_NANOS;
+      }
+      long untilPoll = (self == first ? POLL_NANOS : POLL_NANOS * stopped()) - (now - start);
+      return untilPoll > 0 ? untilPoll : tryAgain(self);
+    });
+    return refusal[0];
   }
 
   /**
-   * For work that fails alone and cannot be split. Tasks that hold memory between their attempts go first, since
+   * For work that fails alone and cannot be split. Threads that hold memory between their attempts go first, since
    * they may finish and free it. Returns whether another attempt is worthwhile.
    */
-  synchronized boolean awaitOtherHolders(Contender task, AttemptStart attemptStart) {
-    if (completions - task.completions != attemptStart.othersCompleted) {
-      // It was alone only at the end, and may have placed its blocks around those of others.
-      return true;
+  boolean awaitOtherHolders(Contender self, AttemptStart attemptStart) {
+    synchronized (this) {
+      if (completions - self.completions != attemptStart.othersCompleted) {
+        // It was alone only at the end, and may have placed its blocks around those of others.
+        return true;
+      }
+      self.othersHeldAtFailure = Math.max(self.othersHeldAtFailure, attemptStart.othersHeld);
+      self.ownHeldBeforeFailure = attemptStart.ownHeld;
+      stop(self, State.DEPENDENT);
     }
-    task.othersHeldAtFailure = Math.max(task.othersHeldAtFailure, attemptStart.othersHeld);
-    long completionsBefore = completions;
-    task.dependsOnOthers = true;
-    Deadline deadline = stop(task, State.PARKED);
+    boolean[] isWorthwhile = {false};
+    await(self, now -> {
+      // In this order, because plain buffers are freed without this lock.
+      boolean isHopeless = !canBeHelped(self, now) && mustGiveUp(self);
+      isWorthwhile[0] = hasMemoryBeenFreed(self, heldByAll())
+          || isHopeless && completions - self.completions != attemptStart.othersCompleted;
+      return isHopeless || isWorthwhile[0] ? OVER : POLL_NANOS * dependent.size();
+    });
+    return isWorthwhile[0];
+  }
+
+  /** Runs a stopped thread's step under the lock, and sleeps as long as that says, until it is {@link #OVER}. */
+  private void await(Contender self, LongUnaryOperator step) {
+    long start = System.nanoTime();
     try {
-      while (!othersHaveFreedMemory(task)) {
-        if (hasTimedOut(deadline)) {
-          return completions != completionsBefore && any(other -> other != task && canHelp(other))
-              || othersHaveFreedMemory(task);
-        }
-        if (!any(other -> other != task && canHelp(other))) {
-          // Those that depend on others block each other, so the youngest that holds memory must give it up.
-          Contender mustYield = youngest(other -> other.dependsOnOthers && other.mayHoldMemory());
-          if (mustYield == null || mustYield == task) {
-            // Plain buffers are freed without this lock, so the last one may have gone just now.
-            return othersHaveFreedMemory(task);
+      while (true) {
+        long nanos;
+        synchronized (this) {
+          nanos = step.applyAsLong(System.nanoTime());
+          if (nanos == OVER) {
+            resume(self);
+            return;
           }
         }
-        deadline.sleepOn(this, POLL_NANOS * all.size());
+        Deadline.sleep(nanos);
       }
-      return true;
     } finally {
-      task.dependsOnOthers = false;
-      resume(task, deadline);
+      resume(self);
+      tally.add(Tally.Count.WAIT_NANOS, System.nanoTime() - start);
     }
   }
 
-  /** Only memory holders pass a task that depends on others. They also pass those it keeps parked, or all stall. */
-  private boolean mayStartAttempt(Contender task) {
-    boolean behindDependent = false;
-    for (Contender older : all.subList(0, all.indexOf(task))) {
-      boolean keptParked = behindDependent && older.state == State.PARKED && !older.mayHoldMemory();
-      if (older.dependsOnOthers) {
-        behindDependent = true;
-      } else if (older.shortOfMemory && !older.isPresumedBlocked() && !keptParked) {
+  private AttemptStart startAttempt(Contender self, boolean mayBeTheLast) {
+    AttemptStart start = null;
+    if (mayBeTheLast) {
+      start = new AttemptStart();
+      start.othersHeld = heldByOthers(self);
+      start.ownHeld = self.task.threads > 1 ? self.task.bytes() : 0;
+      start.othersCompleted = completions - self.completions;
+    }
+    self.attempts++;
+    self.task.attempts++;
+    return start;
+  }
+
+  /** Only memory holders pass a dependent thread. They also pass those that it keeps parked, or all would stall. */
+  private boolean mayStartAttempt(Contender self, long now) {
+    if (isKeptParked(self)) {
+      return false;
+    }
+    for (Contender older : shortOfMemory.headSet(self)) {
+      if (holdsBack(older, self, now)) {
         return false;
       }
     }
-    return !behindDependent || task.mayHoldMemory();
-  }
-
-  private boolean isEveryoneStuck() {
-    return !any(this::isUnderWay);
-  }
-
-  private boolean isUnderWay(Contender task) {
-    switch (task.state) {
-      case WAITING:
-        return task.triedAt != epoch;
-      case PARKED:
-        return !task.dependsOnOthers && mayStartAttempt(task);
-      default:
-        return task.mayHoldMemory() && !task.isPresumedBlocked();
-    }
-  }
-
-  private boolean canHelp(Contender task) {
-    return task.dependsOnOthers ? othersHaveFreedMemory(task) : task.mayHoldMemory() && !task.isPresumedBlocked();
-  }
-
-  private boolean othersHaveFreedMemory(Contender task) {
-    return heldByOthers(task) < task.othersHeldAtFailure;
-  }
-
-  private long heldByOthers(Contender task) {
-    return all.stream().filter(other -> other != task).mapToLong(Contender::heldBytes).sum();
-  }
-
-  /** Tells whether time is up, and if so presumes that tasks inactive during the whole wait are blocked. */
-  private boolean hasTimedOut(Deadline deadline) {
-    if (!deadline.hasPassed()) {
-      return false;
-    }
-    all.forEach(task -> task.presumeBlockedIfInactiveSince(deadline.start));
     return true;
   }
 
-  private Refusal tryAgain(Contender task) {
-    task.triedAt = epoch;
+  private boolean holdsBack(Contender older, Contender self, long now) {
+    switch (older.state) {
+      case RUNNING:
+        // A thread that has started a helper and goes on must not keep it from its first attempt.
+        return (older.task != self.task || self.shortOfMemory) && !isSilent(older, now)
+            && !older.mayWaitForOwnTask(now);
+      case PARKED:
+        return !isKeptParked(older);
+      default:
+        return older.state == State.WAITING;
+    }
+  }
+
+  private boolean isKeptParked(Contender thread) {
+    return !dependent.isEmpty() && dependent.first().task.age < thread.task.age && !thread.mayHoldMemory()
+        && thread.task.attempts == 0;
+  }
+
+  private Contender nextToStart(long now) {
+    for (Contender thread : parked) {
+      if (!isKeptParked(thread)) {
+        return mayStartAttempt(thread, now) ? thread : null;
+      }
+    }
     return null;
   }
 
-  private Refusal refuse(Contender task, boolean alone) {
-    task.othersHeldAtFailure = heldByOthers(task);
-    return alone ? Refusal.ALONE : Refusal.YIELD;
+  private boolean isEveryoneStuck(long now) {
+    for (Contender thread : running) {
+      if (thread.mayHoldMemory() && !isSilent(thread, now) && !thread.mayWaitForOwnTask(now)) {
+        return false;
+      }
+    }
+    return waiting.first().triedAt == epoch && nextToStart(now) == null;
   }
 
-  private Deadline stop(Contender task, State state) {
-    task.state = state;
-    task.noteActivity();
-    notifyAll();
-    return new Deadline(waitNanos);
+  private boolean isSilent(Contender thread, long now) {
+    long since = thread.thread == null ? Contender.later(shortageSince, lastCompletion) : shortageSince;
+    return thread.isPresumedBlocked(now, since, waitNanos);
   }
 
-  private void resume(Contender task, Deadline wait) {
-    task.state = State.RUNNING;
-    task.noteActivity();
-    tally.add(Tally.Count.WAIT_NANOS, System.nanoTime() - wait.start);
+  /** A silent holder is given up on only when no work at all has been completed for the whole limit. */
+  private boolean canBeHelped(Contender self, long now) {
+    boolean isProgressing = now - lastCompletion < waitNanos;
+    for (Contender thread : running) {
+      if (thread.mayHoldMemory() && !thread.waitsForOwnTask(now) && (!isSilent(thread, now) || isProgressing)) {
+        return true;
+      }
+    }
+    long heldByAll = heldByAll();
+    return !waiting.isEmpty() || parked.stream().anyMatch(thread -> thread.mayHoldMemory() || thread.task.attempts > 0)
+        || dependent.stream().anyMatch(thread -> thread != self && hasMemoryBeenFreed(thread, heldByAll));
   }
 
-  private boolean any(Predicate<Contender> test) {
-    return all.stream().anyMatch(test);
+  /** Dependent threads block each other, so the youngest that holds memory must give it up. */
+  private boolean mustGiveUp(Contender self) {
+    return dependent.descendingSet().stream().filter(Contender::mayHoldMemory).findFirst().orElse(self) == self;
   }
 
-  private int count(Predicate<Contender> test) {
-    return (int) all.stream().filter(test).count();
+  private static boolean hasMemoryBeenFreed(Contender thread, long heldByAll) {
+    long own = thread.task.bytes();
+    return heldByAll - own < thread.othersHeldAtFailure || own < thread.ownHeldBeforeFailure;
   }
 
-  private Contender youngest(Predicate<Contender> test) {
-    return all.stream().filter(test).reduce(null, (older, younger) -> younger);
+  private long heldByAll() {
+    return tasks.stream().mapToLong(Holdings::bytes).sum();
+  }
+
+  private long heldByOthers(Contender self) {
+    return tasks.stream().filter(task -> task != self.task).mapToLong(Holdings::bytes).sum();
+  }
+
+  private long tryAgain(Contender self) {
+    self.triedAt = epoch;
+    return OVER;
+  }
+
+  private Refusal refuse(Contender self, boolean isAlone) {
+    if (isAlone) {
+      self.othersHeldAtFailure = heldByOthers(self);
+    }
+    return isAlone ? Refusal.ALONE : Refusal.YIELD;
+  }
+
+  private void setShort(Contender thread, boolean isShort) {
+    if (isShort && !thread.shortOfMemory && thread.state != State.LEFT) {
+      thread.task.waitingSince = System.nanoTime();
+      shortageSince = shortOfMemory.isEmpty() ? thread.task.waitingSince : shortageSince;
+      shortOfMemory.add(thread);
+      thread.shortOfMemory = true;
+    } else if (!isShort && thread.shortOfMemory) {
+      shortOfMemory.remove(thread);
+      thread.shortOfMemory = false;
+    }
+  }
+
+  private void stop(Contender self, State state) {
+    requireJoined(self);
+    withState(state).add(self);
+    running.remove(self);
+    self.state = state;
+    self.noteActivity();
+    self.task.stoppedThreads++;
+    self.task.overlookChanges();
+    if (!self.shortOfMemory) {
+      self.task.waitingSince = System.nanoTime();
+    }
+    passTheTurn();
+  }
+
+  private synchronized void resume(Contender self) {
+    if (self.state == State.RUNNING || self.state == State.LEFT) {
+      return;
+    }
+    boolean wasFirst = self.state == State.WAITING && waiting.first() == self;
+    withState(self.state).remove(self);
+    self.state = State.RUNNING;
+    self.noteActivity();
+    self.task.stoppedThreads--;
+    running.add(self);
+    if (wasFirst && !waiting.isEmpty()) {
+      waiting.first().turnAt = System.nanoTime() + TURN_NANOS;
+    }
+    passTheTurn();
+  }
+
+  private void passTheTurn() {
+    Contender next = nextToStart(System.nanoTime());
+    if (next != null && next.thread != Thread.currentThread()) {
+      next.wake();
+    }
+    if (!waiting.isEmpty() && waiting.first().thread != Thread.currentThread()) {
+      waiting.first().wake();
+    }
+  }
+
+  private static void requireJoined(Contender self) {
+    if (self.state == State.LEFT) {
+      throw new CancellationException("The task has ended");
+    }
+  }
+
+  private Set<Contender> withState(State stopped) {
+    return stopped == State.WAITING ? waiting : stopped == State.PARKED ? parked : dependent;
+  }
+
+  private int stopped() {
+    return waiting.size() + parked.size() + dependent.size();
   }
 }

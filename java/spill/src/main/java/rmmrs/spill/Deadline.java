@@ -5,7 +5,7 @@ import java.util.concurrent.CancellationException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 
-/** One wait. All waiting goes through here, so that each has a limit and ends on an interrupt or a cancellation. */
+/** One wait with a limit. All sleeping goes through here, so that it ends on an interrupt or a cancellation. */
 final class Deadline {
   /** How soon a task notices that it was cancelled. */
   private static final long LONGEST_SLEEP = TimeUnit.MILLISECONDS.toNanos(50);
@@ -13,7 +13,7 @@ final class Deadline {
   /** Linux's timer slack, which is a quarter of the time that 4 MiB take to the host and back. */
   private static final long SHORTEST_SLEEP = TimeUnit.MICROSECONDS.toNanos(50);
 
-  final long start = System.nanoTime();
+  private final long start = System.nanoTime();
   private long limit;
 
   Deadline(long limitNanos) {
@@ -29,21 +29,21 @@ final class Deadline {
     return elapsed() >= limit;
   }
 
-  /** Sleeps on a monitor that the caller holds, perhaps for less than {@code nanos}. */
-  void sleepOn(Object monitor, long nanos) {
-    requireWanted();
-    try {
-      TimeUnit.NANOSECONDS.timedWait(monitor, Math.min(Math.min(nanos, LONGEST_SLEEP), limit - elapsed()));
-    } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-    }
-    requireWanted();
+  /** Sleeps until the thread is unparked, or for a short while. */
+  void sleep() {
+    sleep(Math.min(LONGEST_SLEEP, limit - elapsed()));
   }
 
-  /** Like {@link #sleepOn}, for a wait whose end is an error. */
-  void sleepOrFail(Object monitor, String awaited) {
+  /** Like {@link #sleep()}, for a wait whose end is an error. */
+  void sleepOrFail(String awaited) {
     requireTime(awaited);
-    sleepOn(monitor, Long.MAX_VALUE);
+    sleep();
+  }
+
+  static void sleep(long nanos) {
+    requireWanted();
+    LockSupport.parkNanos(nanos);
+    requireWanted();
   }
 
   /** Polls, since the driver's own wait has no limit and cannot be interrupted. */
@@ -62,9 +62,11 @@ final class Deadline {
     if (Thread.currentThread().isInterrupted()) {
       throw new CancellationException("Interrupted while waiting for device memory");
     }
-    MemoryTask task = MemoryTask.currentOrNull();
-    if (task != null && task.isCancelled()) {
-      throw new CancellationException(task + " was cancelled while waiting for device memory");
+    TaskThread self = TaskThread.lastKnown();
+    if (self != null && self.task.isCancelled()) {
+      throw new CancellationException(self.task + " was cancelled while waiting for device memory");
+    } else if (self != null && self.isInRetryBlock() && self.task.hasEnded()) {
+      throw new CancellationException(self.task + " ended while this thread was waiting for device memory");
     }
   }
 

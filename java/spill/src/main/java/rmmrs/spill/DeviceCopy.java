@@ -2,10 +2,15 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
+import rmmrs.internal.SpillSupport;
 
 /** A spillable buffer's device memory, and one event that covers every finished use of it on any stream. */
 final class DeviceCopy {
   final DeviceMemoryBuffer memory;
+  /** Boxed once, so that taking it out of a map allocates nothing. */
+  final Long address;
+  /** The task whose live bytes include it, or null. */
+  final Holdings payer;
   private final StreamUse home;
   private final Cuda.Event lastUse = new Cuda.Event();
   private boolean usedAwayFromHome;
@@ -14,6 +19,9 @@ final class DeviceCopy {
   DeviceCopy(DeviceMemoryBuffer memory, StreamUse home) {
     this.memory = memory;
     this.home = home;
+    address = memory.getAddress();
+    TaskThread self = TaskThread.lastKnown();
+    payer = self != null && SpillSupport.get().isCharged(memory, self.task.scope) ? self.task.holdings : null;
     try {
       lastUse.record(home.stream);
     } catch (RuntimeException e) {
@@ -64,9 +72,7 @@ final class DeviceCopy {
   /** Frees memory on which no work is queued. */
   void freeIdle() {
     try {
-      while (memory.getRefCount() > 0) {
-        memory.close();
-      }
+      Mover.closeAllReferences(memory);
     } finally {
       lastUse.close();
     }

@@ -29,6 +29,7 @@ public final class MemoryGauges {
     gauges.put("spills", total(Tally.Count.SPILLS));
     gauges.put("spilledBytes", total(Tally.Count.SPILLED_BYTES));
     gauges.put("spilledToDiskBytes", total(Tally.Count.WRITTEN_BYTES));
+    gauges.put("droppedUnchangedBytes", total(Tally.Count.UNCHANGED_BYTES));
     gauges.put("restoredBytes", total(Tally.Count.RESTORED_BYTES));
     gauges.put("retries", total(Tally.Count.RETRIES));
     gauges.put("splits", total(Tally.Count.SPLITS));

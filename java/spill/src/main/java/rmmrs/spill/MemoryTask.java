@@ -12,7 +12,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
 
 /**
- * One thread's job, which competes with others for the device. Only that thread may use it.
+ * A job that competes with others for the device. The thread that opens it also ends it, and others may
+ * {@link #join()} it.
  *
  * <p>Inside a retry block, an allocation that finds nothing to spill waits. When all tasks wait, it fails in the
  * youngest, whose work unwinds and is run again later. So the work must close what it opened when it throws, let the
@@ -43,21 +44,30 @@ public final class MemoryTask implements AutoCloseable {
   /** What an injected failure makes its retry block do. */
   public enum Injected { RETRY, SPLIT }
 
-  private static final ThreadLocal<MemoryTask> CURRENT = new ThreadLocal<>();
+  /** A thread's time in a task that another thread has opened. */
+  public interface Membership extends AutoCloseable {
+    /** Leaves the task, on the thread that joined it. Closing again does nothing. */
+    @Override
+    void close();
+  }
 
   final SpillStore store;
-  final Contender contender;
+  final Holdings holdings;
   final Tally tally = new Tally();
   final Set<SpillableBuffer> spillables = ConcurrentHashMap.newKeySet();
-  /** Why the current attempt's last allocation failed, or null. */
-  Refusal refusal;
+  final RmmAllocationScope scope = RmmAllocationScope.open();
 
   private final String name;
-  private final RmmAllocationScope scope = RmmAllocationScope.open();
-  private final Deque<Injection> injections = new ArrayDeque<>();
-  private BooleanSupplier cancelled = () -> false;
+  private final TaskThread opener;
+  private volatile BooleanSupplier cancelled = () -> false;
   private volatile boolean ended;
   private volatile TaskReport finalReport;
+
+  /** Guards what follows, and the change of {@link #ended}. */
+  private final Object lock = new Object();
+  private final List<TaskThread> helpers = new ArrayList<>();
+  private final Deque<Injection> injections = new ArrayDeque<>();
+  private boolean mustFreePlainBuffers;
 
   private static final class Injection {
     final Refusal refusal;
@@ -69,20 +79,13 @@ public final class MemoryTask implements AutoCloseable {
     }
   }
 
-  private MemoryTask(SpillStore store, String name) {
+  /** The calling thread must be in no task. */
+  MemoryTask(SpillStore store, String name, long age) {
     this.store = store;
     this.name = name;
-    contender = new Contender(scope::getLiveBytes);
-  }
-
-  static MemoryTask open(SpillStore store, String name) {
-    if (CURRENT.get() != null) {
-      throw new IllegalStateException("This thread is still in " + CURRENT.get());
-    }
-    MemoryTask task = new MemoryTask(store, name);
-    store.arbiter.join(task.contender);
-    CURRENT.set(task);
-    return task;
+    holdings = new Holdings(age, scope::getLiveBytes);
+    opener = new TaskThread(this, null);
+    opener.enter();
   }
 
   /**
@@ -91,16 +94,31 @@ public final class MemoryTask implements AutoCloseable {
    * @throws IllegalStateException if it has none
    */
   public static MemoryTask current() {
-    MemoryTask task = CURRENT.get();
-    if (task == null) {
-      throw new IllegalStateException("This thread has no memory task. Call SpillStore.openTask, or on Spark set "
-          + "spark.plugins=rmmrs.spark.RmmPlugin and call this from a task's own thread");
+    TaskThread self = TaskThread.current();
+    if (self == null) {
+      throw new IllegalStateException("This thread has no memory task. Call SpillStore.openTask or MemoryTask.join, or "
+          + "on Spark set spark.plugins=rmmrs.spark.RmmPlugin and call this from a thread that has a TaskContext");
     }
-    return task;
+    return self.task;
   }
 
-  static MemoryTask currentOrNull() {
-    return CURRENT.get();
+  /**
+   * Makes the calling thread part of this task until the result is closed. It may then run retry blocks, and the
+   * buffers that it makes are the task's. On a thread that is in this task already, this changes nothing.
+   *
+   * @throws IllegalStateException if the task has ended, or the thread is in another
+   */
+  public Membership join() {
+    TaskThread known = TaskThread.current();
+    if (known != null && known.task == this) {
+      return () -> { };
+    }
+    TaskThread.requireNone();
+    TaskThread helper = admit(null);
+    if (helper == null) {
+      throw endedError();
+    }
+    return helper::leave;
   }
 
   /**
@@ -109,8 +127,7 @@ public final class MemoryTask implements AutoCloseable {
    * @throws DeviceMemoryExhaustedException if it does not fit even when other tasks have stepped aside
    */
   public <R, E extends Exception> R retry(Block<R, E> work) throws E {
-    requireCurrent();
-    return new RetryBlock(this).runWhole(Objects.requireNonNull(work, "work"));
+    return new RetryBlock(requireCurrent()).runWhole(Objects.requireNonNull(work, "work"));
   }
 
   /**
@@ -125,8 +142,7 @@ public final class MemoryTask implements AutoCloseable {
    * @throws DeviceMemoryExhaustedException if a piece neither fits nor can be split
    */
   public <T, R, E extends Exception> List<R> retry(T input, Step<T, List<T>, E> splitter, Step<T, R, E> work) throws E {
-    requireCurrent();
-    return new RetryBlock(this).runInPieces(
+    return new RetryBlock(requireCurrent()).runInPieces(
         input, Objects.requireNonNull(splitter, "splitter"), Objects.requireNonNull(work, "work"));
   }
 
@@ -141,13 +157,15 @@ public final class MemoryTask implements AutoCloseable {
       throw new IllegalArgumentException("allocationsToSkip must not be negative, but is " + allocationsToSkip);
     }
     boolean split = Objects.requireNonNull(outcome, "outcome") == Injected.SPLIT;
-    injections.add(new Injection(split ? Refusal.TOO_LARGE : Refusal.YIELD, allocationsToSkip));
+    synchronized (lock) {
+      injections.add(new Injection(split ? Refusal.TOO_LARGE : Refusal.YIELD, allocationsToSkip));
+    }
     scope.setAllocationCheck(this::failIfInjected);
   }
 
   /**
    * Ends this task's waits once a condition holds, for frameworks that cancel without interrupting. The condition is
-   * polled under a lock that all tasks share, so it must only read a volatile flag, and never lock or block.
+   * polled by each thread that waits, so it should only read a volatile flag.
    */
   public void cancelWhen(BooleanSupplier condition) {
     requireCurrent();
@@ -162,7 +180,8 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Ends a task that has failed. Beyond what {@link #close()} does, this frees the plain device buffers and pins that
-   * it left open, apart from those marked with {@code noWarnLeakExpected()}. No other thread may be using them.
+   * it left open, apart from those marked with {@code noWarnLeakExpected()}. If a thread that has joined the task is
+   * still at work, they are freed after it has left or ended. No thread outside the task may be using them.
    */
   public void abort() {
     end(true);
@@ -170,7 +189,7 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Ends the task, and closes its spillable buffers. Those, and any plain device buffers and pins that it left open,
-   * are reported as leaks. Closing again does nothing.
+   * are reported as leaks. The waits of its other threads are cancelled. Closing again does nothing.
    */
   @Override
   public void close() {
@@ -182,10 +201,6 @@ public final class MemoryTask implements AutoCloseable {
     return "task '" + name + "'";
   }
 
-  boolean isInRetryBlock() {
-    return contender.attempts > 0;
-  }
-
   boolean isCancelled() {
     return cancelled.getAsBoolean();
   }
@@ -194,49 +209,110 @@ public final class MemoryTask implements AutoCloseable {
     return ended;
   }
 
-  /** Returns an event handler's answer: true unless there is a refusal. */
-  boolean proceedUnless(Refusal reason) {
-    // An attempt that has been refused may allocate while it unwinds.
-    refusal = reason != null ? reason : refusal;
-    return reason == null;
+  /** Takes in the calling thread, which is in no task. Returns null if this one has ended. */
+  TaskThread admit(Object context) {
+    TaskThread helper = new TaskThread(this, context);
+    synchronized (lock) {
+      if (ended) {
+        return null;
+      }
+      // Those that followed a context never say that they are done.
+      helpers.removeIf(TaskThread::retireIfDead);
+      helpers.add(helper);
+      scope.join();
+      helper.enter();
+    }
+    return helper;
+  }
+
+  void onLeft(TaskThread helper) {
+    scope.leave();
+    synchronized (lock) {
+      helpers.remove(helper);
+    }
+    if (ended) {
+      finishEnding();
+    }
+  }
+
+  /** Makes a buffer the task's. Returns false if the task has ended. */
+  boolean own(SpillableBuffer buffer) {
+    synchronized (lock) {
+      return !ended && spillables.add(buffer);
+    }
+  }
+
+  /** Does what the end of the task has had to leave for later. Returns false while a helper still prevents that. */
+  boolean finishEnding() {
+    boolean mustFree;
+    List<TaskThread> left;
+    synchronized (lock) {
+      if (mustFreePlainBuffers && helpers.stream().anyMatch(TaskThread::mayBeAtWork)
+          && !scope.getOpenBuffers().isEmpty()) {
+        return false;
+      }
+      mustFree = mustFreePlainBuffers;
+      mustFreePlainBuffers = false;
+      left = new ArrayList<>(helpers);
+    }
+    try {
+      if (mustFree) {
+        scope.freeOpenBuffers();
+      }
+    } finally {
+      left.forEach(helper -> store.arbiter.leaveUnlessBusy(helper.contender));
+    }
+    return true;
   }
 
   private void end(boolean freePlainBuffers) {
     if (ended) {
       return;
-    }
-    requireCurrent();
-    if (isInRetryBlock()) {
+    } else if (TaskThread.lastKnown() != opener) {
+      throw new IllegalStateException("Only the thread that opened " + this + " can end it");
+    } else if (opener.isInRetryBlock()) {
       throw new IllegalStateException("Cannot end " + this + " inside one of its retry blocks");
     }
-    ended = true;
-    try {
+    synchronized (lock) {
       scope.close();
       List<RmmAllocation> plain = scope.getOpenBuffers();
-      List<SpillableBuffer> owned = new ArrayList<>(spillables);
-      finalReport = new TaskReport(name, scope.getPeakBytes(), tally, plain.size() + owned.size(),
-          plain.stream().mapToLong(RmmAllocation::getSize).sum() + owned.stream().mapToLong(left -> left.length).sum());
-      if (freePlainBuffers) {
-        scope.freeOpenBuffers();
-      }
-      owned.forEach(SpillableBuffer::close);
+      finalReport = new TaskReport(name, scope.getPeakBytes(), tally, plain.size() + spillables.size(),
+          plain.stream().mapToLong(RmmAllocation::getSize).sum()
+              + spillables.stream().mapToLong(left -> left.length).sum());
+      mustFreePlainBuffers = freePlainBuffers;
+      ended = true;
+      helpers.forEach(helper -> helper.contender.wake());
+    }
+    try {
+      store.tasks.onEnded(this, finishEnding());
+      new ArrayList<>(spillables).forEach(SpillableBuffer::close);
     } finally {
-      CURRENT.remove();
-      store.arbiter.leave(contender);
+      opener.exit();
     }
   }
 
   private void failIfInjected(long size) {
-    Injection next = injections.peek();
-    if (next != null && isInRetryBlock() && next.allocationsToSkip-- == 0) {
-      refusal = injections.remove().refusal;
-      throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
+    TaskThread self = TaskThread.lastKnown();
+    synchronized (lock) {
+      Injection next = injections.peek();
+      if (next != null && self != null && self.isInRetryBlock() && next.allocationsToSkip-- == 0) {
+        self.refusal = injections.remove().refusal;
+        throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
+      }
     }
   }
 
-  private void requireCurrent() {
-    if (CURRENT.get() != this) {
-      throw new IllegalStateException(ended ? "The " + this + " has ended" : "The " + this + " is another thread's");
+  private TaskThread requireCurrent() {
+    TaskThread self = TaskThread.current();
+    if (ended) {
+      throw endedError();
+    } else if (self == null || self.task != this) {
+      throw new IllegalStateException("The " + this + " is another thread's; join it first");
     }
+    return self;
+  }
+
+  private IllegalStateException endedError() {
+    return new IllegalStateException("The " + this + " has ended");
   }
 }

@@ -2,6 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.HostMemoryBuffer;
+import ai.rapids.cudf.MemoryBuffer;
 import ai.rapids.cudf.PinnedMemoryPool;
 
 /**
@@ -20,6 +21,12 @@ final class Mover implements AutoCloseable {
     } catch (OutOfMemoryError e) {
       // No cause, or it would be taken for a full device.
       throw new SpillException("The host has no memory to spill to. " + e.getMessage(), null);
+    }
+  }
+
+  static void closeAllReferences(MemoryBuffer buffer) {
+    while (buffer.getRefCount() > 0) {
+      buffer.close();
     }
   }
 

@@ -5,39 +5,46 @@ import ai.rapids.cudf.MemoryBuffer;
 
 /** One use of a spillable buffer, which ends when the last reference to the user's view of it is dropped. */
 final class Pin implements MemoryBuffer.EventHandler {
-  private final SpillStore store;
+  private final Catalog catalog;
   private final SpillableBuffer buffer;
-  private final DeviceCopy copy;
   private final StreamUse use;
-  private final MemoryTask task = MemoryTask.currentOrNull();
+  private final MemoryTask task;
   private final Contender holder;
+  private DeviceCopy copy;
 
-  private Pin(SpillStore store, SpillableBuffer buffer, DeviceCopy copy, StreamUse use) {
-    this.store = store;
+  /** It is made before the catalog counts the pin, so that a full heap cannot come between the two. */
+  Pin(SpillStore store, SpillableBuffer buffer, StreamUse use) {
+    catalog = store.catalog;
     this.buffer = buffer;
-    this.copy = copy;
     this.use = use;
-    holder = task != null && task.store == store ? task.contender : store.arbiter.threadsWithoutTask;
+    TaskThread self = TaskThread.current();
+    task = self == null || self.task.hasEnded() ? null : self.task;
+    holder = task != null && task.store == store ? self.contender : store.arbiter.threadsWithoutTask;
   }
 
   /** Takes over a pin that the catalog has counted. */
-  static DeviceMemoryBuffer open(SpillStore store, SpillableBuffer buffer, DeviceCopy copy, StreamUse use) {
-    Pin pin = new Pin(store, buffer, copy, use);
-    pin.holder.noteActivity();
-    pin.holder.pinnedBytes.addAndGet(buffer.length);
+  DeviceMemoryBuffer open(DeviceCopy pinned, boolean mayWrite) {
+    copy = pinned;
+    holder.noteActivity();
+    holder.task.pinnedBytes.addAndGet(buffer.length);
     DeviceMemoryBuffer watched;
     try {
+      if (mayWrite) {
+        catalog.dropSpilledCopy(buffer);
+      }
       copy.beginUse(use);
       watched = copy.memory.slice(0, buffer.length);
     } catch (RuntimeException | Error e) {
-      pin.release();
+      release();
       throw e;
     }
     // The user gets a slice of this slice, and so can neither replace the handler nor skip it by leaking.
-    try (DeviceMemoryBuffer parent = watched) {
-      parent.noWarnLeakExpected();
-      parent.setEventHandler(pin);
-      return parent.slice(0, buffer.length);
+    try {
+      watched.noWarnLeakExpected();
+      watched.setEventHandler(this);
+      return watched.slice(0, buffer.length);
+    } finally {
+      watched.close();
     }
   }
 
@@ -55,9 +62,9 @@ final class Pin implements MemoryBuffer.EventHandler {
   /** In this order, so that a waiting task never sees the memory as neither held nor spillable. */
   private void release() {
     try {
-      store.catalog.unpin(buffer);
+      catalog.unpin(buffer);
     } finally {
-      holder.pinnedBytes.addAndGet(-buffer.length);
+      holder.task.pinnedBytes.addAndGet(-buffer.length);
       holder.noteActivity();
     }
   }

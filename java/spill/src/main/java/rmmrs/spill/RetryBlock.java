@@ -12,10 +12,10 @@ final class RetryBlock {
   /** Halving brings any size down to one byte before this. */
   private static final int DEEPEST_SPLIT = 64;
 
-  private final MemoryTask task;
+  private final TaskThread self;
   private final Arbiter arbiter;
   private final Tally tally;
-  /** Whether the work around this block was short of memory. Only the task's own thread changes that. */
+  /** Whether the work around this block was short of memory. Only this thread changes that. */
   private final boolean enclosingShortage;
   /** Set if this block runs while the enclosing attempt unwinds. */
   private final Refusal enclosingRefusal;
@@ -23,12 +23,12 @@ final class RetryBlock {
   private Throwable failure;
   private Arbiter.AttemptStart attemptStart;
 
-  RetryBlock(MemoryTask task) {
-    this.task = task;
-    arbiter = task.store.arbiter;
-    tally = task.store.tally;
-    enclosingShortage = task.contender.shortOfMemory;
-    enclosingRefusal = task.refusal;
+  RetryBlock(TaskThread self) {
+    this.self = self;
+    arbiter = self.task.store.arbiter;
+    tally = self.task.store.tally;
+    enclosingShortage = self.contender.shortOfMemory;
+    enclosingRefusal = self.refusal;
   }
 
   <R, E extends Exception> R runWhole(Block<R, E> work) throws E {
@@ -38,6 +38,7 @@ final class RetryBlock {
   <T, R, E extends Exception> List<R> runInPieces(T input, Step<T, List<T>, E> splitter, Step<T, R, E> work) throws E {
     List<R> results = new ArrayList<>();
     boolean completed = false;
+    self.blocks++;
     try {
       run(input, 0, splitter, work, results);
       completed = true;
@@ -45,7 +46,10 @@ final class RetryBlock {
     } finally {
       if (!completed) {
         results.forEach(RetryBlock::closeIfCloseable);
-        arbiter.endWork(task.contender, enclosingShortage, false);
+        arbiter.endWork(self.contender, enclosingShortage, false);
+      }
+      if (--self.blocks == 0 && self.task.hasEnded()) {
+        self.task.finishEnding();
       }
     }
   }
@@ -55,7 +59,8 @@ final class RetryBlock {
     // Rolling back alone helps when the task's own pins or fragments were in the way. After a split they were not.
     boolean rolledBackAlone = depth > 0;
     boolean splittable = splitter != null && depth < DEEPEST_SPLIT;
-    for (Refusal refusal = attempt(piece, work, results); refusal != null; refusal = attempt(piece, work, results)) {
+    Refusal refusal;
+    while ((refusal = attempt(piece, work, results, rolledBackAlone)) != null) {
       if (refusal == Refusal.TOO_LARGE || refusal == Refusal.ALONE && rolledBackAlone) {
         List<T> pieces = splittable ? split(piece, splitter) : Collections.emptyList();
         if (!pieces.isEmpty()) {
@@ -63,14 +68,14 @@ final class RetryBlock {
           return;
         }
         splittable = false;
-        if (refusal == Refusal.TOO_LARGE || !arbiter.awaitOtherHolders(task.contender, attemptStart)) {
+        if (refusal == Refusal.TOO_LARGE || !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
           throw exhausted(refusal, depth);
         }
       }
       rolledBackAlone |= refusal == Refusal.ALONE;
       tally.add(Tally.Count.RETRIES, 1);
     }
-    arbiter.endWork(task.contender, enclosingShortage, true);
+    arbiter.endWork(self.contender, enclosingShortage, true);
   }
 
   private <T, R, E extends Exception> void runEach(
@@ -91,28 +96,29 @@ final class RetryBlock {
   }
 
   /** Returns null once the work's result has been added. */
-  private <T, R, E extends Exception> Refusal attempt(T piece, Step<T, R, E> work, List<R> results) throws E {
-    attemptStart = arbiter.beginAttempt(task.contender);
-    task.refusal = null;
+  private <T, R, E extends Exception> Refusal attempt(
+      T piece, Step<T, R, E> work, List<R> results, boolean mayBeTheLast) throws E {
+    attemptStart = arbiter.beginAttempt(self.contender, mayBeTheLast);
+    self.refusal = null;
     try {
       results.add(work.apply(piece));
-      task.refusal = enclosingRefusal;
+      self.refusal = enclosingRefusal;
       return null;
     } catch (Exception | OutOfMemoryError thrown) {
       // Without a refusal, this is a full heap or an ordinary failure.
-      if (task.refusal == null || DeviceMemoryExhaustedException.explanationIn(thrown) == null) {
+      if (self.refusal == null || DeviceMemoryExhaustedException.explanationIn(thrown) == null) {
         throw thrown;
       }
       failure = thrown;
-      return task.refusal;
+      return self.refusal;
     } finally {
-      arbiter.endAttempt(task.contender);
+      arbiter.endAttempt(self.contender);
     }
   }
 
   /** Returns no pieces if there would be fewer than two. */
   private <T, E extends Exception> List<T> split(T piece, Step<T, List<T>, E> splitter) throws E {
-    List<T> pieces = new RetryBlock(task).<List<T>, E>runWhole(() -> splitter.apply(piece));
+    List<T> pieces = new RetryBlock(self).<List<T>, E>runWhole(() -> splitter.apply(piece));
     if (pieces != null && pieces.size() >= 2) {
       return new ArrayList<>(pieces);
     }
@@ -124,9 +130,9 @@ final class RetryBlock {
 
   /** Leaves the refusal set, so that an enclosing block rolls back or splits in its turn. */
   private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth) {
-    task.refusal = refusal;
+    self.refusal = refusal;
     String why = depth == 0 ? "cannot be split" : "was split " + depth + " time(s) and cannot be split further";
-    return new DeviceMemoryExhaustedException("The work of " + task + " does not fit in device memory; it " + why,
+    return new DeviceMemoryExhaustedException("The work of " + self.task + " does not fit in device memory; it " + why,
         DeviceMemoryExhaustedException.explanationIn(failure), failure);
   }
 

@@ -1,56 +1,59 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.Rmm;
-import ai.rapids.cudf.RmmEventHandler;
+import rmmrs.internal.SpillSupport;
 
-/**
- * Answers a failed allocation: spill, else wait for those who are spilling, else ask the arbiter. It has no thresholds,
- * so an allocation that succeeds calls nothing.
- */
-final class ShortageHandler implements RmmEventHandler {
-  /** What one allocation remembers between its failures. */
-  private static final class Shortage {
-    Deadline deadline;
-    long settlementsSeen;
-  }
+/** Answers a failed allocation: spill, else wait for those who are spilling, else ask the arbiter. */
+final class ShortageHandler implements SpillSupport.Reclaimer {
+  /** No address space is larger, and refusing these keeps the sums over a request from overflowing. */
+  private static final long LARGEST_REQUEST = 1L << 56;
 
   private final SpillStore store;
-  private final ThreadLocal<Shortage> shortages = ThreadLocal.withInitial(Shortage::new);
+  private final ThreadLocal<Shortage> shortages = new ThreadLocal<>();
+  private final Shortage.DeadEnd deadEnd = new Shortage.DeadEnd();
 
   ShortageHandler(SpillStore store) {
     this.store = store;
   }
 
   @Override
-  public boolean onAllocFailure(long size, int retries) {
-    MemoryTask task = MemoryTask.currentOrNull();
-    boolean canRollBack = task != null && task.store == store && task.isInRetryBlock();
+  public void onFirstFailure() {
+    shortages.set(null);
+  }
+
+  @Override
+  public boolean reclaim(long size) {
+    TaskThread self = TaskThread.current();
+    boolean canRollBack = self != null && self.task.store == store && self.isInRetryBlock();
     long poolSize = Rmm.getPoolSize();
-    if (size < 0 || poolSize >= 0 && size > poolSize) {
-      return canRollBack && task.proceedUnless(Refusal.TOO_LARGE);
+    if (size < 0 || size > (poolSize < 0 ? LARGEST_REQUEST : Math.min(poolSize, LARGEST_REQUEST))) {
+      return canRollBack && self.proceedUnless(Refusal.TOO_LARGE);
+    }
+    Shortage shortage = shortages.get();
+    if (shortage == null || shortage.size != size) {
+      shortage = new Shortage(store, size, deadEnd);
+      shortages.set(shortage);
     }
     if (canRollBack) {
-      store.arbiter.noteFailure(task.contender, retries);
+      store.arbiter.noteFailure(self.contender, shortage.failures++);
     }
-    store.spiller.abandonRestoreIfDone();
-    Shortage shortage = shortages.get();
-    if (retries == 0 || shortage.deadline == null) {
-      shortage.deadline = new Deadline(store.waitNanos);
-      // Another thread may have finished a spill since the failure, so there is always a second try.
-      shortage.settlementsSeen = -1;
-    }
-    // The first guess is what the pool lacks. Fragmentation or other threads can make that too little.
-    long wanted = retries > 0 || poolSize < 0 ? size : Math.max(1, size - poolSize + Rmm.getTotalBytesAllocated());
+    store.restorer.abandonRestoreIfDone();
     long start = System.nanoTime();
-    if (store.spiller.spill(wanted) > 0) {
+    if (store.tasks.finishEnded()) {
+      return true;
+    } else if (shortage.spill(canRollBack)) {
       shortage.deadline.extend(System.nanoTime() - start);
     }
-    long seen = shortage.settlementsSeen;
-    shortage.settlementsSeen = store.catalog.awaitSettlement(seen, shortage.deadline);
-    if (shortage.settlementsSeen != seen && !shortage.deadline.hasPassed()) {
+    long seen = shortage.departuresSeen;
+    shortage.departuresSeen = store.catalog.awaitDeparture(seen, shortage.deadline);
+    if (shortage.departuresSeen != seen && !shortage.deadline.hasPassed()) {
       Deadline.requireWanted();
       return true;
+    } else if (!canRollBack) {
+      return false;
     }
-    return canRollBack && task.proceedUnless(store.arbiter.awaitMemory(task.contender, shortage.deadline));
+    Refusal refusal = store.arbiter.awaitMemory(self.contender);
+    shortage.restart();
+    return self.proceedUnless(refusal);
   }
 }

@@ -7,7 +7,6 @@ import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
@@ -16,27 +15,21 @@ import org.slf4j.LoggerFactory;
 
 /** A private folder under each directory that the user gave. They go when the store closes or the JVM exits. */
 final class SpillFolders implements AutoCloseable {
+  /** Null unless the files are encrypted. */
+  final SpillCipher cipher;
   private final List<Path> folders = new ArrayList<>();
   private final AtomicLong files = new AtomicLong();
   private final Thread exitHook = new Thread(this::remove, "rmm-spill-removal");
   private boolean removed;
 
-  SpillFolders(List<Path> directories) {
-    for (Path directory : directories) {
-      try {
-        // Made with mode 700.
-        folders.add(Files.createTempDirectory(
-            Files.isDirectory(directory) ? directory : Files.createDirectories(directory), "rmm-spill-"));
-      } catch (IOException e) {
-        remove();
-        throw new SpillException("Cannot make a spill folder under " + directory + ": " + e, e);
-      }
-    }
+  SpillFolders(List<Path> directories, boolean encrypts) {
+    cipher = encrypts ? new SpillCipher() : null;
     try {
+      directories.forEach(directory -> folders.add(makeFolderIn(directory.toAbsolutePath())));
       Runtime.getRuntime().addShutdownHook(exitHook);
-    } catch (IllegalStateException exiting) {
+    } catch (SpillException | IllegalStateException e) {
       remove();
-      throw exiting;
+      throw e;
     }
   }
 
@@ -44,13 +37,25 @@ final class SpillFolders implements AutoCloseable {
     return folders.isEmpty();
   }
 
-  /** Names a new file in every folder, starting with the one whose turn it is. */
-  List<Path> nextCandidates() {
-    long number = files.getAndIncrement();
-    List<Path> candidates = new ArrayList<>();
-    folders.forEach(folder -> candidates.add(folder.resolve(number + ".spill")));
-    Collections.rotate(candidates, (int) -(number % folders.size()));
-    return candidates;
+  /** No two files get the same. */
+  long nextNumber() {
+    return files.getAndIncrement();
+  }
+
+  int count() {
+    return folders.size();
+  }
+
+  /**
+   * Names a file in one of the folders, which take turns with the number. A folder that was tidied away is made again
+   * under a new name, since anyone could have taken the old one.
+   */
+  synchronized Path pathOf(long number, int foldersToSkip) {
+    int index = (int) ((number + foldersToSkip) % folders.size());
+    if (!removed && !Files.isDirectory(folders.get(index))) {
+      folders.set(index, makeFolderIn(folders.get(index).getParent()));
+    }
+    return folders.get(index).resolve(number + ".spill");
   }
 
   /** Synchronized, so that no file appears behind {@link #remove}. */
@@ -77,6 +82,16 @@ final class SpillFolders implements AutoCloseable {
       Runtime.getRuntime().removeShutdownHook(exitHook);
     } catch (IllegalStateException exiting) {
       LoggerFactory.getLogger(SpillStore.class).debug("The spill store is closed while the JVM exits", exiting);
+    }
+  }
+
+  /** It has mode 700. */
+  private static Path makeFolderIn(Path directory) {
+    try {
+      return Files.createTempDirectory(
+          Files.isDirectory(directory) ? directory : Files.createDirectories(directory), "rmm-spill-");
+    } catch (IOException e) {
+      throw new SpillException("Cannot make a spill folder under " + directory + ": " + e, e);
     }
   }
 

@@ -8,6 +8,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.Supplier;
 
 /** What {@link SpillStore#install} sets up. */
 public final class SpillOptions {
@@ -16,6 +17,8 @@ public final class SpillOptions {
   long hostLimit = 1L << 30;
   List<Path> directories = Collections.singletonList(Paths.get(System.getProperty("java.io.tmpdir")));
   long waitNanos = Duration.ofMinutes(1).toNanos();
+  boolean encrypts;
+  Supplier<?> taskContext;
 
   /** Starts with 1 GiB of host memory, {@code java.io.tmpdir} and waits of one minute. */
   public SpillOptions() {}
@@ -37,7 +40,23 @@ public final class SpillOptions {
     return this;
   }
 
-  /** Sets the longest single wait for memory, for another task or for a buffer's queued work. */
+  /** Encrypts spill files with AES-256, under a key that exists only in this process's memory. */
+  public SpillOptions withEncryption(boolean encrypted) {
+    encrypts = encrypted;
+    return this;
+  }
+
+  /**
+   * Lets threads follow a framework's own notion of the current task. A task that is opened while {@code context}
+   * returns a value is joined by every other thread, for as long as it returns an equal value there. It runs before
+   * those threads' allocations, so it should only read a thread-local, and return null outside any task.
+   */
+  public SpillOptions withTaskContext(Supplier<?> context) {
+    taskContext = Objects.requireNonNull(context, "context");
+    return this;
+  }
+
+  /** Sets how long to wait for a task that shows no sign of life, or for a buffer's queued work. */
   public SpillOptions withWaitLimit(Duration limit) {
     if (limit.isNegative() || limit.isZero() || limit.compareTo(LONGEST_WAIT) > 0) {
       throw new IllegalArgumentException("The wait limit must be positive and at most a year, but is " + limit);

@@ -2,15 +2,19 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
+import ai.rapids.cudf.HostMemoryBuffer;
+import ai.rapids.cudf.MemoryBuffer;
 import ai.rapids.cudf.Rmm;
-import ai.rapids.cudf.RmmDeviceMemoryResource;
 import ai.rapids.cudf.RmmDevices;
 import java.util.Objects;
+import java.util.concurrent.CancellationException;
+import java.util.function.Predicate;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.SpillSupport;
 
 /**
- * Holds spillable buffers, and is {@link Rmm}'s event handler: any allocation that fails moves idle ones off the
- * device, least recently used first. Every method may be called from any thread.
+ * Holds spillable buffers. Any allocation that fails, and that the user's event handler does not rescue, moves idle
+ * ones off the device. Every method may be called from any thread.
  *
  * <pre>{@code
  * Rmm.initialize(RmmAllocationMode.POOL, null, 8L << 30);
@@ -25,25 +29,34 @@ public final class SpillStore implements AutoCloseable {
 
   final Tally tally = new Tally();
   final long waitNanos;
+  final boolean hasDisk;
   final Arbiter arbiter;
   final Catalog catalog;
   final Spiller spiller;
+  final Restorer restorer;
+  final Tasks tasks;
   private final SpillFolders folders;
+  private final Movers movers = new Movers();
   private final int device = Cuda.getDevice();
-  private RmmDeviceMemoryResource handlerLayer;
+  /** A pool is replaced only once it is empty. */
+  private final Runnable beforeReinitializing = () -> RmmDevices.callOn(device, () -> spill(Long.MAX_VALUE));
 
   private SpillStore(SpillOptions options, SpillFolders folders) {
     this.folders = folders;
     waitNanos = options.waitNanos;
+    hasDisk = !folders.isEmpty();
     arbiter = new Arbiter(waitNanos, tally);
     catalog = new Catalog(options, arbiter::advanceEpoch);
-    spiller = new Spiller(catalog, folders, tally, waitNanos);
+    spiller = new Spiller(catalog, folders, movers, tally, waitNanos);
+    restorer = new Restorer(this, movers);
+    tasks = new Tasks(options.taskContext);
   }
 
   /**
-   * Sets up the process's store, on the device of the initialized {@link Rmm}. A failure leaves nothing behind.
+   * Sets up the process's store, on the device of the initialized {@link Rmm}. It stays with that device when
+   * {@link Rmm} is initialized anew. A failure leaves nothing behind.
    *
-   * @throws ai.rapids.cudf.RmmException if {@link Rmm} is not initialized, or has an event handler
+   * @throws ai.rapids.cudf.RmmException if {@link Rmm} is not initialized
    * @throws IllegalStateException if a store is installed already
    * @throws SpillException if a directory cannot be written to
    */
@@ -51,12 +64,15 @@ public final class SpillStore implements AutoCloseable {
     if (installed != null) {
       throw new IllegalStateException("A spill store is installed already; close it first");
     }
-    SpillFolders folders = new SpillFolders(options.directories);
+    // This also loads the class that provides SpillSupport. Attaching names the error.
+    Rmm.isInitialized();
+    SpillFolders folders = new SpillFolders(options.directories, options.encrypts);
     try {
       SpillStore store = new SpillStore(options, folders);
-      Rmm.setEventHandler(new ShortageHandler(store));
-      store.handlerLayer = Rmm.getCurrentDeviceResource();
+      SpillSupport.get().attach(new ShortageHandler(store));
       installed = store;
+      SpillSupport.beforeAllocation = options.taskContext == null ? null : TaskThread::current;
+      Rmm.addReinitializeHook(store.beforeReinitializing);
       return store;
     } catch (RuntimeException | Error e) {
       folders.close();
@@ -84,7 +100,7 @@ public final class SpillStore implements AutoCloseable {
 
   /** Allocates a spillable buffer whose bytes are undefined; see {@link #adopt}. */
   public SpillableBuffer allocate(long size, Cuda.Stream stream) {
-    requireOpen();
+    requireUsable();
     DeviceMemoryBuffer memory = Rmm.alloc(size, stream);
     try {
       return adopt(memory, stream);
@@ -102,28 +118,33 @@ public final class SpillStore implements AutoCloseable {
    * @throws IllegalArgumentException if the buffer is closed, or has slices or other references
    */
   public SpillableBuffer adopt(DeviceMemoryBuffer buffer, Cuda.Stream stream) {
-    requireOpen();
-    requireDevice();
-    int references = Objects.requireNonNull(buffer, "buffer").getRefCount();
-    if (references != 1) {
-      throw new IllegalArgumentException(
-          "Only a buffer with one reference can be made spillable, but " + buffer + " has " + references);
-    }
-    MemoryTask owner = MemoryTask.currentOrNull();
-    DeviceCopy copy = new DeviceCopy(buffer, new StreamUse(stream));
-    SpillableBuffer spillable = new SpillableBuffer(this, owner, copy);
-    if (!catalog.add(spillable)) {
-      copy.disown();
-      throw closedError();
-    }
-    if (owner != null) {
-      owner.spillables.add(spillable);
-    }
-    return spillable;
+    return adopt(buffer, spillable -> {
+      DeviceCopy copy = new DeviceCopy(buffer, new StreamUse(stream));
+      boolean isAdded = false;
+      try {
+        isAdded = catalog.add(spillable, copy, null, null);
+        return isAdded;
+      } finally {
+        if (!isAdded) {
+          copy.disown();
+        }
+      }
+    });
   }
 
   /**
-   * Spills ahead of need, until at least {@code bytes} have left the device or nothing more can.
+   * Takes over a host buffer in the same way, as a spillable buffer that has not been on the device yet. It counts
+   * toward the host limit, and goes to disk if that has no room for it. No queued copy may still be writing to it.
+   *
+   * @throws IllegalArgumentException if the buffer is closed, or has slices or other references
+   * @throws SpillException if there is room for it neither on the host nor on disk
+   */
+  public SpillableBuffer adoptFromHost(HostMemoryBuffer buffer) {
+    return adopt(buffer, spillable -> spiller.addFromHost(spillable, buffer));
+  }
+
+  /**
+   * Spills ahead of need, by priority and age, until at least {@code bytes} have left the device or nothing more can.
    *
    * @return the bytes that left
    * @throws SpillException if a buffer cannot be moved; it then stays where it is
@@ -133,6 +154,8 @@ public final class SpillStore implements AutoCloseable {
       throw new IllegalArgumentException("The bytes to spill must not be negative, but are " + bytes);
     }
     requireDevice();
+    // So that a thread which has yet to follow its context does so, and its task gets the count.
+    TaskThread.current();
     return spiller.spill(bytes);
   }
 
@@ -144,32 +167,30 @@ public final class SpillStore implements AutoCloseable {
    */
   public MemoryTask openTask(String name) {
     requireOpen();
-    return MemoryTask.open(this, Objects.requireNonNull(name, "name"));
+    return tasks.open(this, Objects.requireNonNull(name, "name"));
   }
 
-  /** Closes every buffer that is still open, removes the spill folders, and clears {@link Rmm}'s handler. */
+  /** Closes every buffer that is still open, and removes the spill folders. */
   @Override
   public void close() {
     synchronized (SpillStore.class) {
       if (installed != this) {
         return;
       }
-      if (RmmDevices.getResource(device) == handlerLayer) {
-        RmmDevices.callOn(device, () -> {
-          Rmm.clearEventHandler();
-          return null;
-        });
-      }
+      SpillSupport.get().detach();
+      SpillSupport.beforeAllocation = null;
+      Rmm.removeReinitializeHook(beforeReinitializing);
       installed = null;
     }
     try {
+      tasks.finishEnded();
       int left = catalog.closeAll();
       if (left > 0) {
         LoggerFactory.getLogger(SpillStore.class).info("Closed {} spillable buffer(s) with their store", left);
       }
     } finally {
       folders.close();
-      spiller.close();
+      movers.close();
     }
   }
 
@@ -178,6 +199,37 @@ public final class SpillStore implements AutoCloseable {
     if (own != device) {
       throw new IllegalStateException("The spill store is on device " + device + ", but this thread is on " + own);
     }
+  }
+
+  /** {@code add} gives the new buffer its bytes, and returns false if the catalog is closed. */
+  private SpillableBuffer adopt(MemoryBuffer bytes, Predicate<SpillableBuffer> add) {
+    requireUsable();
+    int references = Objects.requireNonNull(bytes, "buffer").getRefCount();
+    if (references != 1) {
+      throw new IllegalArgumentException(
+          "Only a buffer with one reference can be made spillable, but " + bytes + " has " + references);
+    }
+    TaskThread self = TaskThread.current();
+    if (self != null && self.isInRetryBlock() && self.task.hasEnded()) {
+      throw new CancellationException(self.task + " has ended, so nothing would close a new spillable buffer");
+    }
+    SpillableBuffer spillable = new SpillableBuffer(this, self == null ? null : self.task, bytes.getLength());
+    boolean wasRunning = self != null && !self.task.hasEnded();
+    if (!add.test(spillable)) {
+      throw closedError();
+    } else if (wasRunning && !self.task.own(spillable)) {
+      // The task has ended under this call, and would have closed it a moment later.
+      spillable.close();
+    }
+    return spillable;
+  }
+
+  private void requireUsable() {
+    requireOpen();
+    if (!Rmm.isInitialized()) {
+      throw new IllegalStateException("Rmm has been shut down; the spill store works again once it is initialized");
+    }
+    requireDevice();
   }
 
   private void requireOpen() {

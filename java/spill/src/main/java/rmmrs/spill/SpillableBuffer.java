@@ -3,6 +3,8 @@ package rmmrs.spill;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
+import ai.rapids.cudf.MemoryBuffer;
+import java.util.Objects;
 
 /**
  * Device memory that may be moved to the host or to disk whenever it is not pinned. Any thread may use it.
@@ -21,22 +23,34 @@ public final class SpillableBuffer implements AutoCloseable {
   private final SpillStore store;
   private final MemoryTask owner;
 
-  // The catalog guards these. Until the buffer is discarded, exactly one of the first three is set.
+  // The catalog guards these. A buffer on the device keeps its copy on the host or on disk until it may be written.
   DeviceCopy device;
   HostMemoryBuffer host;
   SpillFile file;
+  long address;
   int pins;
   /** Threads that are finding device memory for it. */
   int restorers;
   /** One thread has claimed the buffer, and may read the first three without the lock. */
   boolean moving;
+  boolean isLeaving;
   boolean closed;
 
-  SpillableBuffer(SpillStore store, MemoryTask owner, DeviceCopy device) {
+  // Its place among the idle buffers.
+  long priority;
+  IdleBuffers.Queue queue;
+  boolean isListed;
+  long listedAt;
+  SpillableBuffer older;
+  SpillableBuffer newer;
+  /** What has been spilled again since its last use, because it was too large for the request. */
+  long sparedBytes;
+  boolean wasRestored;
+
+  SpillableBuffer(SpillStore store, MemoryTask owner, long length) {
     this.store = store;
     this.owner = owner;
-    this.device = device;
-    length = device.memory.getLength();
+    this.length = length;
   }
 
   /** Returns the size in bytes. */
@@ -67,10 +81,46 @@ public final class SpillableBuffer implements AutoCloseable {
    * @throws IllegalStateException if it is closed
    */
   public DeviceMemoryBuffer pin(Cuda.Stream stream) {
+    return pin(stream, true);
+  }
+
+  /** Pins for the default stream; see {@link #pinReadOnly(Cuda.Stream)}. */
+  public DeviceMemoryBuffer pinReadOnly() {
+    return pinReadOnly(Cuda.DEFAULT_STREAM);
+  }
+
+  /**
+   * Like {@link #pin(Cuda.Stream)}, for work that only reads. A buffer that was spilled keeps that copy, so it leaves
+   * the device again without being written. Nothing stops a write through this pin, but it may be lost.
+   */
+  public DeviceMemoryBuffer pinReadOnly(Cuda.Stream stream) {
+    return pin(stream, false);
+  }
+
+  /**
+   * Copies a range into a host or device buffer from wherever the bytes are, without bringing this buffer back. The
+   * copy comes after the work of every closed pin and after what is queued on {@code stream}, and is done on return.
+   *
+   * @throws IndexOutOfBoundsException if the range does not lie within both buffers
+   * @throws SpillException if the file is damaged in that range; the target may then be partly written
+   * @throws IllegalStateException if it is closed
+   */
+  public void read(long offset, MemoryBuffer target, long targetOffset, long count, Cuda.Stream stream) {
+    requireRange(offset, count, length, this);
+    requireRange(targetOffset, count, Objects.requireNonNull(target, "target").getLength(), target);
     store.requireDevice();
-    StreamUse use = new StreamUse(stream);
-    DeviceCopy copy = store.catalog.pinIfOnDevice(this);
-    return Pin.open(store, this, copy != null ? copy : store.spiller.restoreAndPin(this, use), use);
+    store.restorer.read(this, offset, target, targetOffset, count, new StreamUse(stream));
+  }
+
+  /**
+   * Sets how long the buffer stays: those of lower priority leave the device, and then the host, before it. All start
+   * at 0. It may still leave early if it lies between such buffers and a request needs them all gone.
+   *
+   * @throws IllegalStateException if it is closed
+   */
+  public SpillableBuffer setPriority(long priority) {
+    store.catalog.setPriority(this, priority);
+    return this;
   }
 
   /** Keeps this buffer open when the task that made it ends. Closing it is then up to the caller. */
@@ -94,5 +144,19 @@ public final class SpillableBuffer implements AutoCloseable {
   @Override
   public String toString() {
     return "spillable buffer of " + length + " bytes";
+  }
+
+  private DeviceMemoryBuffer pin(Cuda.Stream stream, boolean mayWrite) {
+    store.requireDevice();
+    StreamUse use = new StreamUse(stream);
+    Pin pin = new Pin(store, this, use);
+    DeviceCopy copy = store.catalog.pinIfOnDevice(this, false);
+    return pin.open(copy != null ? copy : store.restorer.restoreAndPin(this, use), mayWrite);
+  }
+
+  private static void requireRange(long offset, long count, long length, Object buffer) {
+    if (offset < 0 || count < 0 || offset > length - count) {
+      throw new IndexOutOfBoundsException(count + " bytes at offset " + offset + " do not lie within the " + buffer);
+    }
   }
 }

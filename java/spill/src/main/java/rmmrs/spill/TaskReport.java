@@ -12,6 +12,7 @@ public final class TaskReport implements Serializable {
   private final long peakBytes;
   private final long spills;
   private final long spilledBytes;
+  private final long spilledToDiskBytes;
   private final long retries;
   private final long splits;
   private final long waitNanos;
@@ -25,6 +26,7 @@ public final class TaskReport implements Serializable {
     this.leakedBytes = leakedBytes;
     spills = tally.get(Tally.Count.SPILLS);
     spilledBytes = tally.get(Tally.Count.SPILLED_BYTES);
+    spilledToDiskBytes = tally.get(Tally.Count.WRITTEN_BYTES);
     retries = tally.get(Tally.Count.RETRIES);
     splits = tally.get(Tally.Count.SPLITS);
     waitNanos = tally.get(Tally.Count.WAIT_NANOS);
@@ -40,7 +42,7 @@ public final class TaskReport implements Serializable {
     return peakBytes;
   }
 
-  /** Returns how many buffers, its own or others', the task moved off the device. */
+  /** Returns how many buffers, its own or others', the task copied off the device. */
   public long getSpills() {
     return spills;
   }
@@ -48,6 +50,11 @@ public final class TaskReport implements Serializable {
   /** Returns the size of those buffers. */
   public long getSpilledBytes() {
     return spilledBytes;
+  }
+
+  /** Returns the size of the spill files that the task wrote, from the device or from the host. */
+  public long getSpilledToDiskBytes() {
+    return spilledToDiskBytes;
   }
 
   /** Returns how often the task rolled back and ran the same piece again. */
@@ -60,7 +67,7 @@ public final class TaskReport implements Serializable {
     return splits;
   }
 
-  /** Returns how long it waited for other tasks. */
+  /** Returns how long its threads waited for others, in all. */
   public Duration getWaitTime() {
     return Duration.ofNanos(waitNanos);
   }
@@ -78,7 +85,8 @@ public final class TaskReport implements Serializable {
   @Override
   public String toString() {
     return name + ": peak " + RmmByteSize.format(peakBytes) + ", " + spills + " spills of "
-        + RmmByteSize.format(spilledBytes) + ", " + retries + " retries, " + splits + " splits, waited "
-        + getWaitTime().toMillis() + " ms, " + leakedBuffers + " leaked buffers of " + RmmByteSize.format(leakedBytes);
+        + RmmByteSize.format(spilledBytes) + ", " + RmmByteSize.format(spilledToDiskBytes) + " to disk, " + retries
+        + " retries, " + splits + " splits, waited " + getWaitTime().toMillis() + " ms, " + leakedBuffers
+        + " leaked buffers of " + RmmByteSize.format(leakedBytes);
   }
 }

@@ -32,6 +32,12 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
 
   @Override
   public final CudaMemoryBuffer slice(long offset, long len) {
-    return new CudaMemoryBuffer(retainForSlice(offset, len), len, this);
+    long start = retainForSlice(offset, len);
+    try {
+      return new CudaMemoryBuffer(start, len, this);
+    } catch (OutOfMemoryError heapFull) {
+      close();
+      throw heapFull;
+    }
   }
 }

@@ -9,6 +9,7 @@ import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
+import rmmrs.internal.SpillSupport;
 
 /**
  * The wrapper objects of the chain that is installed on one device. The native library decides what is installed.
@@ -18,6 +19,10 @@ final class CurrentResource {
   static final ReentrantReadWriteLock LOCK = new ReentrantReadWriteLock();
 
   private static volatile Snapshot snapshot = new Snapshot(Collections.emptyMap(), -1);
+
+  static {
+    SpillSupport.set(new Reclaiming());
+  }
 
   final RmmDeviceMemoryResource resource;
   final NativeResource entry;
@@ -59,6 +64,14 @@ final class CurrentResource {
       return now.adopted;
     }
     return now.byDevice.isEmpty() ? null : now.byDevice.get(Rmm.nativeBindDevice());
+  }
+
+  static CurrentResource require() {
+    CurrentResource current = get();
+    if (current == null) {
+      throw new RmmException("RMM has not been initialized");
+    }
+    return current;
   }
 
   static Map<Integer, CurrentResource> all() {
@@ -155,18 +168,17 @@ final class CurrentResource {
     long[] rise = handler.getAllocThresholds();
     long[] fall = handler.getDeallocThresholds();
     runExclusively(() -> {
-      CurrentResource current = get();
-      if (current == null) {
-        throw new RmmException("RMM has not been initialized");
-      }
+      CurrentResource current = require();
+      RmmEventHandler called = Reclaiming.above(current.device, handler);
       RmmEventHandlerResourceAdaptor<?> adaptor =
-          new RmmEventHandlerResourceAdaptor<>(current.resource, current.tracker, handler, rise, fall, debug);
+          new RmmEventHandlerResourceAdaptor<>(current.resource, current.tracker, called, rise, fall, debug);
       try {
         install(adaptor, entry -> Rmm.nativeSetEventHandler(entry, entry.pointer));
       } catch (RmmException refused) {
         adaptor.releaseWrapped();
         throw refused;
       }
+      Reclaiming.onHandlerSet(called, adaptor.layer);
     });
   }
 
@@ -183,6 +195,7 @@ final class CurrentResource {
         replaceOn(current.device, adaptor.getWrapped());
         adaptor.releaseWrapped();
       }
+      Reclaiming.onHandlerCleared(current.device);
     });
   }
 
@@ -200,6 +213,7 @@ final class CurrentResource {
     candidates.stream().filter(each -> Rmm.nativeIsInstalled(each.entry, each.entry.pointer))
         .forEach(each -> byDevice.put(each.device, each));
     snapshot = new Snapshot(byDevice, NativeCuda.adoptedDevice());
+    Reclaiming.onChainsChanged();
   }
 
   private static void install(RmmDeviceMemoryResource chain, Consumer<NativeResource> nativeCall) {

@@ -6,7 +6,7 @@ final class DeviceBlockCleaner extends OnceCleaner {
   private final long address;
   private final long size;
   private final StreamIdentity stream;
-  private RmmAllocationScope scope;
+  private boolean isCharged;
 
   DeviceBlockCleaner(ThreadState thread, BlockSource source, long address, long size, StreamIdentity stream) {
     super(thread);
@@ -16,11 +16,11 @@ final class DeviceBlockCleaner extends OnceCleaner {
     this.stream = stream;
   }
 
-  /** Null stands for no scope. */
-  void chargeTo(RmmAllocationScope payer) {
-    if (payer != null) {
-      payer.charge(size);
-      scope = payer;
+  /** Counts the block toward its scope's live bytes. */
+  void charge() {
+    if (scope != null) {
+      scope.charge(size);
+      isCharged = true;
     }
   }
 
@@ -30,7 +30,7 @@ final class DeviceBlockCleaner extends OnceCleaner {
       source.free(address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.id);
     } finally {
       // Last, so that whoever sees an empty scope can have its memory.
-      if (scope != null) {
+      if (isCharged) {
         scope.refund(size);
       }
     }

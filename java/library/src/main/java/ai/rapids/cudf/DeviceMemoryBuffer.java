@@ -29,16 +29,19 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       Rmm.nativeBindDevice();
       thread.boundFor = source.handle;
     }
-    if (thread.scope != null) {
-      thread.scope.admit(size);
-    }
+    RmmAllocationScope.admit(thread, size);
     thread.countAllocationInFlight(1);
     try {
-      long address = source.allocate(size, stream);
+      long address;
+      try {
+        address = source.allocate(size, stream);
+      } catch (OutOfMemoryError failure) {
+        address = allocateAfterReclaiming(source, size, stream, thread, failure);
+      }
       try {
         DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
         DeviceMemoryBuffer buffer = new DeviceMemoryBuffer(address, size, cleaner, thread);
-        cleaner.chargeTo(thread.scope);
+        cleaner.charge();
         return buffer;
       } catch (OutOfMemoryError heapFull) {
         source.free(address, size, stream.handle, stream.id);
@@ -49,8 +52,28 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
     }
   }
 
+  private static long allocateAfterReclaiming(
+      BlockSource source, long size, StreamIdentity stream, ThreadState thread, OutOfMemoryError failure) {
+    for (int retries = 0; thread.runDeferredReclaim(retries); retries++) {
+      // The thread may have come back on another carrier.
+      Rmm.nativeBindDevice();
+      try {
+        return source.allocate(size, stream);
+      } catch (OutOfMemoryError again) {
+        failure = again;
+      }
+    }
+    throw failure;
+  }
+
   @Override
   public final DeviceMemoryBuffer slice(long offset, long len) {
-    return new DeviceMemoryBuffer(retainForSlice(offset, len), len, this);
+    long start = retainForSlice(offset, len);
+    try {
+      return new DeviceMemoryBuffer(start, len, this);
+    } catch (OutOfMemoryError heapFull) {
+      close();
+      throw heapFull;
+    }
   }
 }

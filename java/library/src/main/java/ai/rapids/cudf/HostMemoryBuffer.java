@@ -232,7 +232,13 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   @Override
   public final HostMemoryBuffer slice(long offset, long len) {
-    return new HostMemoryBuffer(retainForSlice(offset, len), len, this);
+    long start = retainForSlice(offset, len);
+    try {
+      return new HostMemoryBuffer(start, len, this);
+    } catch (OutOfMemoryError heapFull) {
+      close();
+      throw heapFull;
+    }
   }
 
   /** Returns a copy of part of this buffer, in newly allocated memory. */

@@ -66,6 +66,11 @@ final class NativeResource extends BlockSource {
     return layer.tracker;
   }
 
+  /** Whether a layer is this one or lies under it. */
+  boolean contains(NativeResource layer) {
+    return layer == this || upstream != null && upstream.contains(layer);
+  }
+
   long handleIfOpen() {
     return OPEN.containsKey(handle) ? handle : 0;
   }
@@ -154,6 +159,9 @@ final class NativeResource extends BlockSource {
 
   /** Null without a pool. */
   native long[] snapshot();
+
+  /** Negative unless a pool alone decides whether this chain has room. */
+  native long freeBytesBeside(long address, boolean above);
 
   /** Negative without a tracker. */
   private native int trackerDepth();

@@ -2,8 +2,12 @@ package ai.rapids.cudf;
 
 /** A cleaner that releases exactly once, however closing and leak cleaning race. */
 abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
+  /** The scope that it was made in, or null. */
+  final RmmAllocationScope scope;
+
   OnceCleaner(ThreadState thread) {
     super(thread);
+    scope = thread.scope;
   }
 
   /** {@code leaked} is true when the caller is not the object's user, and so not on the user's stream. */

@@ -1,51 +1,97 @@
 package ai.rapids.cudf;
 
 import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.LongConsumer;
+import rmmrs.internal.SpillSupport;
 
 /**
  * Accounts for the device buffers that one thread makes between {@link #open()} and {@link #close()}, usually for
- * one task. A buffer counts until it is closed, whichever thread does that. Figures can be read from any thread.
+ * one task, and for those of the threads that {@link #join()} it. A buffer counts until it is closed, whichever thread
+ * does that. Figures can be read from any thread.
  */
 public final class RmmAllocationScope implements AutoCloseable {
-  // In the middle of an array, so that two threads' scopes never share a cache line.
-  private static final int HELD = 8;
-  private static final int PEAK = 9;
-  private static final int FREED_ELSEWHERE = 10;
-  private final AtomicLongArray bytes = new AtomicLongArray(19);
+  /** What the owner has allocated, less what it has freed. */
+  private static final int BY_OWNER = ThreadState.PADDING;
+  private static final int BY_OTHERS = BY_OWNER + 1;
+  private static final int PEAK = BY_OWNER + 2;
+  private final AtomicLongArray bytes = new AtomicLongArray(PEAK + 1 + ThreadState.PADDING);
 
   private final Thread owner = Thread.currentThread();
-  private final ThreadState thread;
-  /** A thread's ids only rise, so a range of them is the scope's buffers. */
-  private final long firstId;
-  private volatile long lastId = Long.MAX_VALUE;
-  private LongConsumer check;
+  private volatile LongConsumer check;
+  private volatile boolean closed;
 
-  private RmmAllocationScope(ThreadState thread) {
-    this.thread = thread;
-    firstId = thread.nextId();
+  // Guarded by this.
+  private final Set<Membership> members = new HashSet<>();
+  /** What was open when a member left. It is weeded each time that it has doubled. */
+  private final Set<OnceCleaner> leftOpen = new HashSet<>();
+  private int sizeWhenWeeded;
+
+  /** One thread's time in a scope. Its buffers of that time are in the slots that it has passed since. */
+  static final class Membership {
+    final RmmAllocationScope scope;
+    final ThreadState thread;
+    final ThreadState.Mark since;
+    /** The scope that the thread was in before. */
+    Membership outer;
+
+    Membership(RmmAllocationScope scope, ThreadState thread) {
+      this.scope = scope;
+      this.thread = thread;
+      since = thread.mark();
+      outer = thread.membership;
+    }
   }
+
+  private RmmAllocationScope() {}
 
   /**
    * Opens a scope on the calling thread.
    *
-   * @throws IllegalStateException if the thread has an open one
+   * @throws IllegalStateException if the thread has opened one that is still open
    */
   public static RmmAllocationScope open() {
     ThreadState thread = ThreadState.current();
-    if (thread.scope != null) {
-      throw new IllegalStateException("This thread already has an open allocation scope");
+    for (Membership member = thread.membership; member != null; member = member.outer) {
+      if (member.scope.isOwner()) {
+        throw new IllegalStateException("This thread already has an open allocation scope");
+      }
     }
-    thread.scope = new RmmAllocationScope(thread);
-    return thread.scope;
+    RmmAllocationScope scope = new RmmAllocationScope();
+    scope.join();
+    return scope;
+  }
+
+  /**
+   * Counts the calling thread's new buffers here, and not in the scope that it was in, until it calls {@link #leave()}
+   * or the scope is closed.
+   *
+   * @throws IllegalStateException if the scope is closed
+   */
+  public void join() {
+    Membership member = new Membership(this, ThreadState.current());
+    synchronized (this) {
+      if (closed) {
+        throw new IllegalStateException("The allocation scope is closed");
+      }
+      members.add(member);
+    }
+    member.thread.setMembership(member);
+  }
+
+  /** Undoes the calling thread's last {@link #join()}, if there is one. Its buffers so far still count here. */
+  public void leave() {
+    leave(ThreadState.current());
   }
 
   /** Returns the bytes that the scope has allocated from a resource and that are not freed yet. */
   public long getLiveBytes() {
-    long freed = bytes.get(FREED_ELSEWHERE);
-    return bytes.get(HELD) - freed;
+    long byOthers = bytes.get(BY_OTHERS);
+    return Math.max(0, bytes.get(BY_OWNER) + byOthers);
   }
 
   /** Returns the highest that {@link #getLiveBytes()} has been. */
@@ -54,11 +100,10 @@ public final class RmmAllocationScope implements AutoCloseable {
   }
 
   /**
-   * Runs a check, or with null none, on the size of each allocation before it is made. What the check throws fails
-   * that allocation. Only the scope's thread may set it.
+   * Runs a check, or with null none, on the size of each allocation before it is made. It runs on the allocating
+   * thread, and what it throws fails that allocation.
    */
   public void setAllocationCheck(LongConsumer check) {
-    requireOwner();
     this.check = check;
   }
 
@@ -77,65 +122,120 @@ public final class RmmAllocationScope implements AutoCloseable {
    * those buffers. Closing one afterwards does nothing, and copying or slicing it is an {@link AssertionError}.
    */
   public void freeOpenBuffers() {
-    // Newest first, so that a slice goes before its parent.
-    List<OnceCleaner> open = openCleaners();
-    open.sort((a, b) -> Long.compare(b.id, a.id));
-    open.forEach(cleaner -> MemoryCleaner.cleanLeak(cleaner, false));
+    // A slice goes before its parent.
+    openCleaners().stream()
+        .sorted(Comparator.comparing((OnceCleaner cleaner) -> !(cleaner instanceof SliceCleaner))
+            .thenComparingLong(cleaner -> -cleaner.id))
+        .forEach(cleaner -> MemoryCleaner.cleanLeak(cleaner, false));
   }
 
-  /** Stops taking in new buffers. It frees nothing, and the other methods still work. */
+  /**
+   * Stops taking in new buffers, from any thread. It frees nothing, and the figures can still be read.
+   *
+   * @throws IllegalStateException unless the calling thread has opened the scope
+   */
   @Override
   public void close() {
-    requireOwner();
-    if (thread.scope == this) {
-      thread.scope = null;
-      lastId = thread.nextId();
+    if (!isOwner()) {
+      throw new IllegalStateException("The allocation scope belongs to the thread " + owner.getName());
+    }
+    synchronized (this) {
+      closed = true;
+      members.forEach(member -> collectOpen(member, leftOpen));
+      members.clear();
+    }
+    ThreadState thread = ThreadState.current();
+    while (leave(thread)) {
+      continue;
     }
   }
 
-  void admit(long size) {
+  /** Settles which scope the thread is in, and runs its check on an allocation that is about to be made. */
+  static void admit(ThreadState thread, long size) {
+    RmmAllocationScope scope = thread.scope;
+    if (scope == null || !scope.isOwner()) {
+      Runnable follow = SpillSupport.beforeAllocation;
+      if (follow != null) {
+        follow.run();
+      }
+      for (scope = thread.scope; scope != null && scope.closed; scope = thread.scope) {
+        scope.leave(thread);
+      }
+    }
+    LongConsumer check = scope == null ? null : scope.check;
     if (check != null) {
       check.accept(size);
     }
   }
 
   void charge(long size) {
-    long held = bytes.get(HELD) + size;
-    bytes.lazySet(HELD, held);
-    long live = held - bytes.get(FREED_ELSEWHERE);
-    if (live > bytes.get(PEAK)) {
-      bytes.lazySet(PEAK, live);
+    add(size);
+    long live = getLiveBytes();
+    long peak = bytes.get(PEAK);
+    while (live > peak && !bytes.compareAndSet(PEAK, peak, live)) {
+      peak = bytes.get(PEAK);
     }
   }
 
   void refund(long size) {
-    if (Thread.currentThread() == owner) {
-      bytes.lazySet(HELD, bytes.get(HELD) - size);
+    add(-size);
+  }
+
+  /** For the thread itself, or for the one that takes over its state. Returns whether it was a member. */
+  boolean leave(ThreadState thread) {
+    Membership inner = null;
+    Membership member = thread.membership;
+    for (; member != null && member.scope != this; member = member.outer) {
+      inner = member;
+    }
+    if (member == null) {
+      return false;
+    }
+    if (inner == null) {
+      thread.setMembership(member.outer);
     } else {
-      bytes.addAndGet(FREED_ELSEWHERE, size);
+      inner.outer = member.outer;
+    }
+    synchronized (this) {
+      if (members.remove(member)) {
+        collectOpen(member, leftOpen);
+      }
+      if (leftOpen.size() > 2 * sizeWhenWeeded) {
+        leftOpen.removeIf(cleaner -> !isOpen(cleaner));
+        sizeWhenWeeded = leftOpen.size();
+      }
+    }
+    return true;
+  }
+
+  private void add(long size) {
+    if (isOwner()) {
+      bytes.lazySet(BY_OWNER, bytes.get(BY_OWNER) + size);
+    } else {
+      bytes.addAndGet(BY_OTHERS, size);
     }
   }
 
-  /** Called when the scope's thread has died without closing it. */
-  void abandon(long nextId) {
-    lastId = nextId;
-  }
-
-  private List<OnceCleaner> openCleaners() {
-    List<OnceCleaner> open = new ArrayList<>();
-    thread.forEachOwnRegistration(entry -> {
-      MemoryCleaner.Cleaner cleaner = entry.cleaner;
-      if (cleaner instanceof OnceCleaner && cleaner.id > firstId && cleaner.id < lastId && cleaner.blocksShutdown()
-          && !cleaner.isLeakExpected() && !cleaner.isClean()) {
-        open.add((OnceCleaner) cleaner);
-      }
-    });
+  private synchronized Set<OnceCleaner> openCleaners() {
+    Set<OnceCleaner> open = new HashSet<>(leftOpen);
+    open.removeIf(cleaner -> !isOpen(cleaner));
+    members.forEach(member -> collectOpen(member, open));
     return open;
   }
 
-  private void requireOwner() {
-    if (Thread.currentThread() != owner) {
-      throw new IllegalStateException("The allocation scope belongs to the thread " + owner.getName());
-    }
+  private void collectOpen(Membership member, Set<OnceCleaner> open) {
+    member.thread.forEachRegistrationSince(member.since, entry -> {
+      if (entry.cleaner instanceof OnceCleaner && isOpen((OnceCleaner) entry.cleaner)) {
+        open.add((OnceCleaner) entry.cleaner);
+      }
+    });
+  }
+
+  private boolean isOpen(OnceCleaner cleaner) {
+    return cleaner.scope == this && cleaner.blocksShutdown() && !cleaner.isLeakExpected() && !cleaner.isClean();
+  }
+
+  private boolean isOwner() {
+    return Thread.currentThread() == owner;
   }
 }

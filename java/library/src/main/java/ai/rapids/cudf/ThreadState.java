@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Consumer;
+import java.util.function.IntPredicate;
 
 /**
  * What one thread needs to make buffers without writing anything shared: ids, and slots for leak tracking.
@@ -17,6 +18,12 @@ import java.util.function.Consumer;
  * registration empties it. So slots need no lock. A new thread takes over the state of a finished one.
  */
 final class ThreadState {
+  /**
+   * The longs on either side of counters that a thread writes all the time. The collector puts objects of different
+   * threads side by side, and a core fetches cache lines in pairs.
+   */
+  static final int PADDING = 16;
+
   private static final int IDS_PER_BLOCK = 1 << 16;
   private static final int FIRST_SLOTS = 64;
   private static final int TAKEOVER_PROBES = 8;
@@ -31,14 +38,13 @@ final class ThreadState {
     }
   };
 
-  // The counters sit in the middle of an array, because the collector packs objects of different threads
-  // into one cache line.
-  private static final int NEXT_ID = 8;
-  private static final int CURSOR = 9;
-  private static final int FILLED_THIS_PASS = 10;
-  private final long[] counters = new long[19];
-  private static final int IN_FLIGHT = 8;
-  private final AtomicLongArray published = new AtomicLongArray(17);
+  private static final int NEXT_ID = PADDING;
+  /** How many slots the search for empty ones has passed in all. */
+  private static final int CURSOR = PADDING + 1;
+  private static final int FILLED_THIS_PASS = PADDING + 2;
+  private final long[] counters = new long[FILLED_THIS_PASS + 1 + PADDING];
+  private static final int IN_FLIGHT = PADDING;
+  private final AtomicLongArray published = new AtomicLongArray(IN_FLIGHT + 1 + PADDING);
 
   /** The resource for which this thread was last switched to the right device. */
   long boundFor;
@@ -52,15 +58,35 @@ final class ThreadState {
   /** Positive while {@link ThreadDevice#callOn} has the thread on another device. */
   int deviceOverrides;
 
-  /** Null unless the thread has an open one. */
+  /** The innermost scope that the thread is in, or null. */
   RmmAllocationScope scope;
+  RmmAllocationScope.Membership membership;
+
+  private boolean isVirtual;
+  private IntPredicate deferredReclaim;
 
   private WeakReference<Thread> owner;
   /** Slots never move, so growth adds a segment. */
   private volatile Registration[][] segments = {new Registration[FIRST_SLOTS]};
   private Registration[] segment = segments[0];
   private int segmentIndex;
+  /** The cursor at the segment's first slot, and at the first slot of all. */
+  private long segmentStart;
+  private long passStart;
   private int capacity = FIRST_SLOTS;
+
+  /** Where the search for an empty slot was at some time. */
+  static final class Mark {
+    private final long cursor;
+    private final int slot;
+    private final int capacity;
+
+    private Mark(long cursor, int slot, int capacity) {
+      this.cursor = cursor;
+      this.slot = slot;
+      this.capacity = capacity;
+    }
+  }
 
   static ThreadState current() {
     return CURRENT.get();
@@ -77,12 +103,12 @@ final class ThreadState {
 
   /** Returns an index into {@link #slots()}. */
   int findEmptySlot() {
-    int index = (int) counters[CURSOR];
+    int index = (int) (counters[CURSOR] - segmentStart);
     while (true) {
       Registration[] slots = segment;
       for (; index < slots.length; index++) {
         if (slots[index] == null) {
-          counters[CURSOR] = index + 1;
+          counters[CURSOR] = segmentStart + index + 1;
           counters[FILLED_THIS_PASS]++;
           return index;
         }
@@ -94,6 +120,28 @@ final class ThreadState {
 
   Registration[] slots() {
     return segment;
+  }
+
+  void setMembership(RmmAllocationScope.Membership innermost) {
+    membership = innermost;
+    scope = innermost == null ? null : innermost.scope;
+  }
+
+  /**
+   * A virtual thread that waits under a native frame holds its carrier. So it lets the allocation fail, and makes room
+   * afterwards. Returns false on any other thread, and for a native library's allocation.
+   */
+  boolean deferUntilAllocatorReturns(IntPredicate reclaim) {
+    boolean defers = isVirtual && published.get(IN_FLIGHT) > 0;
+    deferredReclaim = defers ? reclaim : null;
+    return defers;
+  }
+
+  /** Runs what was deferred, if anything was, and returns whether to try the allocation again. */
+  boolean runDeferredReclaim(int retries) {
+    IntPredicate reclaim = deferredReclaim;
+    deferredReclaim = null;
+    return reclaim != null && reclaim.test(retries);
   }
 
   /** An allocation is in flight from before it calls the allocator until its buffer is registered. */
@@ -113,17 +161,35 @@ final class ThreadState {
     synchronized (ALL) {
       states = new ArrayList<>(ALL);
     }
-    states.forEach(state -> state.forEachOwnRegistration(action));
+    states.forEach(state -> state.forEachInSlots(0, Long.MAX_VALUE, action));
   }
 
-  void forEachOwnRegistration(Consumer<Registration> action) {
+  Mark mark() {
+    return new Mark(counters[CURSOR], (int) (counters[CURSOR] - passStart), capacity);
+  }
+
+  /** Sees those made since the mark, and perhaps older ones. It costs no more than finding their slots did. */
+  void forEachRegistrationSince(Mark mark, Consumer<Registration> action) {
+    long passed = counters[CURSOR] - mark.cursor;
+    if (passed >= mark.capacity) {
+      forEachInSlots(0, Long.MAX_VALUE, action);
+    } else {
+      forEachInSlots(0, forEachInSlots(mark.slot, passed, action), action);
+    }
+  }
+
+  /** Returns how much of {@code count} lies beyond the last slot. */
+  private long forEachInSlots(int first, long count, Consumer<Registration> action) {
     for (Registration[] slots : segments) {
-      for (Registration registration : slots) {
+      for (int index = first; index < slots.length && count > 0; index++, count--) {
+        Registration registration = slots[index];
         if (registration != null) {
           action.accept(registration);
         }
       }
+      first = Math.max(0, first - slots.length);
     }
+    return count;
   }
 
   static int count() {
@@ -148,6 +214,9 @@ final class ThreadState {
       counters[FILLED_THIS_PASS] = 0;
     }
     segmentIndex = next;
+    segmentStart += segment.length;
+    passStart = next == 0 ? segmentStart : passStart;
+    counters[CURSOR] = segmentStart;
     if (segment != known[next]) {
       segment = known[next];
     }
@@ -170,12 +239,14 @@ final class ThreadState {
         state = new ThreadState();
         ALL.addLast(state);
       }
-      if (state.scope != null && state.owner.get() != self) {
-        state.scope.abandon(state.nextId());
-        state.scope = null;
+      while (state.scope != null && state.owner.get() != self) {
+        state.scope.leave(state);
       }
       state.owner = new WeakReference<>(self);
       state.boundFor = 0;
+      state.deferredReclaim = null;
+      // Java 8 has no Thread.isVirtual.
+      state.isVirtual = self.getClass().getName().equals("java.lang.VirtualThread");
       return state;
     }
   }

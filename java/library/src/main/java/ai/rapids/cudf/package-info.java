@@ -15,7 +15,8 @@
  *   <li>Resources. Each is a {@code NativeLeaf} or a {@code NativeWrapper} around one {@code NativeResource}.
  *       {@code ResourceChains} builds the chain of an allocation mode.
  *   <li>{@code Rmm} and the classes beside it. {@code CurrentResource} has the lock and the snapshot of what is
- *       installed. {@code Shutdown} and {@code Reinitialization} carry out those two calls.
+ *       installed. {@code Shutdown} and {@code Reinitialization} carry out those two calls, and
+ *       {@code Reclaiming} keeps the spill store in the chain.
  * </ol>
  */
 package ai.rapids.cudf;

@@ -1,0 +1,43 @@
+package rmmrs.internal;
+
+/** What the library does for the spill jar beyond its public classes. It exists once {@code Rmm} has been used. */
+public abstract class SpillSupport {
+  /** Runs before each allocation of a thread that has not opened a scope of its own, and may join it to one. */
+  public static volatile Runnable beforeAllocation;
+
+  private static volatile SpillSupport instance;
+
+  /** Makes room for an allocation that has failed. It is asked after the user's event handler. */
+  public interface Reclaimer {
+    /** Tells it that the calling thread's next failure is one of a new allocation. */
+    void onFirstFailure();
+
+    /** Returns whether to try again. */
+    boolean reclaim(long size);
+  }
+
+  /** Returns the library's implementation. */
+  public static SpillSupport get() {
+    return instance;
+  }
+
+  /** For the library. */
+  public static void set(SpillSupport support) {
+    instance = support;
+  }
+
+  /** Makes this the process's reclaimer, for the calling thread's device, until {@link #detach}. */
+  public abstract void attach(Reclaimer reclaimer);
+
+  /** Calls that have begun still finish. */
+  public abstract void detach();
+
+  /**
+   * Returns the free bytes of the current pool that start at an address, or that end there. The result is negative if
+   * the place of a block does not decide whether a request fits.
+   */
+  public abstract long freeBytesBeside(long address, boolean above);
+
+  /** Tells whether a device buffer counts toward the live bytes of an allocation scope. */
+  public abstract boolean isCharged(Object buffer, Object scope);
+}

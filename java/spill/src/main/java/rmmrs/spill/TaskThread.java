@@ -1,0 +1,109 @@
+package rmmrs.spill;
+
+import java.util.Arrays;
+
+/** One thread's part in a task. Only that thread changes it. */
+final class TaskThread {
+  private static final ThreadLocal<TaskThread> CURRENT = new ThreadLocal<>();
+
+  final MemoryTask task;
+  final Contender contender;
+  /** Retry blocks under way. */
+  int blocks;
+  /** Why the current attempt's last allocation failed, or null. */
+  Refusal refusal;
+
+  /** What it has followed into the task; null if it opened or joined that itself. */
+  private final Object context;
+  private boolean hasLeft;
+
+  TaskThread(MemoryTask task, Object context) {
+    this.task = task;
+    this.context = context;
+    contender = new Contender(task.holdings, Thread.currentThread());
+  }
+
+  /** Returns the calling thread's, or null, after following the store's task context. No lock may be held. */
+  static TaskThread current() {
+    TaskThread self = CURRENT.get();
+    if (self != null && (self.context == null || self.blocks > 0)) {
+      return self;
+    }
+    SpillStore store = SpillStore.currentOrNull();
+    Object context = store == null ? null : store.tasks.context();
+    if (self != null && self.context.equals(context) && self.task.store == store) {
+      return self;
+    } else if (self != null) {
+      self.leave();
+    }
+    MemoryTask task = context == null ? null : store.tasks.find(context);
+    return task == null ? null : task.admit(context);
+  }
+
+  /** Returns what {@link #current()} last did. */
+  static TaskThread lastKnown() {
+    return CURRENT.get();
+  }
+
+  /** A thread that has only followed a context may choose a task of its own. */
+  static void requireNone() {
+    TaskThread self = CURRENT.get();
+    if (self != null && (self.context == null || self.blocks > 0)) {
+      throw new IllegalStateException("This thread is still in " + self.task);
+    } else if (self != null) {
+      self.leave();
+    }
+  }
+
+  void enter() {
+    task.store.arbiter.join(contender);
+    CURRENT.set(this);
+  }
+
+  void exit() {
+    CURRENT.remove();
+    task.store.arbiter.leaveUnlessBusy(contender);
+  }
+
+  void leave() {
+    if (Thread.currentThread() != contender.thread) {
+      throw new IllegalStateException("Only " + contender.thread + ", which joined " + task + ", can leave it");
+    } else if (blocks > 0) {
+      throw new IllegalStateException("Cannot leave " + task + " inside one of its retry blocks");
+    } else if (!hasLeft) {
+      hasLeft = true;
+      try {
+        task.onLeft(this);
+      } finally {
+        exit();
+      }
+    }
+  }
+
+  boolean isInRetryBlock() {
+    return contender.attempts > 0;
+  }
+
+  /** Returns an event handler's answer: true unless there is a refusal. */
+  boolean proceedUnless(Refusal reason) {
+    // An attempt that has been refused may allocate while it unwinds.
+    refusal = reason != null ? reason : refusal;
+    return reason == null;
+  }
+
+  boolean retireIfDead() {
+    boolean isDead = !contender.thread.isAlive();
+    if (isDead) {
+      task.store.arbiter.leaveUnlessBusy(contender);
+    }
+    return isDead;
+  }
+
+  /** A pool's thread keeps a context after its work is done, so only its stack shows that it has none. */
+  boolean mayBeAtWork() {
+    return contender.thread.isAlive() && Arrays.stream(contender.thread.getStackTrace())
+        .map(frame -> frame.getClassName() + "." + frame.getMethodName())
+        .noneMatch(frame -> frame.equals("java.util.concurrent.ThreadPoolExecutor.getTask")
+            || frame.equals("java.util.concurrent.ForkJoinPool.awaitWork"));
+  }
+}
