@@ -3,6 +3,7 @@
 #
 #   suite            the device suite, with legacy and with per-thread default streams
 #   clients          the C API, the kernel example, and the Python package with PyTorch, CuPy and Numba
+#   sort[=POOL]      the merge sort of six times a pool (256MiB)
 #   train            a transformer on PyTorch's allocator and on ours
 #   replay           the recorded traces in POOL mode
 #   bench[=PATTERN]  the benchmark, or the workloads that match, beside the peers
@@ -51,6 +52,10 @@ clients() (
   fi
   with_package -m pytest --quiet -p no:cacheprovider "$bundle/python" && exit $status
 )
+
+sort() {
+  "${java[@]}" rmmrs.examples.MergeSort "${1:-256MiB}" | tee "$results/sort.log"
+}
 
 train() {
   with_package "$bundle/python/train.py" | tee "$results/train.md"
@@ -118,8 +123,8 @@ bench() {
 failed=0
 for part in "$@"; do
   case ${part%%=*} in
-    suite | clients | train | replay | bench | mixes | soak | memcheck) ;;
-    *) echo "unknown part '$part'; choose among suite, clients, train, replay, bench, mixes, soak and memcheck" >&2; exit 2 ;;
+    suite | clients | sort | train | replay | bench | mixes | soak | memcheck) ;;
+    *) echo "unknown part '$part'; choose among suite, clients, sort, train, replay, bench, mixes, soak and memcheck" >&2; exit 2 ;;
   esac
   started=$SECONDS
   argument=${part#"${part%%=*}"}

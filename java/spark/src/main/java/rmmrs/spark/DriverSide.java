@@ -17,15 +17,30 @@ final class DriverSide implements DriverPlugin {
   static final List<Consumer<TaskReport>> LISTENERS = new CopyOnWriteArrayList<>();
   private static final Logger LOG = LoggerFactory.getLogger(RmmPlugin.class);
 
+  /** What an executor sends to ask for the serialized accumulators. */
+  enum Request { ACCUMULATORS }
+
+  private StageAccumulator[] accumulators;
+  private volatile byte[] serialized;
+
   @Override
   public Map<String, String> init(SparkContext spark, PluginContext context) {
     // Here a typo stops the application once, where on the executors it would have them restarted again and again.
     LOG.info("{}", new PluginSettings(context.conf()));
+    accumulators = TaskFigure.register(spark);
+    serialized = TaskFigure.serialize(accumulators);
     return Collections.emptyMap();
   }
 
+  /** Takes a {@link Request}, the last words of an executor, or a task's report. */
   @Override
   public Object receive(Object message) {
+    if (message == Request.ACCUMULATORS) {
+      return serialized;
+    } else if (message instanceof String) {
+      LOG.error("{}", message);
+      return true;
+    }
     TaskReport report = (TaskReport) message;
     if (report.getLeakedBuffers() > 0) {
       LOG.warn("Leaks in {}", report);

@@ -11,6 +11,7 @@ import java.util.Map;
 import java.util.function.Function;
 import java.util.function.LongUnaryOperator;
 import org.apache.spark.SparkConf;
+import org.apache.spark.TaskContext;
 import rmmrs.internal.Booleans;
 import rmmrs.spill.SpillOptions;
 import scala.Tuple2;
@@ -43,6 +44,8 @@ final class PluginSettings {
     // More than that would be memory that nobody has asked the cluster for.
     spilling.withHostLimit(read(PREFIX + "spill.hostLimit", known.get(PINNED_SIZE), RmmByteSize::parse));
     read(PREFIX + "retry.waitLimit", "60s", text -> spilling.withWaitLimit(duration(text)));
+    spilling.withEncryption(conf.getBoolean("spark.io.encryption.enabled", false));
+    spilling.withTaskContext(PluginSettings::taskOfThisThread);
     reclaimFailedTasks = read(PREFIX + "task.reclaimOnFailure", "true", Booleans::parse);
     forward(PREFIX + "pool.remap", "pool.remap", PluginSettings::flag);
     forward(PREFIX + "perThreadDefaultStream", "per-thread-default-stream", PluginSettings::flag);
@@ -61,6 +64,12 @@ final class PluginSettings {
     Map<String, String> set = new LinkedHashMap<>(known);
     set.values().removeIf(value -> value == null);
     return "Device memory settings: " + set;
+  }
+
+  /** Spark hands a task's context to the threads that feed Python workers and pipes. */
+  private static Long taskOfThisThread() {
+    TaskContext context = TaskContext.get();
+    return context == null ? null : Long.valueOf(context.taskAttemptId());
   }
 
   private <T> T read(String name, String unset, Function<String, T> parse) {

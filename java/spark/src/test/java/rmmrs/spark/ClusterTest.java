@@ -4,16 +4,18 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 import rmmrs.examples.HistogramJob;
 
 /** Real Spark, in processes of its own. */
@@ -35,9 +37,7 @@ class ClusterTest {
         .conf("spark.executor.extraJavaOptions", SparkSubmit.JVM_OPTIONS + " -Dai.rapids.cudf.host.devices=2")
         .conf("spark.metrics.conf.executor.sink.jmx.class", "org.apache.spark.metrics.sink.JmxSink")
         .run(Scenarios.class);
-    assertEquals(0, outcome.exitCode(), outcome.out() + outcome.log());
-    Map<String, String> found = outcome.out().lines().map(row -> row.split("=", 2)).filter(row -> row.length == 2)
-        .collect(Collectors.toMap(row -> row[0], row -> row[1]));
+    Map<String, String> found = outcome.findings();
 
     assertTrue(found.get("spark").startsWith(version), found.get("spark"));
     assertTrue(found.get("heap").matches("\\{(\\d=[1-9]\\d+(, )?){10}}"), found.get("heap"));
@@ -56,6 +56,69 @@ class ClusterTest {
     assertTrue(found.get("executors after the loss").contains("executor 2 on device 1"), found.toString());
     assertEquals("false", found.get("driver loaded the library"));
     assertTrue(outcome.log().contains("does not fit in device memory"), "the failed task's error reaches the driver");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"spark3", "spark4"})
+  void spillsAreReportedAndEncryptedAndAFatalErrorCostsOneExecutor(String line) throws Exception {
+    String guide = Files.readString(Path.of(System.getProperty("rmmrs.test.guide")));
+    Path rules = Files.writeString(folder.resolve("rmm.yaml"), guide.split("```yaml\n")[1].split("```")[0]);
+    int port;
+    try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
+      port = free.getLocalPort();
+    }
+    SparkSubmit.Outcome outcome = new SparkSubmit(folder, line, "local-cluster[1,2,1024]")
+        .conf("spark.rmm.backend", "cuda").conf("spark.rmm.pool.size", Scenarios.POOL)
+        .conf("spark.rmm.spill.hostLimit", "4m").conf("spark.rmm.retry.waitLimit", "1h")
+        .conf("spark.executorEnv.LD_LIBRARY_PATH", System.getProperty("rmmrs.test.stand-in"))
+        .conf("spark.executorEnv.STAND_IN_CONTROL", Files.write(folder.resolve("control"), new byte[4096]))
+        .conf("spark.io.encryption.enabled", true).logEventsTo(folder.resolve("events"))
+        .conf("spark.metrics.conf.executor.sink.jmx.class", "org.apache.spark.metrics.sink.JmxSink")
+        .conf("spark.executor.extraJavaOptions", SparkSubmit.JVM_OPTIONS + " -javaagent:"
+            + System.getProperty("rmmrs.test.prometheus") + "=127.0.0.1:" + port + ":" + rules)
+        .run(Operations.class, Integer.toString(port));
+    Map<String, String> found = outcome.findings();
+
+    assertEquals(found.get("heap"), found.get("pipe"));
+    assertEquals(List.of("1000", "0"),
+        List.of(found.get("leaked bytes"), found.get("allocated after a prefetcher's leak")));
+    assertEquals("5000000 bytes, with the marker false, intact true", found.get("spill file"));
+    assertTrue(found.get("prometheus").matches("\\[rmm_poolSizeBytes\\{app=\"app-.*\",executor=\"0\"} 7340032.0]"),
+        found.get("prometheus"));
+    assertEquals("attempt 1 on executor 1: " + found.get("heap").substring(1, found.get("heap").indexOf(']') + 1),
+        found.get("after a fatal error"));
+    assertTrue(outcome.log().matches("(?s).*Executor 0 exits, because a fatal CUDA error .*\\(700\\).*"),
+        outcome.log());
+
+    EventLog events = EventLog.in(folder.resolve("events"));
+    events.tasks().forEach((task, figures) ->
+        assertEquals(found.getOrDefault("report of " + task, EventLog.NOTHING.toString()), figures.toString()));
+    List<Long> first = events.tasks().get(2L);
+    List<Long> second = events.tasks().get(3L);
+    assertTrue(first.get(0) > Scenarios.POOL && first.get(1) > 0 && second.get(0) > Scenarios.POOL, events.toString());
+    assertEquals(List.of(first.get(0) + second.get(0), first.get(1) + second.get(1),
+        Math.max(first.get(2), second.get(2)), first.get(3) + second.get(3), first.get(4) + second.get(4),
+        first.get(5) + second.get(5)), events.stages().get(1L));
+    assertEquals(List.of(0L, 0L, 1000L, 0L, 0L, 0L), events.stages().get(2L), "a stage has only its own figures");
+  }
+
+  @Test
+  void aJavaFunctionSpillsInFrontOfPythonAndTheWorkersHaveTheirOwnLimit() throws Exception {
+    Map<String, String> found = new SparkSubmit(folder, "pyspark", "local-cluster[1,2,1024]")
+        .conf("spark.rmm.pool.size", Scenarios.POOL).conf("spark.rmm.retry.waitLimit", "1h")
+        .conf("spark.pyspark.python", System.getProperty("rmmrs.test.python"))
+        .conf("spark.executorEnv.RMM_RS_BACKEND", "host").conf("spark.executorEnv.RMM_RS_MAXIMUM_POOL_SIZE", "3MiB")
+        .conf("spark.executor.extraJavaOptions", SparkSubmit.JVM_OPTIONS).logEventsTo(folder.resolve("events"))
+        .run(List.of(Path.of("src/test/python/python_jobs.py").toAbsolutePath().toString())).findings();
+    assertTrue(found.get("heap").matches("\\[(-?\\d+(, )?){4}]"), found.get("heap"));
+    for (String job : List.of("udf", "map", "pipe")) {
+      assertEquals(found.get("heap"), found.get(job), job);
+    }
+    assertEquals(Long.toString(3 << 20), found.get("worker limit"));
+    EventLog events = EventLog.in(folder.resolve("events"));
+    for (long stage = 1; stage <= 3; stage++) {
+      assertTrue(events.stages().get(stage).get(0) > 2 * Scenarios.POOL, events.toString());
+    }
   }
 
   @Test

@@ -155,13 +155,13 @@ public final class Scenarios {
     return Files.createTempDirectory(Path.of("."), "meeting").toAbsolutePath().toString();
   }
 
-  private static void await(BooleanSupplier condition) throws InterruptedException {
+  static void await(BooleanSupplier condition) throws InterruptedException {
     while (!condition.getAsBoolean()) {
       Thread.sleep(10);
     }
   }
 
-  private static void print(String name, Object finding) {
+  static void print(String name, Object finding) {
     System.out.println(name + "=" + finding);
   }
 }

@@ -1,5 +1,6 @@
 package rmmrs.spark;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
@@ -9,10 +10,19 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** Runs an application through Spark's own launcher, on the host backend and the loopback address. */
 final class SparkSubmit {
-  record Outcome(int exitCode, String out, String log) {}
+  record Outcome(int exitCode, String out, String log) {
+    /** The {@code name=value} lines of an application that has succeeded. */
+    Map<String, String> findings() {
+      assertEquals(0, exitCode, out + log);
+      return out.lines().map(row -> row.split("=", 2)).filter(row -> row.length == 2)
+          .collect(Collectors.toMap(row -> row[0], row -> row[1]));
+    }
+  }
 
   /** These JVMs are short-lived, and share two cores in CI. */
   static final String JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto";
@@ -21,11 +31,12 @@ final class SparkSubmit {
   private final String line;
   private final List<String> arguments = new ArrayList<>();
 
-  /** {@code line} is {@code spark3} or {@code spark4}. */
+  /** {@code line} is {@code spark3}, {@code spark4} or {@code pyspark}. */
   SparkSubmit(Path folder, String line, String master) {
     this.folder = folder;
     this.line = line;
-    arguments.addAll(List.of("--master", master, "--jars", jar("plugin") + "," + jar("examples")));
+    arguments.addAll(List.of("--master", master, "--jars",
+        jar("plugin") + "," + jar("examples") + (line.equals("pyspark") ? "," + jar("scenarios") : "")));
     conf("spark.plugins", RmmPlugin.class.getName()).conf("spark.rmm.backend", "host").conf("spark.app.name", "test");
     conf("spark.ui.enabled", "false").conf("spark.master.rest.enabled", "false").conf("spark.driver.host", "127.0.0.1");
     conf("spark.local.dir", folder.resolve("local").toString());
@@ -36,23 +47,35 @@ final class SparkSubmit {
     return this;
   }
 
+  /** Writes one plain file into a new folder. */
+  SparkSubmit logEventsTo(Path events) throws IOException {
+    return conf("spark.eventLog.enabled", true).conf("spark.eventLog.dir", Files.createDirectory(events))
+        .conf("spark.eventLog.compress", false).conf("spark.eventLog.rolling.enabled", false);
+  }
+
   Outcome run(Class<?> main, String... mainArguments) throws IOException, InterruptedException {
+    return run(Stream.concat(Stream.of("--class", main.getName(), jar("scenarios")), Stream.of(mainArguments)).toList());
+  }
+
+  Outcome run(List<String> application) throws IOException, InterruptedException {
     Path home = Files.createDirectories(folder.resolve("home"));
-    Files.createSymbolicLink(home.resolve("jars"), Path.of(System.getProperty("rmmrs.test.homes"), line, "jars"));
+    Path installed = Path.of(System.getProperty("rmmrs.test." + line));
+    for (String part : line.equals("pyspark") ? List.of("jars", "python") : List.of("jars")) {
+      Files.createSymbolicLink(home.resolve(part), installed.resolve(part));
+    }
     List<String> command = new ArrayList<>(List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString(),
         "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED", "--add-opens=java.base/java.nio=ALL-UNNAMED", "-Xmx1g",
         "-Djava.io.tmpdir=" + folder));
     command.addAll(List.of(JVM_OPTIONS.split(" ")));
-    command.addAll(List.of("-cp", home + "/jars/*", "org.apache.spark.deploy.SparkSubmit", "--class", main.getName()));
+    command.addAll(List.of("-cp", home + "/jars/*", "org.apache.spark.deploy.SparkSubmit"));
     command.addAll(arguments);
-    command.add(jar("scenarios"));
-    command.addAll(List.of(mainArguments));
+    command.addAll(application);
 
     Path out = folder.resolve("out");
     Path log = folder.resolve("log");
     ProcessBuilder builder = new ProcessBuilder(command).directory(folder.toFile());
     builder.environment().putAll(Map.of("SPARK_HOME", home.toString(), "JAVA_HOME", System.getProperty("java.home"),
-        "SPARK_SCALA_VERSION", line.equals("spark3") ? "2.12" : "2.13", "SPARK_LOCAL_IP", "127.0.0.1",
+        "SPARK_SCALA_VERSION", line.equals("spark4") ? "2.13" : "2.12", "SPARK_LOCAL_IP", "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME", "127.0.0.1"));
     Process process = builder.redirectOutput(out.toFile()).redirectError(log.toFile()).start();
     try {

@@ -203,6 +203,7 @@ final class Arbiter {
       }
       self.othersHeldAtFailure = Math.max(self.othersHeldAtFailure, attemptStart.othersHeld);
       self.ownHeldBeforeFailure = attemptStart.ownHeld;
+      setShort(self, true);
       stop(self, State.DEPENDENT);
     }
     boolean[] isWorthwhile = {false};

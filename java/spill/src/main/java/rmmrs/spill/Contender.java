@@ -101,7 +101,7 @@ final class Contender implements Comparable<Contender> {
       lastSeenRunnable = now;
       return false;
     }
-    return now - later(later(lastSignOfLife(now), lastSeenRunnable), task.waitingSince) >= GRACE;
+    return task.bytes() == 0 || now - later(later(lastSignOfLife(now), lastSeenRunnable), task.waitingSince) >= GRACE;
   }
 
   /** A timed wait on a queue or a future has a blocker, and a sleep has none. */

@@ -105,6 +105,9 @@ final class RetryBlock {
       self.refusal = enclosingRefusal;
       return null;
     } catch (Exception | OutOfMemoryError thrown) {
+      if (self.refusal == null) {
+        self.refusal = DeviceMemoryExhaustedException.refusalIn(thrown, self.task);
+      }
       // Without a refusal, this is a full heap or an ordinary failure.
       if (self.refusal == null || DeviceMemoryExhaustedException.explanationIn(thrown) == null) {
         throw thrown;
@@ -132,8 +135,8 @@ final class RetryBlock {
   private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth) {
     self.refusal = refusal;
     String why = depth == 0 ? "cannot be split" : "was split " + depth + " time(s) and cannot be split further";
-    return new DeviceMemoryExhaustedException("The work of " + self.task + " does not fit in device memory; it " + why,
-        DeviceMemoryExhaustedException.explanationIn(failure), failure);
+    return new DeviceMemoryExhaustedException(
+        "The work of " + self.task + " does not fit in device memory; it " + why, failure, self.task, refusal);
   }
 
   private static void closeIfCloseable(Object value) {

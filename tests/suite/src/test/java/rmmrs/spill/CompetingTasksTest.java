@@ -12,8 +12,10 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
@@ -33,6 +35,8 @@ class CompetingTasksTest extends SpillingTest {
   }
 
   private record Output(Range range, SpillableBuffer buffer) {}
+
+  private enum Helper { NONE, AROUND_THE_BLOCK, INSIDE_THE_BLOCK, BESIDE_THE_OWNER }
 
   /** Uploads a range and copies it through scratch space, so it needs three times its size at once. */
   private Output process(Range range, Cuda.Stream stream, Random pauses) {
@@ -83,6 +87,19 @@ class CompetingTasksTest extends SpillingTest {
     assertEquals(total, next);
   }
 
+  private static <T> CompletableFuture<T> onHelper(MemoryTask task, Supplier<T> work) {
+    return CompletableFuture.supplyAsync(() -> {
+      MemoryTask.Membership membership = task.join();
+      try (membership) {
+        return work.get();
+      }
+    }, job -> new Thread(job).start());
+  }
+
+  private static <T> T onHelperIf(boolean wanted, MemoryTask task, Supplier<T> work) {
+    return wanted ? onHelper(task, work).join() : work.get();
+  }
+
   /** A task either holds memory between its blocks or cannot split. With both, failing could be the right result. */
   private void runRandomTask(long seed, int poolSize) {
     Random plan = new Random(seed);
@@ -101,8 +118,22 @@ class CompetingTasksTest extends SpillingTest {
             task.injectFailure(MemoryTask.Injected.RETRY, plan.nextInt(3));
           }
           boolean nested = plan.nextInt(4) == 0;
-          outputs.addAll(task.retry(range, part -> splits ? part.halves() : null,
-              part -> nested ? task.retry(() -> process(part, stream, pauses)) : process(part, stream, pauses)));
+          Helper helper = Helper.values()[plan.nextInt(Helper.values().length)];
+          // A helper that must give up beside its owner's memory takes half a second to make sure.
+          boolean isInside = helper == Helper.INSIDE_THE_BLOCK && (held == 0 || range.length <= poolSize / 8);
+          MemoryTask.Step<Range, Output, RuntimeException> step = part -> !nested ? process(part, stream, pauses)
+              : onHelperIf(isInside, task, () -> task.retry(() -> process(part, stream, pauses)));
+          Supplier<List<Output>> block = () -> task.retry(range, part -> splits ? part.halves() : null, step);
+          if (helper == Helper.BESIDE_THE_OWNER) {
+            Range extra = new Range(seed, total + range.length, 1 + plan.nextInt(poolSize / 8));
+            CompletableFuture<Output> beside =
+                onHelper(task, () -> task.retry(() -> process(extra, stream, new Random(seed))));
+            outputs.addAll(block.get());
+            outputs.add(beside.join());
+            total += extra.length;
+          } else {
+            outputs.addAll(onHelperIf(helper == Helper.AROUND_THE_BLOCK, task, block));
+          }
           total += range.length;
           pause(pauses);
         }

@@ -9,6 +9,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmEventHandler;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -25,45 +26,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The pool has 100 units. Unless a test is about the wait limit, that is far beyond the test's own. */
-class RetryTest extends SpillingTest {
-  private static final long UNIT = KIB;
-
-  private interface Job {
-    void run(MemoryTask task) throws Exception;
-  }
-
-  private void install() {
-    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofHours(1)));
-  }
-
-  /** Returns once the task is open, so that tasks are as old as the order of these calls. */
-  private FutureTask<TaskReport> start(Job job) throws InterruptedException {
-    CountDownLatch opened = new CountDownLatch(1);
-    FutureTask<TaskReport> report = inBackground(() -> {
-      try (MemoryTask task = store.openTask("background")) {
-        opened.countDown();
-        job.run(task);
-        return task.getReport();
-      }
-    });
-    opened.await();
-    return report;
-  }
-
-  private static long use(long units) {
-    Rmm.alloc(units * UNIT).close();
-    return units;
-  }
-
-  private static List<Long> halves(long units) {
-    return units < 2 ? null : List.of(units / 2, units - units / 2);
-  }
-
-  private static void awaitWaiting(int tasks) throws InterruptedException {
-    await(() -> gauge("waitingTasks") == tasks);
-  }
-
+class RetryTest extends TaskTest {
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
   void aTaskWaitsForMemoryToBeFreedOrToBecomeSpillable(boolean spillable) throws Exception {
@@ -208,6 +171,69 @@ class RetryTest extends SpillingTest {
       return assertInstanceOf(DeviceMemoryExhaustedException.class,
           assertThrows(ExecutionException.class, whole::get).getCause());
     });
+  }
+
+  @Test
+  void aQueueMayBeLongerThanTheWaitLimitAndEachTaskFailsAFewTimesOnly() throws Exception {
+    install(64 * MIB, options(GIB).withWaitLimit(Duration.ofMillis(300)));
+    AtomicInteger failures = new AtomicInteger();
+    Rmm.setEventHandler(new RmmEventHandler() {
+      @Override
+      public boolean onAllocFailure(long size) {
+        return failures.incrementAndGet() < 0;
+      }
+    });
+    int tasks = 200;
+    CyclicBarrier allHold = new CyclicBarrier(tasks);
+    long start = System.nanoTime();
+    inThreads(tasks, unused -> {
+      try (MemoryTask task = store.openTask("queued"); DeviceMemoryBuffer betweenBlocks = Rmm.alloc(1)) {
+        allHold.await();
+        task.retry(() -> {
+          try (DeviceMemoryBuffer input = Rmm.alloc(20 * MIB)) {
+            Thread.sleep(5);
+            return betweenBlocks.getLength() + input.getLength() + use(20 * MIB / UNIT);
+          }
+        });
+      }
+    });
+    long polls = Duration.ofNanos(System.nanoTime() - start).toMillis();
+    assertTrue(failures.get() < 10 * tasks + 2 * polls, failures + " failures");
+  }
+
+  @Test
+  void nobodyGivesUpOnASilentHolderWhileOthersMakeProgress() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(500)));
+    MemoryTask busy = own(store.openTask("busy"));
+    CountDownLatch holding = new CountDownLatch(1);
+    CountDownLatch release = new CountDownLatch(1);
+    start(silent -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(60 * UNIT)) {
+        holding.countDown();
+        release.await();
+        fill(held, 1, null);
+      }
+    });
+    holding.await();
+    FutureTask<TaskReport> waiter = start(task -> task.retry(() -> use(60)));
+    for (int block = 0; block < 150; block++) {
+      Thread.sleep(10);
+      busy.retry(() -> use(1));
+    }
+    release.countDown();
+    assertEquals(60 * UNIT, waiter.get().getPeakBytes());
+  }
+
+  @Test
+  void aTaskWithOnlyIdleSpillableBuffersIsNotWaitedFor() throws Exception {
+    install();
+    own(Rmm.alloc(50 * UNIT));
+    own(store.openTask("idle"));
+    SpillableBuffer idle = stamped(10 * UNIT, 1, null);
+    FutureTask<TaskReport> hopeless = start(task -> task.retry(() -> use(51)));
+    assertInstanceOf(DeviceMemoryExhaustedException.class,
+        assertThrows(ExecutionException.class, hopeless::get).getCause());
+    assertEquals(SpillableBuffer.Location.DEVICE, idle.getLocation());
   }
 
   @Test
@@ -446,7 +472,7 @@ class RetryTest extends SpillingTest {
   }
 
   @Test
-  void aTaskBelongsToOneThread() throws Exception {
+  void aTaskBelongsToTheThreadsInIt() throws Exception {
     install();
     assertContains(assertThrows(IllegalStateException.class, MemoryTask::current).getMessage(), "openTask");
     MemoryTask task = store.openTask("mine");

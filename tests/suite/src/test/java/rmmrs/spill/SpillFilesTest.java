@@ -6,11 +6,15 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import ai.rapids.cudf.Jvm;
 import ai.rapids.cudf.Rmm;
 import java.io.File;
+import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
@@ -58,11 +62,47 @@ class SpillFilesTest extends SpillingTest {
     Path onFirst = filesUnder(folder.resolve("a")).get(0);
     assertStamp(buffers.get(0), 0, null);
     Files.delete(onFirst.getParent());
+    Files.delete(folder.resolve("a"));
+    Files.createFile(folder.resolve("a"));
     store.spill(20);
     assertEquals(3, filesUnder(folder.resolve("made")).size());
     for (int i = 0; i < 3; i++) {
       assertStamp(buffers.get(i), i, null);
     }
+  }
+
+  @Test
+  void aFolderThatWasTidiedAwayIsMadeAgainWithItsParent() throws Exception {
+    Path directory = folder.resolve("tmp");
+    install(MIB, options(0).withDirectories(directory));
+    Files.delete(directory.toFile().listFiles()[0].toPath());
+    Files.delete(directory);
+    SpillableBuffer buffer = stamped(MIB, 1, null);
+    Rmm.alloc(1).close();
+    Path file = filesUnder(directory).get(0);
+    assertEquals("rwx------", PosixFilePermissions.toString(Files.getPosixFilePermissions(file.getParent())));
+    assertStamp(buffer, 1, null);
+    store.close();
+    assertEquals(0, directory.toFile().list().length);
+  }
+
+  @Test
+  void encryptedFilesShowNothingOfTheirContentsAndDamageIsStillFound() throws Exception {
+    int size = (int) (5 * MIB);
+    install(16 * MIB, options(0).withEncryption(true));
+    List<SpillableBuffer> buffers = List.of(stamped(size, 7, null), stamped(size, 7, null));
+    store.spill(GIB);
+    Set<ByteBuffer> blocks = new HashSet<>();
+    for (Path file : filesUnder(folder)) {
+      byte[] bytes = Files.readAllBytes(file);
+      for (int offset = 0; offset < size; offset += 4096) {
+        blocks.add(ByteBuffer.wrap(bytes, offset, 16));
+      }
+    }
+    assertEquals(2 * size / 4096, blocks.size(), "equal bytes must differ within and between files");
+    Files.copy(filesUnder(folder).get(0), filesUnder(folder).get(1), StandardCopyOption.REPLACE_EXISTING);
+    assertStamp(buffers.get(0), 7, null);
+    assertContains(assertThrows(SpillException.class, buffers.get(1)::pin).getMessage(), "checksum");
   }
 
   @Test

@@ -4,7 +4,9 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Random;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
@@ -65,6 +67,58 @@ class AllocationScopeTest extends DeviceTest {
     Rmm.alloc(100).close();
     assertSame(veto, assertThrows(IllegalStateException.class, () -> Rmm.alloc(101)));
     assertEquals(100, Rmm.getMaximumTotalBytesAllocated());
+  }
+
+  @Test
+  void aJoinedThreadCountsUntilItLeavesOrTheScopeCloses() throws Exception {
+    RmmAllocationScope scope = own(RmmAllocationScope.open());
+    own(Rmm.alloc(1));
+    inThreads(1, unused -> {
+      try (RmmAllocationScope outer = RmmAllocationScope.open()) {
+        own(Rmm.alloc(20));
+        scope.join();
+        own(Rmm.alloc(300));
+        Rmm.alloc(4000).close();
+        scope.leave();
+        own(Rmm.alloc(50_000));
+        assertEquals(List.of(20L, 50_000L), sizesIn(outer));
+      }
+    });
+    assertEquals(List.of(301L, 4301L), List.of(scope.getLiveBytes(), scope.getPeakBytes()));
+    scope.close();
+    assertEquals(List.of(1L, 300L), sizesIn(scope));
+    assertThrows(IllegalStateException.class, scope::join);
+  }
+
+  @Test
+  void findsItsBuffersWhereverTheThreadsSlotsWrapOrGrow() throws Exception {
+    inThreads(1, unused -> {
+      Random random = new Random(1);
+      List<DeviceMemoryBuffer> kept = new ArrayList<>();
+      for (int round = 0; round < 2000; round++) {
+        List<Long> open = new ArrayList<>();
+        try (RmmAllocationScope scope = RmmAllocationScope.open()) {
+          for (long size = random.nextInt(1 << random.nextInt(10)); size > 0; size--) {
+            DeviceMemoryBuffer buffer = Rmm.alloc(size);
+            if (random.nextInt(4) == 0) {
+              kept.add(buffer);
+              open.add(0, size);
+            } else {
+              buffer.close();
+            }
+          }
+          assertEquals(open, sizesIn(scope));
+        }
+        while (kept.size() > round) {
+          kept.remove(random.nextInt(kept.size())).close();
+        }
+      }
+      kept.forEach(DeviceMemoryBuffer::close);
+    });
+  }
+
+  private static List<Long> sizesIn(RmmAllocationScope scope) {
+    return scope.getOpenBuffers().stream().map(RmmAllocation::getSize).sorted().toList();
   }
 
   @Test

@@ -26,9 +26,9 @@ public abstract class DeviceTest {
   protected static final long MIB = 1L << 20;
   protected static final long GIB = 1L << 30;
   protected static final int POOL = RmmAllocationMode.POOL;
-  static final int ARENA = RmmAllocationMode.ARENA;
+  protected static final int ARENA = RmmAllocationMode.ARENA;
   static final int MANAGED = RmmAllocationMode.CUDA_MANAGED_MEMORY;
-  static final int ASYNC = RmmAllocationMode.CUDA_ASYNC;
+  protected static final int ASYNC = RmmAllocationMode.CUDA_ASYNC;
 
   protected interface Task {
     void run(int index) throws Exception;
@@ -151,7 +151,7 @@ public abstract class DeviceTest {
   }
 
   /** Returns what slf4j-simple logged while a task ran. */
-  static String logged(Task task) throws Exception {
+  protected static String logged(Task task) throws Exception {
     PrintStream original = System.err;
     ByteArrayOutputStream captured = new ByteArrayOutputStream();
     System.setErr(new PrintStream(captured, true));

@@ -3,6 +3,7 @@ package ai.rapids.cudf;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.File;
 import java.io.IOException;
@@ -44,7 +45,7 @@ public final class Jvm {
         .map(entry -> new File(entry).getAbsolutePath()).collect(Collectors.joining(File.pathSeparator));
   }
 
-  Jvm option(String option) {
+  public Jvm option(String option) {
     command.add(option);
     return this;
   }
@@ -55,6 +56,16 @@ public final class Jvm {
 
   Jvm env(String name, String value) {
     environment.put(name, value);
+    return this;
+  }
+
+  /** Skips the test if neither this JVM nor one that the build has found has virtual threads. */
+  public Jvm withVirtualThreads() {
+    if (Runtime.version().feature() < 21) {
+      String newer = System.getProperty("rmmrs.test.java21");
+      assumeTrue(newer != null, "needs Java 21 or later");
+      command.set(0, newer);
+    }
     return this;
   }
 

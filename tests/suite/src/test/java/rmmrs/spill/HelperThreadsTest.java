@@ -1,0 +1,256 @@
+package rmmrs.spill;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import ai.rapids.cudf.DeviceMemoryBuffer;
+import ai.rapids.cudf.Jvm;
+import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmAllocationScope;
+import java.nio.ByteBuffer;
+import java.nio.channels.Pipe;
+import java.time.Duration;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class HelperThreadsTest extends TaskTest {
+  private final ThreadLocal<String> context = new ThreadLocal<>();
+
+  private static <T> FutureTask<T> onHelper(MemoryTask task, Callable<T> work) {
+    return inBackground(() -> {
+      MemoryTask.Membership membership = task.join();
+      try (membership) {
+        return work.call();
+      }
+    });
+  }
+
+  @Test
+  void aHelpersBuffersCountTowardThePeakTheLeaksAndTheAbort() throws Exception {
+    install();
+    MemoryTask task = store.openTask("shared");
+    DeviceMemoryBuffer own = Rmm.alloc(UNIT);
+    List<AutoCloseable> leaks = onHelper(task, () -> {
+      assertSame(task, MemoryTask.current());
+      task.join().close();
+      assertThrows(IllegalStateException.class, task::close);
+      assertThrows(IllegalStateException.class, () -> store.openTask("second"));
+      use(40);
+      return List.of(Rmm.alloc(2 * UNIT), task.retry(() -> stamped(4 * UNIT, 1, null)));
+    }).get();
+    own.close();
+    task.abort();
+    assertContains(task.getReport().toString(), "peak 41.00 KiB", leaks.size() + " leaked buffers of 6.00 KiB");
+    assertNothingIsLeft();
+    assertContains(assertThrows(IllegalStateException.class, task::join).getMessage(), "has ended");
+  }
+
+  @Test
+  void anAbortFreesNothingUnderAHelperThatIsStillAtWork() throws Exception {
+    install();
+    MemoryTask task = store.openTask("failing");
+    CountDownLatch allocated = new CountDownLatch(1);
+    CountDownLatch aborted = new CountDownLatch(1);
+    FutureTask<DeviceMemoryBuffer> helper = onHelper(task, () -> {
+      DeviceMemoryBuffer inUse = Rmm.alloc(60 * UNIT);
+      fill(inUse, 7, null);
+      allocated.countDown();
+      aborted.await();
+      assertFilled(inUse, 7, null);
+      return inUse;
+    });
+    allocated.await();
+    task.abort();
+    FutureTask<TaskReport> next = start(other -> other.retry(() -> use(60)));
+    awaitWaiting(1);
+    aborted.countDown();
+    assertEquals(60 * UNIT, helper.get().getLength());
+    assertEquals(0, next.get().getRetries());
+    assertNothingIsLeft();
+  }
+
+  @Test
+  void theEndOfATaskCancelsItsHelpersWait() throws Exception {
+    install();
+    CountDownLatch release = new CountDownLatch(1);
+    DeviceMemoryBuffer pinnedElsewhere = stamped(60 * UNIT, 1, null).pin();
+    FutureTask<TaskReport> owner = start(task -> {
+      FutureTask<Long> helper = onHelper(task, () -> task.retry(() -> use(60)));
+      release.await();
+      task.close();
+      assertInstanceOf(CancellationException.class, assertThrows(ExecutionException.class, helper::get).getCause());
+    });
+    awaitWaiting(1);
+    release.countDown();
+    owner.get();
+    pinnedElsewhere.close();
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"untimed", "timed", "reading"})
+  void aTaskThatWaitsOnItsHelperDoesNotHang(String wait) throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("owner"));
+    Pipe pipe = Pipe.open();
+    own(pipe.source());
+    assertEquals(List.of(25L, 25L), task.retry(() -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(60 * UNIT)) {
+        fill(held, 1, null);
+        FutureTask<List<Long>> helper = onHelper(task, () -> {
+          Pipe.SinkChannel sink = pipe.sink();
+          try (sink) {
+            return task.retry(50L, TaskTest::halves, TaskTest::use);
+          }
+        });
+        if (wait.equals("reading")) {
+          pipe.source().read(ByteBuffer.allocate(1));
+        }
+        return wait.equals("timed") ? helper.get(1, TimeUnit.HOURS) : helper.get();
+      }
+    }));
+  }
+
+  @Test
+  void aHelperThatCannotFitBesideItsWaitingOwnerFailsAndTheOwnerSplits() throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("owner"));
+    assertEquals(List.of(30L, 30L), task.retry(60L, TaskTest::halves, units -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(units * UNIT)) {
+        return onHelper(task, () -> task.retry(() -> use(held.getLength() / UNIT))).get();
+      }
+    }));
+  }
+
+  @Test
+  void aPrefetcherWaitsForItsConsumer() throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("consumer"));
+    BlockingQueue<DeviceMemoryBuffer> batches = new LinkedBlockingQueue<>();
+    FutureTask<Void> prefetcher = onHelper(task, () -> {
+      for (int i = 0; i < 20; i++) {
+        batches.add(task.retry(() -> Rmm.alloc(40 * UNIT)));
+      }
+      return null;
+    });
+    for (int i = 0; i < 20; i++) {
+      try (DeviceMemoryBuffer batch = batches.take()) {
+        Thread.sleep(i == 3 ? 1200 : 5);
+        fill(batch, i, null);
+      }
+    }
+    prefetcher.get();
+    assertEquals(80 * UNIT, task.getReport().getPeakBytes());
+  }
+
+  @Test
+  void aPoolsThreadFollowsTheContextFromTaskToTask() throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(context::get));
+    ExecutorService pool = Executors.newFixedThreadPool(1);
+    own(pool::shutdown);
+    for (long units = 1; units <= 3; units++) {
+      String name = "task " + units;
+      long size = units * UNIT;
+      context.set(name);
+      MemoryTask task = store.openTask(name);
+      Thread worker = pool.submit(Thread::currentThread).get();
+      DeviceMemoryBuffer leak = pool.submit(() -> {
+        context.set(name);
+        return Rmm.alloc(size);
+      }).get();
+      assertSame(task, pool.submit(MemoryTask::current).get());
+      await(() -> worker.getState() == Thread.State.WAITING);
+      task.abort();
+      assertEquals(List.of(leak.getLength(), size), List.of(task.getReport().getLeakedBytes(), size));
+      assertNothingIsLeft();
+    }
+    pool.submit(() -> {
+      context.remove();
+      assertThrows(IllegalStateException.class, MemoryTask::current);
+    }).get();
+  }
+
+  @Test
+  void aThreadWithAContextMayStillOpenATaskOrAScopeOfItsOwn() throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(() -> "everywhere"));
+    MemoryTask outer = own(store.openTask("outer"));
+    inThreads(1, unused -> {
+      use(1);
+      try (MemoryTask inner = store.openTask("inner")) {
+        assertEquals(50 * UNIT, inner.retry(() -> use(50)) * UNIT);
+      }
+      use(2);
+      try (RmmAllocationScope scope = RmmAllocationScope.open()) {
+        assertEquals(use(60) * UNIT, scope.getPeakBytes());
+      }
+    });
+    assertEquals(2 * UNIT, outer.getReport().getPeakBytes());
+  }
+
+  @Test
+  void whatAFollowerThatHasDiedLeftIsFreedForTheNextRequest() throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(context::get));
+    context.set("task");
+    MemoryTask task = store.openTask("failing");
+    BlockingQueue<DeviceMemoryBuffer> leaks = new LinkedBlockingQueue<>();
+    CountDownLatch aborted = new CountDownLatch(1);
+    Thread follower = new Thread(new FutureTask<>(() -> {
+      context.set("task");
+      leaks.add(Rmm.alloc(60 * UNIT));
+      return aborted.await(1, TimeUnit.HOURS);
+    }));
+    follower.start();
+    await(() -> !leaks.isEmpty());
+    task.abort();
+    assertOutOfMemory(60 * UNIT, null);
+    aborted.countDown();
+    follower.join();
+    assertEquals(100, use(100) * leaks.size());
+  }
+
+  @Test
+  @Tag("process")
+  void virtualThreadsWaitWithoutTheirCarrier() throws Exception {
+    new Jvm(folder).withVirtualThreads().option("-Djdk.virtualThreadScheduler.parallelism=1")
+        .option("-Djdk.virtualThreadScheduler.maxPoolSize=1").run(HelperThreadsTest.class, "competeOnOneCarrier")
+        .succeeded();
+  }
+
+  /** A thread that waited on the only carrier would keep the holder from ever waking. */
+  static void competeOnOneCarrier() throws Exception {
+    Rmm.initialize(POOL, null, 100 * UNIT);
+    ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+    try (SpillStore store = SpillStore.install(new SpillOptions().withWaitLimit(Duration.ofHours(1)))) {
+      Callable<Long> job = () -> {
+        try (MemoryTask task = store.openTask("virtual");
+            SpillableBuffer kept = task.retry(() -> store.allocate(30 * UNIT, null))) {
+          return task.retry(() -> {
+            try (DeviceMemoryBuffer pinned = kept.pin()) {
+              Thread.sleep(1);
+              return pinned.getLength() / UNIT + use(45);
+            }
+          });
+        }
+      };
+      for (Future<Long> result : threads.invokeAll(Collections.nCopies(200, job))) {
+        assertEquals(75, result.get());
+      }
+    }
+  }
+}
