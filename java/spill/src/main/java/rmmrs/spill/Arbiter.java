@@ -309,7 +309,9 @@ final class Arbiter {
   private boolean canBeHelped(Contender self, long now) {
     boolean isProgressing = now - lastCompletion < waitNanos;
     for (Contender thread : running) {
-      if (thread.mayHoldMemory() && !thread.waitsForOwnTask(now) && (!isSilent(thread, now) || isProgressing)) {
+      // An inner block that gives up only makes the outer one roll back.
+      boolean waitsForOwnTask = self.attempts > 0 ? thread.mayWaitForOwnTask(now) : thread.waitsForOwnTask(now);
+      if (thread.mayHoldMemory() && !waitsForOwnTask && (!isSilent(thread, now) || isProgressing)) {
         return true;
       }
     }

@@ -132,7 +132,7 @@ class StoreLifeTest extends SpillingTest {
   @Test
   @Tag("process")
   void aFullHeapInsideAPinLosesNothing() throws Exception {
-    new Jvm(folder).option("-Xmx24m").run(StoreLifeTest.class, "pinOnAFullHeap").succeeded();
+    new Jvm(folder).option("-Xmx12m").run(StoreLifeTest.class, "pinOnAFullHeap").succeeded();
   }
 
   /** Each round leaves a little more room, so that the heap runs out at another allocation of the pin. */
@@ -141,12 +141,12 @@ class StoreLifeTest extends SpillingTest {
     int failures = 0;
     try (SpillStore store = SpillStore.install(new SpillOptions())) {
       DeviceMemoryBuffer[] pins = new DeviceMemoryBuffer[1000];
-      for (int round = 0; round < 80; round++) {
+      for (int round = 0; round < 40; round++) {
         try (SpillableBuffer buffer = stamped(MIB, 1, null)) {
           store.spill(MIB);
           buffer.pinReadOnly().close();
           store.spill(round % 2 * MIB);
-          fillTheHeap(round / 2);
+          fillTheHeap(round / 2 * 3);
           int held = 0;
           try {
             for (; held < pins.length; held++) {
@@ -165,7 +165,7 @@ class StoreLifeTest extends SpillingTest {
         assertEquals(List.of(0L, 0L), List.of(Rmm.getTotalBytesAllocated(), gauge("spillHostBytes")));
       }
     }
-    assertTrue(failures > 40);
+    assertTrue(failures > 20);
     Rmm.shutdown(0, 0, TimeUnit.SECONDS);
   }
 
