@@ -54,7 +54,8 @@ final class SparkSubmit {
   }
 
   Outcome run(Class<?> main, String... mainArguments) throws IOException, InterruptedException {
-    return run(Stream.concat(Stream.of("--class", main.getName(), jar("scenarios")), Stream.of(mainArguments)).toList());
+    Stream<String> application = Stream.of("--class", main.getName(), jar("scenarios"));
+    return run(Stream.concat(application, Stream.of(mainArguments)).toList());
   }
 
   Outcome run(List<String> application) throws IOException, InterruptedException {

@@ -13,8 +13,8 @@ import rmmrs.internal.SpillSupport;
  * Finds idle buffers whose leaving brings one request closer to fitting. It runs under the catalog's lock.
  *
  * <p>The pool can use a hole that is as long as the request, or any wholly free chunks. So each candidate is a
- * <em>window</em> of idle buffers and holes that is grown around one buffer, its <em>seed</em>, until it is one of those.
- * Seeds are tried by priority and age, and the first window that is not wasteful wins.
+ * <em>window</em> of idle buffers and holes that is grown around one buffer, its <em>seed</em>, until it is one of
+ * those. Seeds are tried by priority and age, and the first window that is not wasteful wins.
  */
 final class VictimSearch {
   private static final int SEEDS_PER_QUEUE = 32;

@@ -40,6 +40,7 @@ public final class RunCapacity {
     workloads.put("fill", () -> IntStream.rangeClosed(1, 3).forEach(RunCapacity::fill));
     workloads.put("crowded", () -> List.of(50, 95).forEach(RunCapacity::crowded));
     workloads.put("spill", () -> List.of(4L, 256L).forEach(SpillBandwidth::measure));
+    workloads.put("scaling", SpillCosts::measure);
     workloads.put("alternating", TaskCost::measure);
     for (Path file : Trace.in(arguments[0])) {
       Trace trace = new Trace(file);

@@ -235,7 +235,8 @@ class HelperThreadsTest extends TaskTest {
   /** A thread that waited on the only carrier would keep the holder from ever waking. */
   static void competeOnOneCarrier() throws Exception {
     Rmm.initialize(POOL, null, 100 * UNIT);
-    ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+    ExecutorService threads =
+        (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
     try (SpillStore store = SpillStore.install(new SpillOptions().withWaitLimit(Duration.ofHours(1)))) {
       Callable<Long> job = () -> {
         try (MemoryTask task = store.openTask("virtual");

@@ -109,7 +109,8 @@ class StoreLifeTest extends SpillingTest {
     } else {
       store.spill(MIB);
       Rmm.shutdown();
-      assertContains(assertThrows(IllegalStateException.class, () -> store.allocate(1, null)).getMessage(), "shut down");
+      assertContains(assertThrows(IllegalStateException.class, () -> store.allocate(1, null)).getMessage(),
+          "shut down");
       Rmm.initialize(POOL, null, 2 * MIB);
     }
     SpillableBuffer later = stamped(2 * MIB, 2, null);
@@ -121,8 +122,8 @@ class StoreLifeTest extends SpillingTest {
   void swappingInAResourceWithoutTheStoreIsLogged() throws Exception {
     install(MIB, options(GIB));
     RmmDeviceMemoryResource[] withStore = {null};
-    assertContains(logged(unused -> withStore[0] = Rmm.setCurrentDeviceResource(new RmmCudaMemoryResource(), null, true)),
-        "Nothing will be spilled");
+    String log = logged(unused -> withStore[0] = Rmm.setCurrentDeviceResource(new RmmCudaMemoryResource(), null, true));
+    assertContains(log, "Nothing will be spilled");
     Rmm.setCurrentDeviceResource(withStore[0], null, true).close();
     stamped(MIB, 1, null);
     Rmm.alloc(MIB).close();
