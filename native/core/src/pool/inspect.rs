@@ -18,7 +18,7 @@ const DEVICE_FIGURE_LIFE: Duration = Duration::from_millis(50);
 
 impl Pool {
     /// Runs `action` on all lanes, held still.
-    fn with_lanes<T>(&self, action: impl FnOnce(&mut dyn Iterator<Item = &Lane>) -> T) -> T {
+    pub(super) fn with_lanes<T>(&self, action: impl FnOnce(&mut dyn Iterator<Item = &Lane>) -> T) -> T {
         let threads: Vec<_> = self.lanes.iter().map(|lanes| lanes.lock()).collect();
         action(&mut threads.iter().flat_map(|lanes| lanes.iter()))
     }
@@ -26,27 +26,6 @@ impl Pool {
     /// Every live block lies in one of these. This waits for a growth or a remap that is under way.
     pub fn address_ranges(&self) -> Vec<Extent> {
         self.store.backing.lock().address_ranges()
-    }
-
-    /// The free bytes that start at `address`, or that end there, whoever keeps them. A spill store learns from this
-    /// what a block's leaving would free.
-    pub fn free_bytes_beside(&self, address: u64, above: bool) -> u64 {
-        let depot = self.store.depot.lock();
-        let next = |edge| match above {
-            true => depot.space.set.starting_at(edge),
-            false => depot.space.set.ending_at(edge),
-        };
-        self.with_lanes(|lanes| {
-            let sets: Vec<_> = lanes.filter(|lane| lane.bytes() > 0).flat_map(Lane::sets).collect();
-            let in_lane = |edge| {
-                sets.iter().find_map(|set| if above { set.starting_at(edge) } else { set.ending_at(edge) })
-            };
-            let mut edge = address;
-            while let Some(free) = next(edge).or_else(|| in_lane(edge)) {
-                edge = if above { free.end } else { free.start };
-            }
-            edge.abs_diff(address)
-        })
     }
 
     pub(super) fn live_bytes(&self, depot: &Depot) -> u64 {

@@ -19,6 +19,7 @@ mod band;
 mod budget;
 mod chunks;
 mod depot;
+mod foresight;
 mod free_space;
 mod inspect;
 mod lane;

@@ -12,6 +12,7 @@ use rmm_core::adaptors::{
     PrefetchAdaptor, Statistics, StatisticsAdaptor, TrackingAdaptor,
 };
 use rmm_core::backend::{MemoryKind, PoolExport};
+use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{
     BinningResource, CallbackResource, DirectResource, DriverPoolResource, FixedSizeResource,
@@ -245,9 +246,14 @@ exports!(
         }
 
         fn free_bytes_beside(top: Self, address: jlong, above: jboolean) -> Result<jlong> {
-            let is_limited = chain::find::<LimitingAdaptor>(&top).is_some();
-            let pool = chain::path_of_a_block(&top).find_map(chain::downcast::<Pool>).filter(|_| !is_limited);
-            Ok(pool.map_or(-1, |pool| pool.free_bytes_beside(address as u64, above) as jlong))
+            Ok(deciding_pool(&top).map_or(-1, |pool| pool.free_bytes_beside(address as u64, above) as jlong))
+        }
+
+        fn window_if_freed(env: &mut Env, top: Self, bounds: JLongArray<'local>, size: u64) -> Result<jlong> {
+            let bounds = read_longs(env, &bounds)?;
+            let leaving = bounds.chunks_exact(2).map(|it| Extent { start: it[0] as u64, end: it[1] as u64 });
+            let window = deciding_pool(&top).and_then(|pool| pool.window_if_freed(leaving.collect(), size));
+            Ok(window.map_or(0, |window| window.start as jlong))
         }
 
         fn close_layer(layer: Self) -> Result<()> {
@@ -255,6 +261,12 @@ exports!(
         }
     }
 );
+
+/// The pool that the chain's blocks come from, unless a limiter has a say in whether there is room.
+fn deciding_pool(top: &Resource) -> Option<&Pool> {
+    let is_limited = chain::find::<LimitingAdaptor>(top).is_some();
+    chain::path_of_a_block(top).find_map(chain::downcast).filter(|_| !is_limited)
+}
 
 fn cast<T: MemoryResource>(layer: Resource) -> Result<Arc<T>> {
     let any: Arc<dyn Any + Send + Sync> = layer;

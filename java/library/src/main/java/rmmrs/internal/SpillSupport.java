@@ -2,7 +2,7 @@ package rmmrs.internal;
 
 /** What the library does for the spill jar beyond its public classes. It exists once {@code Rmm} has been used. */
 public abstract class SpillSupport {
-  /** Runs before each allocation of a thread that has not opened a scope of its own, and may join it to one. */
+  /** Runs before a thread that has not opened a scope allocates, slices or copies, and may join it to one. */
   public static volatile Runnable beforeAllocation;
 
   private static volatile SpillSupport instance;
@@ -37,6 +37,16 @@ public abstract class SpillSupport {
    * the place of a block does not decide whether a request fits.
    */
   public abstract long freeBytesBeside(long address, boolean above);
+
+  /**
+   * Returns the address at which the current pool could remap a block once some live ones are freed, or 0.
+   *
+   * @param bounds the start and the end of each of those
+   */
+  public abstract long windowIfFreed(long[] bounds, long size);
+
+  /** Joins the calling thread to an allocation scope, but leaves any scope that it is in already ahead of that. */
+  public abstract void joinBehindOthers(Object scope);
 
   /** Tells whether a device buffer counts toward the live bytes of an allocation scope. */
   public abstract boolean isCharged(Object buffer, Object scope);

@@ -6,6 +6,7 @@ import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
 import java.util.function.LongUnaryOperator;
 import rmmrs.spill.Contender.State;
 
@@ -25,6 +26,7 @@ final class Arbiter {
   private static final long TURN_NANOS = TimeUnit.MICROSECONDS.toNanos(250);
   /** After this many, others are taking the memory that a task spills for itself. */
   private static final int RETRIES_BEFORE_SHORTAGE = 3;
+  private static final int MOST_RETRIES_FOR_OWN_TASK = 8;
   /** What a step of a wait returns in place of a time to sleep. */
   private static final long OVER = 0;
 
@@ -32,6 +34,8 @@ final class Arbiter {
   final Contender threadsWithoutTask = new Contender(new Holdings(-1, () -> 0), null);
   private final long waitNanos;
   private final Tally tally;
+  /** Frees what aborted tasks had to leave to their helpers, and tells if it did. It runs without the lock. */
+  private final BooleanSupplier finishEndedTasks;
 
   private final Set<Holdings> tasks = new HashSet<>();
   // By state. Those that are sorted have the oldest first.
@@ -54,9 +58,11 @@ final class Arbiter {
     private long othersHeld;
     private long ownHeld;
     private long othersCompleted;
+    private long ownTaskCompleted;
   }
 
-  Arbiter(long waitNanos, Tally tally) {
+  Arbiter(long waitNanos, Tally tally, BooleanSupplier finishEndedTasks) {
+    this.finishEndedTasks = finishEndedTasks;
     this.waitNanos = waitNanos;
     this.tally = tally;
     lastCompletion = System.nanoTime() - waitNanos;
@@ -65,6 +71,7 @@ final class Arbiter {
 
   synchronized void join(Contender thread) {
     thread.number = joins++;
+    thread.task.lastJoined = thread.number;
     thread.state = State.RUNNING;
     thread.task.threads++;
     tasks.add(thread.task);
@@ -108,7 +115,7 @@ final class Arbiter {
       stop(self, State.PARKED);
     }
     AttemptStart[] start = {null};
-    await(self, now -> {
+    await(self, () -> false, now -> {
       if (!mayStartAttempt(self, now)) {
         return POLL_NANOS * stopped();
       }
@@ -128,9 +135,11 @@ final class Arbiter {
   /** A piece of work is done or given up. {@code stillShort} is the state of the work around it. */
   synchronized void endWork(Contender self, boolean stillShort, boolean completed) {
     setShort(self, stillShort);
+    self.retriesForOwnTask = self.attempts > 0 ? self.retriesForOwnTask : 0;
     if (completed) {
       completions++;
       self.completions++;
+      self.task.completions++;
       lastCompletion = System.nanoTime();
     }
     passTheTurn();
@@ -159,7 +168,7 @@ final class Arbiter {
       stop(self, State.WAITING);
     }
     Refusal[] refusal = {null};
-    await(self, now -> {
+    await(self, () -> false, now -> {
       Contender first = waiting.first();
       boolean isLast = self == waiting.last();
       if (!first.isFirst) {
@@ -197,7 +206,7 @@ final class Arbiter {
    */
   boolean awaitOtherHolders(Contender self, AttemptStart attemptStart) {
     synchronized (this) {
-      if (completions - self.completions != attemptStart.othersCompleted) {
+      if (hasOtherWorkEnded(self, attemptStart)) {
         // It was alone only at the end, and may have placed its blocks around those of others.
         return true;
       }
@@ -207,18 +216,18 @@ final class Arbiter {
       stop(self, State.DEPENDENT);
     }
     boolean[] isWorthwhile = {false};
-    await(self, now -> {
+    await(self, finishEndedTasks, now -> {
       // In this order, because plain buffers are freed without this lock.
       boolean isHopeless = !canBeHelped(self, now) && mustGiveUp(self);
       isWorthwhile[0] = hasMemoryBeenFreed(self, heldByAll())
-          || isHopeless && completions - self.completions != attemptStart.othersCompleted;
+          || isHopeless && hasOtherWorkEnded(self, attemptStart);
       return isHopeless || isWorthwhile[0] ? OVER : POLL_NANOS * dependent.size();
     });
-    return isWorthwhile[0];
+    return isWorthwhile[0] || finishEndedTasks.getAsBoolean();
   }
 
   /** Runs a stopped thread's step under the lock, and sleeps as long as that says, until it is {@link #OVER}. */
-  private void await(Contender self, LongUnaryOperator step) {
+  private void await(Contender self, BooleanSupplier betweenSteps, LongUnaryOperator step) {
     long start = System.nanoTime();
     try {
       while (true) {
@@ -231,6 +240,7 @@ final class Arbiter {
           }
         }
         Deadline.sleep(nanos);
+        betweenSteps.getAsBoolean();
       }
     } finally {
       resume(self);
@@ -244,11 +254,21 @@ final class Arbiter {
       start = new AttemptStart();
       start.othersHeld = heldByOthers(self);
       start.ownHeld = self.task.threads > 1 ? self.task.bytes() : 0;
-      start.othersCompleted = completions - self.completions;
+      start.othersCompleted = completions - self.task.completions;
+      start.ownTaskCompleted = self.task.completions - self.completions;
     }
+    self.othersHeldAtFailure = 0;
+    self.joinsBeforeAttempt = self.attempts == 0 ? joins : self.joinsBeforeAttempt;
     self.attempts++;
     self.task.attempts++;
     return start;
+  }
+
+  /** The attempt itself may have caused the work of its own task's other threads, so that counts a few times only. */
+  private boolean hasOtherWorkEnded(Contender self, AttemptStart start) {
+    return completions - self.task.completions != start.othersCompleted
+        || self.task.completions - self.completions != start.ownTaskCompleted
+        && self.retriesForOwnTask++ < MOST_RETRIES_FOR_OWN_TASK;
   }
 
   /** Only memory holders pass a dependent thread. They also pass those that it keeps parked, or all would stall. */
@@ -310,7 +330,8 @@ final class Arbiter {
     boolean isProgressing = now - lastCompletion < waitNanos;
     for (Contender thread : running) {
       // An inner block that gives up only makes the outer one roll back.
-      boolean waitsForOwnTask = self.attempts > 0 ? thread.mayWaitForOwnTask(now) : thread.waitsForOwnTask(now);
+      boolean waitsForOwnTask =
+          self.attempts > 0 ? thread.mayWaitForOwnTask(now) : thread.waitsForOwnTask(now, waitNanos);
       if (thread.mayHoldMemory() && !waitsForOwnTask && (!isSilent(thread, now) || isProgressing)) {
         return true;
       }

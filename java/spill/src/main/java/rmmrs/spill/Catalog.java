@@ -11,6 +11,7 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import java.util.stream.LongStream;
 
 /**
  * Where every spillable buffer is, and which may be moved. Its lock is never held across a copy, a file, a device
@@ -129,14 +130,15 @@ final class Catalog {
     finishChange(buffer, isUnused);
   }
 
-  /** Claims the next buffer by priority and age that has somewhere to go; or returns null. */
-  synchronized SpillableBuffer claimOnDevice() {
-    SpillableBuffer next = idleOnDevice.upTo(room()).next();
-    return next == null ? null : claim(next);
+  /** Claims the next buffer by priority and age that has somewhere to go, if it is of such a size; or returns null. */
+  synchronized SpillableBuffer claimOnDevice(long shortest, long longest) {
+    SpillableBuffer next = idleOnDevice.upTo(room(), 0).next();
+    return next == null || next.length < shortest || next.length > longest ? null : claim(next);
   }
 
   /** Claims the buffers of the best window for a request; or returns null. */
   synchronized VictimSearch.Window claimFor(VictimSearch.Need need) {
+    need.listingsSeen = idleOnDevice.listings();
     VictimSearch.Window window = new VictimSearch(idleOnDevice, byAddress, need, room()).run();
     for (int index = 0; window != null && index < window.buffers.size(); index++) {
       claim(window.buffers.get(index));
@@ -144,9 +146,26 @@ final class Catalog {
     return window;
   }
 
+  /** Returns the start and the end of each idle buffer on the device. */
+  synchronized long[] idleBounds() {
+    return byAddress.values().stream().filter(buffer -> buffer.isListed)
+        .flatMapToLong(buffer -> LongStream.of(buffer.address, VictimSearch.endOf(buffer))).toArray();
+  }
+
+  /** Claims the idle buffers that have a byte in a range of addresses. */
+  synchronized List<SpillableBuffer> claimBetween(long start, long end) {
+    Long first = byAddress.floorKey(start);
+    List<SpillableBuffer> found = new ArrayList<>(byAddress.subMap(first == null ? start : first, end).values());
+    found.removeIf(buffer -> !buffer.isListed || VictimSearch.endOf(buffer) <= start);
+    for (int index = 0; index < found.size(); index++) {
+      claim(found.get(index));
+    }
+    return found;
+  }
+
   /** Claims the next buffer to move from the host to disk; or returns null. */
   synchronized SpillableBuffer claimOnHost() {
-    SpillableBuffer next = hasDisk ? idleOnHost.upTo(Long.MAX_VALUE).next() : null;
+    SpillableBuffer next = hasDisk ? idleOnHost.upTo(Long.MAX_VALUE, 0).next() : null;
     return next == null ? null : claim(next);
   }
 
@@ -258,11 +277,6 @@ final class Catalog {
 
   synchronized long spillableBytes() {
     return idleOnDevice.bytes();
-  }
-
-  /** Differs from an earlier result if the idle buffers on the device do. */
-  synchronized long changes() {
-    return idleOnDevice.changes();
   }
 
   synchronized long hostBytes() {

@@ -18,6 +18,7 @@ final class Contender implements Comparable<Contender> {
 
   /** How long a thread may be silent beside a stopped thread of its task before it is taken to wait for that one. */
   private static final long GRACE = TimeUnit.MILLISECONDS.toNanos(500);
+  private static final long LONGEST_GRACE = TimeUnit.SECONDS.toNanos(5);
 
   final Holdings task;
   /** Null for the contender that stands for all threads without a task. */
@@ -27,7 +28,11 @@ final class Contender implements Comparable<Contender> {
   State state = State.LEFT;
   /** Attempts under way; more than one if retry blocks are nested. */
   int attempts;
+  /** The number of the next thread to join any task, when its outermost attempt began. */
+  long joinsBeforeAttempt;
   long completions;
+  /** How often its present work was tried again only because its task's other threads had completed theirs. */
+  int retriesForOwnTask;
   /** Its work has met a shortage and is not done yet. Younger tasks start no attempt meanwhile. */
   boolean shortOfMemory;
   long othersHeldAtFailure;
@@ -95,13 +100,17 @@ final class Contender implements Comparable<Contender> {
     return presumedIdleAt == last || isWaitingForAThread();
   }
 
-  /** The same with more evidence, for where a wrong yes fails the work. */
-  boolean waitsForOwnTask(long now) {
+  /** The same with more evidence, for where a wrong yes fails the work. It may be waiting for something else. */
+  boolean waitsForOwnTask(long now, long limit) {
     if (task.stoppedThreads == 0 || !isWaitingForAThread()) {
       lastSeenRunnable = now;
       return false;
     }
-    return task.bytes() == 0 || now - later(later(lastSignOfLife(now), lastSeenRunnable), task.waitingSince) >= GRACE;
+    boolean hasStartedAHelper = attempts > 0 && task.lastJoined >= joinsBeforeAttempt;
+    // Inside an attempt, it will probably take the helper's failure for its own, and roll back.
+    long grace = attempts > 0 ? GRACE : Math.max(GRACE, Math.min(limit / 10, LONGEST_GRACE));
+    return hasStartedAHelper || task.bytes() == 0
+        || now - later(later(lastSignOfLife(now), lastSeenRunnable), task.waitingSince) >= grace;
   }
 
   /** A timed wait on a queue or a future has a blocker, and a sleep has none. */

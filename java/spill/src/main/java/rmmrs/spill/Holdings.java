@@ -15,6 +15,9 @@ final class Holdings {
   int threads;
   int stoppedThreads;
   int attempts;
+  long completions;
+  /** The number of the thread that joined last. */
+  long lastJoined;
   /** When one of its threads last began to need memory that it could not get. */
   long waitingSince;
   private long seenBytes;

@@ -15,7 +15,7 @@ import java.util.TreeMap;
 final class IdleBuffers {
   private final TreeMap<Queue, Queue> queues = new TreeMap<>();
   private long bytes;
-  private long changes;
+  private long listings;
 
   /** The idle buffers of one priority and octave, linked from the least recently used. */
   static final class Queue implements Comparable<Queue> {
@@ -43,14 +43,16 @@ final class IdleBuffers {
   /** Goes through the buffers up to some length, lowest priority first, and then oldest first. */
   final class Cursor {
     private final long longest;
+    private final long listedAfter;
     private final Iterator<Queue> rest = queues.keySet().iterator();
     private Queue nextQueue = rest.hasNext() ? rest.next() : null;
     /** The next buffer of each queue of the present priority. */
     private final List<SpillableBuffer> heads = new ArrayList<>();
     private int lastTaken;
 
-    private Cursor(long longest) {
+    private Cursor(long longest, long listedAfter) {
       this.longest = longest;
+      this.listedAfter = listedAfter;
     }
 
     /** Returns null at the end. */
@@ -90,6 +92,14 @@ final class IdleBuffers {
       if (queue.shortest > longest) {
         return null;
       }
+      if (listedAfter > 0) {
+        SpillableBuffer first = null;
+        for (SpillableBuffer buffer = queue.newest; buffer != null && buffer.listedAt > listedAfter; ) {
+          first = buffer.length <= longest ? buffer : first;
+          buffer = buffer.older;
+        }
+        return first;
+      }
       long shortest = Long.MAX_VALUE;
       for (SpillableBuffer buffer = queue.oldest; buffer != null; buffer = buffer.newer) {
         if (buffer.length <= longest) {
@@ -126,7 +136,7 @@ final class IdleBuffers {
     queue.newest = buffer;
     queue.shortest = Math.min(queue.shortest, buffer.length);
     buffer.isListed = true;
-    buffer.listedAt = ++changes;
+    buffer.listedAt = ++listings;
     bytes += buffer.length;
   }
 
@@ -144,20 +154,19 @@ final class IdleBuffers {
     buffer.older = null;
     buffer.newer = null;
     buffer.isListed = false;
-    changes++;
     bytes -= buffer.length;
   }
 
-  /** The buffers must not change while it is used. */
-  Cursor upTo(long longest) {
-    return new Cursor(longest);
+  /** {@code listedAfter} is an earlier result of {@link #listings}, or 0. The buffers must not change meanwhile. */
+  Cursor upTo(long longest, long listedAfter) {
+    return new Cursor(longest, listedAfter);
   }
 
   long bytes() {
     return bytes;
   }
 
-  long changes() {
-    return changes;
+  long listings() {
+    return listings;
   }
 }

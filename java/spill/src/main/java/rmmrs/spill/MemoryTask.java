@@ -10,6 +10,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
+import rmmrs.internal.SpillSupport;
 
 /**
  * A job that competes with others for the device. The thread that opens it also ends it, and others may
@@ -217,9 +218,13 @@ public final class MemoryTask implements AutoCloseable {
         return null;
       }
       // Those that followed a context never say that they are done.
-      helpers.removeIf(TaskThread::retireIfDead);
+      helpers.removeIf(TaskThread::retireIfGone);
       helpers.add(helper);
-      scope.join();
+      if (context == null) {
+        scope.join();
+      } else {
+        SpillSupport.get().joinBehindOthers(scope);
+      }
       helper.enter();
     }
     return helper;

@@ -21,24 +21,28 @@ final class Shortage {
   private long gained;
   private boolean goesByAge;
 
-  /** The last search that found nothing. It looked at every buffer, so it is not repeated while it holds. */
+  /**
+   * The last search that found nothing, for which it had to look at every buffer. While the same amount of memory is in
+   * the way, only buffers that have become idle since can help.
+   */
   static final class DeadEnd {
-    /** Plain buffers may have moved without changing the total, so it holds only for this many times its cost. */
+    /** Plain buffers may have moved without changing their total, so it holds only for this many times its cost. */
     private static final long LIFE = 100;
 
     private long size = Long.MAX_VALUE;
-    private long changes;
-    private long allocated;
+    private long unspillable;
+    private long listings;
     private long until;
 
-    synchronized boolean covers(long request, long changesNow, long allocatedNow) {
-      return request >= size && changesNow == changes && allocatedNow == allocated && System.nanoTime() - until < 0;
+    /** Returns 0 if it says nothing about this request. */
+    synchronized long listingsSearched(long request, long unspillableNow) {
+      return request >= size && unspillableNow == unspillable && System.nanoTime() - until < 0 ? listings : 0;
     }
 
-    synchronized void note(long request, long changesThen, long allocatedThen, long start) {
-      size = request;
-      changes = changesThen;
-      allocated = allocatedThen;
+    synchronized void note(VictimSearch.Need need, long unspillableThen, long start) {
+      size = need.size;
+      unspillable = unspillableThen;
+      listings = need.listingsSeen;
       until = start + LIFE * (System.nanoTime() - start);
     }
   }
@@ -60,6 +64,13 @@ final class Shortage {
 
   /** Spills what is likely to be enough, and returns whether anything has left the device. */
   boolean spill(boolean mayWait) {
+    // Where buffers and requests are of a size, this spares the search and its questions to the pool.
+    if (spilled == 0) {
+      spilled = store.spiller.spillNext(size, MOST_AMPLIFICATION * size);
+      if (spilled > 0) {
+        return true;
+      }
+    }
     long spillable = store.catalog.spillableBytes();
     if (spillable == 0) {
       return false;
@@ -75,7 +86,7 @@ final class Shortage {
     if (!goesByAge) {
       VictimSearch.Need need = need();
       // Fragmentation or other threads can make what the pool lacks too little, so each round adds half.
-      spillWindows(need, Math.max(lacking, gained / 2), allocated);
+      spillWindows(need, Math.max(lacking, gained / 2), allocated - spillable);
       // Only for a remapping pool does a search that finds nothing show that nothing would help.
       goesByAge = spilled == before && !(need.isPlaced && need.chunk > 0 && store.hasDisk);
     }
@@ -90,22 +101,30 @@ final class Shortage {
     return new VictimSearch.Need(size, pool == null ? 0 : pool.getChunkBytes(), pool != null);
   }
 
-  private void spillWindows(VictimSearch.Need need, long wanted, long allocated) {
+  private void spillWindows(VictimSearch.Need need, long wanted, long unspillable) {
     long enough = gained + Math.max(1, Math.min(wanted, size));
     while (gained < enough) {
-      long start = System.nanoTime();
-      long changes = store.catalog.changes();
       need.budget = Math.max(size, MOST_AMPLIFICATION * size - spilled);
-      if (deadEnd.covers(size, changes, allocated)) {
-        return;
-      }
+      need.listedAfter = deadEnd.listingsSearched(need.size, unspillable);
+      long start = System.nanoTime();
       VictimSearch.Window window = store.catalog.claimFor(need);
       if (window == null) {
-        deadEnd.note(size, changes, allocated, start);
+        if (need.listedAfter == 0 && !spillBesideAGap(need)) {
+          deadEnd.note(need, unspillable, start);
+        }
         return;
       }
       spilled += store.spiller.spill(window.buffers);
       gained += window.gain();
     }
+  }
+
+  /** Part of a chunk can serve too, if it borders on addresses that free chunks can move to. Only the pool knows. */
+  private boolean spillBesideAGap(VictimSearch.Need need) {
+    boolean mayRemap = need.isPlaced && need.chunk > 0 && need.size > need.chunk && store.hasDisk;
+    long start = mayRemap ? SpillSupport.get().windowIfFreed(store.catalog.idleBounds(), need.size) : 0;
+    long moved = start == 0 ? 0 : store.spiller.spill(store.catalog.claimBetween(start, start + need.size));
+    spilled += moved;
+    return moved > 0;
   }
 }

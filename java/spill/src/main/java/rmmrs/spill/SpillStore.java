@@ -45,11 +45,11 @@ public final class SpillStore implements AutoCloseable {
     this.folders = folders;
     waitNanos = options.waitNanos;
     hasDisk = !folders.isEmpty();
-    arbiter = new Arbiter(waitNanos, tally);
+    tasks = new Tasks(options.taskContext);
+    arbiter = new Arbiter(waitNanos, tally, tasks::finishEnded);
     catalog = new Catalog(options, arbiter::advanceEpoch);
     spiller = new Spiller(catalog, folders, movers, tally, waitNanos);
     restorer = new Restorer(this, movers);
-    tasks = new Tasks(options.taskContext);
   }
 
   /**

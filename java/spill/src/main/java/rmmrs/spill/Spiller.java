@@ -26,14 +26,19 @@ final class Spiller {
   long spill(long bytes) {
     long spilled = 0;
     while (spilled < bytes) {
-      SpillableBuffer victim = catalog.claimOnDevice();
-      long moved = victim == null ? 0 : moveAndSettle(victim);
+      long moved = spillNext(0, Long.MAX_VALUE);
       if (moved == 0) {
         break;
       }
       spilled += moved;
     }
     return spilled;
+  }
+
+  /** Spills the next buffer by priority and age if it is of such a size, and returns how many bytes left. */
+  long spillNext(long shortest, long longest) {
+    SpillableBuffer victim = catalog.claimOnDevice(shortest, longest);
+    return victim == null ? 0 : moveAndSettle(victim);
   }
 
   /** Spills claimed buffers, and returns how many bytes left the device. */

@@ -31,12 +31,14 @@ final class TaskThread {
     }
     SpillStore store = SpillStore.currentOrNull();
     Object context = store == null ? null : store.tasks.context();
-    if (self != null && self.context.equals(context) && self.task.store == store) {
+    boolean isSame = self != null && self.context.equals(context) && self.task.store == store;
+    MemoryTask task = context == null || isSame && !self.task.hasEnded() ? null : store.tasks.find(context);
+    // It stays in a task that has ended, whose buffers it may still be using, until another has that context.
+    if (isSame && (task == null || task == self.task)) {
       return self;
     } else if (self != null) {
       self.leave();
     }
-    MemoryTask task = context == null ? null : store.tasks.find(context);
     return task == null ? null : task.admit(context);
   }
 
@@ -91,17 +93,22 @@ final class TaskThread {
     return reason == null;
   }
 
-  boolean retireIfDead() {
-    boolean isDead = !contender.thread.isAlive();
-    if (isDead) {
+  /** For a thread that is about to enter the task. If this is its own, a pool has wiped its thread-locals. */
+  boolean retireIfGone() {
+    boolean isGone = !contender.thread.isAlive() || contender.thread == Thread.currentThread();
+    if (isGone) {
       task.store.arbiter.leaveUnlessBusy(contender);
     }
-    return isDead;
+    return isGone;
   }
 
   /** A pool's thread keeps a context after its work is done, so only its stack shows that it has none. */
   boolean mayBeAtWork() {
-    return contender.thread.isAlive() && Arrays.stream(contender.thread.getStackTrace())
+    return contender.thread.isAlive() && (context == null || isRunningAJob());
+  }
+
+  private boolean isRunningAJob() {
+    return Arrays.stream(contender.thread.getStackTrace())
         .map(frame -> frame.getClassName() + "." + frame.getMethodName())
         .noneMatch(frame -> frame.equals("java.util.concurrent.ThreadPoolExecutor.getTask")
             || frame.equals("java.util.concurrent.ForkJoinPool.awaitWork"));

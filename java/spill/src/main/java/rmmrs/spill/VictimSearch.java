@@ -31,6 +31,10 @@ final class VictimSearch {
     final boolean isPlaced;
     /** A window that costs more is wasteful. */
     long budget;
+    /** Buffers that became idle up to this listing are known to be of no use as seeds. */
+    long listedAfter;
+    /** The latest listing when the search ran. */
+    long listingsSeen;
 
     Need(long size, long chunk, boolean isPlaced) {
       this.size = aligned(size);
@@ -186,7 +190,7 @@ final class VictimSearch {
   private Window search() {
     useless.clear();
     Map<IdleBuffers.Queue, Integer> tried = new HashMap<>();
-    IdleBuffers.Cursor seeds = idle.upTo(room);
+    IdleBuffers.Cursor seeds = idle.upTo(room, need.listedAfter);
     Window first = null;
     Window best = null;
     int count = 0;
@@ -251,7 +255,7 @@ final class VictimSearch {
     return address - address % need.chunk;
   }
 
-  private static long endOf(SpillableBuffer buffer) {
+  static long endOf(SpillableBuffer buffer) {
     return buffer.address + aligned(buffer.length);
   }
 

@@ -1,6 +1,7 @@
 package rmmrs.spill;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
@@ -21,10 +22,12 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -139,6 +142,37 @@ class HelperThreadsTest extends TaskTest {
   }
 
   @Test
+  void workThatCannotFitFailsThoughItsHelperCompletesABlockEachTime() {
+    install();
+    MemoryTask task = own(store.openTask("owner"));
+    assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> {
+      try (DeviceMemoryBuffer input = onHelper(task, () -> task.retry(() -> Rmm.alloc(60 * UNIT))).get()) {
+        return use(input.getLength() / UNIT);
+      }
+    }));
+  }
+
+  @Test
+  void workThatFailsOnAHelperIsNotRetriedForEverOnceAnotherTaskHasEnded() throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("owner"));
+    CountDownLatch holding = new CountDownLatch(1);
+    start(other -> {
+      try (DeviceMemoryBuffer little = Rmm.alloc(UNIT)) {
+        holding.countDown();
+        await(() -> gauge("waitingTasks") > 0);
+        fill(little, 1, null);
+      }
+    });
+    holding.await();
+    assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(60 * UNIT)) {
+        return onHelper(task, () -> task.retry(() -> use(held.getLength() / UNIT))).get();
+      }
+    }));
+  }
+
+  @Test
   void aPrefetcherWaitsForItsConsumer() throws Exception {
     install();
     MemoryTask task = own(store.openTask("consumer"));
@@ -151,7 +185,8 @@ class HelperThreadsTest extends TaskTest {
     });
     for (int i = 0; i < 20; i++) {
       try (DeviceMemoryBuffer batch = batches.take()) {
-        Thread.sleep(i == 3 ? 1200 : 5);
+        Thread.sleep(i == 3 ? 700 : 5);
+        assertFalse(new CountDownLatch(1).await(i == 7 ? 700 : 0, TimeUnit.MILLISECONDS));
         fill(batch, i, null);
       }
     }
@@ -165,7 +200,7 @@ class HelperThreadsTest extends TaskTest {
     ExecutorService pool = Executors.newFixedThreadPool(1);
     own(pool::shutdown);
     for (long units = 1; units <= 3; units++) {
-      String name = "task " + units;
+      String name = "task " + units / 2;
       long size = units * UNIT;
       context.set(name);
       MemoryTask task = store.openTask(name);
@@ -200,7 +235,94 @@ class HelperThreadsTest extends TaskTest {
         assertEquals(use(60) * UNIT, scope.getPeakBytes());
       }
     });
+    inThreads(1, unused -> {
+      try (RmmAllocationScope scope = RmmAllocationScope.open()) {
+        assertSame(outer, MemoryTask.current());
+        assertEquals(use(70) * UNIT, scope.getPeakBytes());
+      }
+    });
     assertEquals(2 * UNIT, outer.getReport().getPeakBytes());
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anAbortLeavesAloneWhatAPoolsThreadMadeAfterItsContextChanged(boolean wipesThreadLocals) throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(context::get));
+    ExecutorService pool = wipesThreadLocals ? ForkJoinPool.commonPool() : Executors.newFixedThreadPool(1);
+    own(pool::shutdown);
+    DeviceMemoryBuffer parent = Rmm.alloc(UNIT);
+    context.set("task");
+    MemoryTask task = store.openTask("failing");
+    BlockingQueue<DeviceMemoryBuffer> made = new LinkedBlockingQueue<>();
+    CountDownLatch followed = new CountDownLatch(1);
+    pool.execute(() -> {
+      context.set("task");
+      use(1);
+      context.remove();
+      followed.countDown();
+    });
+    followed.await();
+    Thread.sleep(20);
+    pool.execute(() -> made.addAll(List.of(parent.slice(0, 1), Rmm.alloc(UNIT))));
+    own(made.take());
+    own(made.take());
+    parent.close();
+    task.abort();
+    assertEquals(List.of(0L, 2 * UNIT), List.of(task.getReport().getLeakedBuffers(), Rmm.getTotalBytesAllocated()));
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anAbortWaitsForAThreadThatOnlyCopiesOrHasJoinedBetweenTwoJobs(boolean joins) throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(context::get));
+    ExecutorService pool = Executors.newFixedThreadPool(1);
+    context.set("task");
+    MemoryTask task = store.openTask("failing");
+    DeviceMemoryBuffer shared = Rmm.alloc(UNIT);
+    fill(shared, 1, null);
+    Thread worker = pool.submit(Thread::currentThread).get();
+    CountDownLatch aborted = new CountDownLatch(1);
+    AtomicBoolean copied = new AtomicBoolean();
+    Future<?> first = joins ? pool.submit(task::join) : pool.submit(() -> {
+      context.set("task");
+      assertFilled(shared, 1, null);
+      copied.set(true);
+      aborted.await();
+      return null;
+    });
+    await(() -> (joins ? first.isDone() : copied.get()) && worker.getState() == Thread.State.WAITING);
+    task.abort();
+    assertFilled(shared, 1, null);
+    aborted.countDown();
+    pool.shutdown();
+    worker.join();
+    assertEquals(100, use(100));
+  }
+
+  @Test
+  void aTaskThatDependsOnAnAbortedOneGetsItsMemoryWhenTheFollowerDies() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofHours(1)).withTaskContext(context::get));
+    CountDownLatch holding = new CountDownLatch(1);
+    FutureTask<TaskReport> older = start(task -> {
+      holding.await();
+      task.retry(() -> use(60));
+    });
+    context.set("task");
+    MemoryTask task = store.openTask("failing");
+    CountDownLatch aborted = new CountDownLatch(1);
+    FutureTask<DeviceMemoryBuffer> follower = inBackground(() -> {
+      context.set("task");
+      DeviceMemoryBuffer leak = Rmm.alloc(60 * UNIT);
+      holding.countDown();
+      task.retry(aborted::getCount);
+      aborted.await();
+      return leak;
+    });
+    await(() -> gauge("waitingTasks") > 0);
+    task.abort();
+    aborted.countDown();
+    assertEquals(60 * UNIT, older.get().getPeakBytes());
+    await(follower::isDone);
   }
 
   @Test

@@ -110,6 +110,42 @@ class VictimsTest extends SpillingTest {
   }
 
   @Test
+  void aRequestIsRefusedOnlyIfSpillingEverythingWouldNotHelp() throws Exception {
+    int refusals = 0;
+    for (int layout = 0; layout < 150; layout++) {
+      install(32 * MIB, options(GIB));
+      random.setSeed(layout);
+      double range = (1 + random.nextInt(4)) * MIB / 20_000.0;
+      fill(() -> (long) (20_000 * Math.pow(range, random.nextDouble())), 10, 3 + random.nextInt(30));
+      long request = 0;
+      try {
+        while (true) {
+          request = (long) (MIB * (0.3 + 9 * random.nextDouble()));
+          own(Rmm.alloc(request));
+        }
+      } catch (OutOfMemoryError refused) {
+        refusals += store.spill(GIB) > 0 ? 1 : 0;
+        assertOutOfMemory(request, null);
+      }
+      shutDown();
+    }
+    assertTrue(refusals > 100);
+  }
+
+  @Test
+  void aBufferThatWasPinnedDuringARefusalIsFoundByTheNextRequest() {
+    install(POOL_SIZE, options(GIB));
+    DeviceMemoryBuffer only = Rmm.alloc(3 * MIB);
+    DeviceMemoryBuffer beside = Rmm.alloc(3 * MIB);
+    fill(() -> 64 * KIB, 0, 50);
+    store.adopt(beside, null);
+    DeviceMemoryBuffer pinned = store.adopt(only, null).pin();
+    assertOutOfMemory(6 * MIB, null);
+    pinned.close();
+    assertTrue(spilledFor(6 * MIB) > 0);
+  }
+
+  @Test
   void theOnlyWindowIsFoundBehindManyOlderBuffersThatFreeNothing() {
     install(POOL_SIZE, options(GIB));
     DeviceMemoryBuffer young = Rmm.alloc(4 * MIB);

@@ -4,7 +4,7 @@ package ai.rapids.cudf;
 public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
   /** Takes ownership of memory from {@code cudaMalloc}, and frees it when closed. */
   public CudaMemoryBuffer(long address, long lengthInBytes, Cuda.Stream stream) {
-    super(address, RmmByteSize.checked(lengthInBytes), new DeviceBlockCleaner(ThreadState.current(),
+    super(address, RmmByteSize.checked(lengthInBytes), new DeviceBlockCleaner(RmmAllocationScope.followedThread(),
         BlockSource.plain(), address, Math.max(lengthInBytes, 1), StreamIdentity.of(stream)));
   }
 
@@ -35,9 +35,9 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
     long start = retainForSlice(offset, len);
     try {
       return new CudaMemoryBuffer(start, len, this);
-    } catch (OutOfMemoryError heapFull) {
+    } catch (RuntimeException | Error e) {
       close();
-      throw heapFull;
+      throw e;
     }
   }
 }

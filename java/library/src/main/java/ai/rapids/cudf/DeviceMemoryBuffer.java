@@ -71,9 +71,9 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
     long start = retainForSlice(offset, len);
     try {
       return new DeviceMemoryBuffer(start, len, this);
-    } catch (OutOfMemoryError heapFull) {
+    } catch (RuntimeException | Error e) {
       close();
-      throw heapFull;
+      throw e;
     }
   }
 }

@@ -235,9 +235,9 @@ public class HostMemoryBuffer extends MemoryBuffer {
     long start = retainForSlice(offset, len);
     try {
       return new HostMemoryBuffer(start, len, this);
-    } catch (OutOfMemoryError heapFull) {
+    } catch (RuntimeException | Error e) {
       close();
-      throw heapFull;
+      throw e;
     }
   }
 

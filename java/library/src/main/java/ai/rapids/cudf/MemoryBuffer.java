@@ -202,6 +202,8 @@ public abstract class MemoryBuffer implements AutoCloseable {
   }
 
   private void queueCopy(long destOffset, MemoryBuffer src, long srcOffset, long count, StreamIdentity on) {
+    // A task that fails must know of a thread that only copies its buffers.
+    RmmAllocationScope.followedThread();
     long target = checkedForWriting(destOffset, count, "copy range dest");
     long source = src.checked(srcOffset, count, "copy range src");
     requireNotTakenAway();

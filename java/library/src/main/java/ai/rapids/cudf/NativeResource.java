@@ -163,6 +163,9 @@ final class NativeResource extends BlockSource {
   /** Negative unless a pool alone decides whether this chain has room. */
   native long freeBytesBeside(long address, boolean above);
 
+  /** 0 if there would be none. */
+  native long windowIfFreed(long[] bounds, long size);
+
   /** Negative without a tracker. */
   private native int trackerDepth();
 

@@ -119,6 +119,17 @@ final class Reclaiming extends SpillSupport {
   }
 
   @Override
+  public long windowIfFreed(long[] bounds, long size) {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? 0 : current.entry.windowIfFreed(bounds, size);
+  }
+
+  @Override
+  public void joinBehindOthers(Object scope) {
+    ((RmmAllocationScope) scope).join(false);
+  }
+
+  @Override
   public boolean isCharged(Object buffer, Object scope) {
     MemoryCleaner.Cleaner cleaner = ((DeviceMemoryBuffer) buffer).cleaner;
     return cleaner instanceof DeviceBlockCleaner && ((DeviceBlockCleaner) cleaner).scope == scope;

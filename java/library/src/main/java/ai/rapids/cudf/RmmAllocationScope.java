@@ -43,7 +43,6 @@ public final class RmmAllocationScope implements AutoCloseable {
       this.scope = scope;
       this.thread = thread;
       since = thread.mark();
-      outer = thread.membership;
     }
   }
 
@@ -73,14 +72,7 @@ public final class RmmAllocationScope implements AutoCloseable {
    * @throws IllegalStateException if the scope is closed
    */
   public void join() {
-    Membership member = new Membership(this, ThreadState.current());
-    synchronized (this) {
-      if (closed) {
-        throw new IllegalStateException("The allocation scope is closed");
-      }
-      members.add(member);
-    }
-    member.thread.setMembership(member);
+    join(true);
   }
 
   /** Undoes the calling thread's last {@link #join()}, if there is one. Its buffers so far still count here. */
@@ -150,8 +142,29 @@ public final class RmmAllocationScope implements AutoCloseable {
     }
   }
 
-  /** Settles which scope the thread is in, and runs its check on an allocation that is about to be made. */
-  static void admit(ThreadState thread, long size) {
+  void join(boolean asInnermost) {
+    ThreadState thread = ThreadState.current();
+    Membership member = new Membership(this, thread);
+    synchronized (this) {
+      if (closed) {
+        throw new IllegalStateException("The allocation scope is closed");
+      }
+      members.add(member);
+    }
+    Membership outermost = thread.membership;
+    if (asInnermost || outermost == null) {
+      member.outer = thread.membership;
+      thread.setMembership(member);
+      return;
+    }
+    while (outermost.outer != null) {
+      outermost = outermost.outer;
+    }
+    outermost.outer = member;
+  }
+
+  /** Brings up to date which scope a thread is in, and returns that or null. No lock may be held. */
+  private static RmmAllocationScope follow(ThreadState thread) {
     RmmAllocationScope scope = thread.scope;
     if (scope == null || !scope.isOwner()) {
       Runnable follow = SpillSupport.beforeAllocation;
@@ -162,6 +175,28 @@ public final class RmmAllocationScope implements AutoCloseable {
         scope.leave(thread);
       }
     }
+    return scope;
+  }
+
+  /** For a thread that is about to use a buffer, or to make one in another way than by {@link #admit}. */
+  static ThreadState followedThread() {
+    ThreadState thread = ThreadState.current();
+    follow(thread);
+    return thread;
+  }
+
+  /** For a state that changes hands. A thread that has only lost its thread-locals keeps the scope that it opened. */
+  static void leaveAllButOwn(ThreadState thread) {
+    for (Membership member = thread.membership; member != null; member = member.outer) {
+      if (!member.scope.isOwner()) {
+        member.scope.leave(thread);
+      }
+    }
+  }
+
+  /** Runs the scope's check on an allocation that the thread is about to make. */
+  static void admit(ThreadState thread, long size) {
+    RmmAllocationScope scope = follow(thread);
     LongConsumer check = scope == null ? null : scope.check;
     if (check != null) {
       check.accept(size);
@@ -182,7 +217,7 @@ public final class RmmAllocationScope implements AutoCloseable {
   }
 
   /** For the thread itself, or for the one that takes over its state. Returns whether it was a member. */
-  boolean leave(ThreadState thread) {
+  private boolean leave(ThreadState thread) {
     Membership inner = null;
     Membership member = thread.membership;
     for (; member != null && member.scope != this; member = member.outer) {

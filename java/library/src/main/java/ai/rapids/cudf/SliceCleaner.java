@@ -5,7 +5,7 @@ final class SliceCleaner extends OnceCleaner {
   private MemoryBuffer parent;
 
   SliceCleaner(MemoryBuffer parent) {
-    super(ThreadState.current());
+    super(RmmAllocationScope.followedThread());
     this.parent = parent;
   }
 

@@ -239,9 +239,7 @@ final class ThreadState {
         state = new ThreadState();
         ALL.addLast(state);
       }
-      while (state.scope != null && state.owner.get() != self) {
-        state.scope.leave(state);
-      }
+      RmmAllocationScope.leaveAllButOwn(state);
       state.owner = new WeakReference<>(self);
       state.boundFor = 0;
       state.deferredReclaim = null;
