@@ -23,14 +23,12 @@ public final class RunSpeed {
     selection = Pattern.compile(arguments[1]);
     nanos("java", "pair", churn("churn", 1, Inputs.MIB, "default"), 1);
     nanos("java", "pair with handler", churn("churn", 1, Inputs.MIB, "default").param("handler", "true"), 1);
-    nanos("java", "pair in a task", churn("churnInTask", 1, Inputs.MIB, "default"), 1);
     nanos("java", "pair per-thread stream", perThread(churn("churn", 1, Inputs.MIB, "default")), 1);
     nanos("java", "churn1k", churn("churn", 1000, 4 * Inputs.MIB, "default"), 1);
     nanos("java", "churn100k", churn("churn", 100_000, 256 * Inputs.KIB, "default"), 1);
     rate("java", "threads1", threads(1, "own"));
     rate("java", "threads16", threads(16, "own"));
     rate("java", "threads16 with handler", threads(16, "own").param("handler", "true"));
-    rate("java", "threads16 in tasks", churn("churnInTask", 256, 4 * Inputs.MIB, "own").threads(16));
     rate("java", "threads16 per-thread stream", perThread(threads(16, "default")));
     rate("java", "threads16 legacy stream", threads(16, "default"));
     rate("java", "handoff", options("handoff").threads(16));

@@ -17,16 +17,12 @@ import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.stream.IntStream;
 import org.openjdk.jmh.annotations.AuxCounters;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.Level;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.infra.ThreadParams;
-import rmmrs.spill.MemoryTask;
-import rmmrs.spill.SpillOptions;
-import rmmrs.spill.SpillStore;
 
 /** The speed workloads, through {@code Rmm.alloc} and {@code close}. {@link RunSpeed} sets their parameters. */
 public class Speed {
@@ -79,10 +75,13 @@ public class Speed {
     @Param("default")
     public String source;
 
+    /** JMH pads a state only at its end, and the collector may put what all threads read right before it. */
+    private static final int PADDING = 32;
+
     private Cuda.Stream stream;
     private int[] draws;
     private MemoryBuffer[] buffers;
-    private int next;
+    private final int[] next = new int[2 * PADDING + 1];
 
     @Setup
     public void fill(Pool pool, ThreadParams thread) {
@@ -92,38 +91,23 @@ public class Speed {
       }
       stream = source.equals("own") ? new Cuda.Stream(true) : Cuda.DEFAULT_STREAM;
       draws = Inputs.draw(1 + thread.getThreadIndex(), live, largest);
-      buffers = new MemoryBuffer[live];
-      for (int i = 0; i < live; i++, next += 2) {
-        buffers[i] = pinned ? PinnedMemoryPool.tryAllocate(draws[next]) : Rmm.alloc(draws[next], stream);
+      buffers = new MemoryBuffer[live + 2 * PADDING];
+      for (int i = 0; i < live; i++) {
+        buffers[PADDING + i] = pinned ? PinnedMemoryPool.tryAllocate(draws[2 * i]) : Rmm.alloc(draws[2 * i], stream);
       }
+      next[PADDING] = 2 * live;
     }
 
     /** Closes the victim, and returns where its size and index are. */
     int closeNext() {
-      int at = next;
-      next = (at + 2) % (2 * Inputs.DRAWS);
-      buffers[draws[at + 1]].close();
+      int at = next[PADDING];
+      next[PADDING] = (at + 2) % (2 * Inputs.DRAWS);
+      buffers[PADDING + draws[at + 1]].close();
       return at;
     }
-  }
 
-  /** An open task under a spill store, whose scope accounts for every buffer. */
-  @State(Scope.Thread)
-  public static class InTask {
-    private static SpillStore store;
-    private MemoryTask task;
-
-    @Setup(Level.Iteration)
-    public void open(Pool pool) {
-      synchronized (InTask.class) {
-        store = store != null ? store : SpillStore.install(new SpillOptions());
-      }
-      task = store.openTask("benchmark");
-    }
-
-    @TearDown(Level.Iteration)
-    public void close() {
-      task.close();
+    void replace(int at, MemoryBuffer buffer) {
+      buffers[PADDING + draws[at + 1]] = buffer;
     }
   }
 
@@ -172,18 +156,13 @@ public class Speed {
   @Benchmark
   public void churn(Churn churn) {
     int at = churn.closeNext();
-    churn.buffers[churn.draws[at + 1]] = Rmm.alloc(churn.draws[at], churn.stream);
-  }
-
-  @Benchmark
-  public void churnInTask(Churn churn, InTask task) {
-    churn(churn);
+    churn.replace(at, Rmm.alloc(churn.draws[at], churn.stream));
   }
 
   @Benchmark
   public void pinned(Churn churn) {
     int at = churn.closeNext();
-    churn.buffers[churn.draws[at + 1]] = PinnedMemoryPool.tryAllocate(churn.draws[at]);
+    churn.replace(at, PinnedMemoryPool.tryAllocate(churn.draws[at]));
   }
 
   @Benchmark

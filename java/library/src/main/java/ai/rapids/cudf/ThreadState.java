@@ -20,9 +20,9 @@ import java.util.function.IntPredicate;
 final class ThreadState {
   /**
    * The longs on either side of counters that a thread writes all the time. The collector puts objects of different
-   * threads side by side, and a core fetches cache lines in pairs.
+   * threads into one cache line.
    */
-  static final int PADDING = 16;
+  static final int PADDING = 8;
 
   private static final int IDS_PER_BLOCK = 1 << 16;
   private static final int FIRST_SLOTS = 64;

@@ -69,8 +69,9 @@ class ProcessTest extends DeviceTest {
   static void use24GiB() {
     assertThrows(OutOfMemoryError.class, () -> Rmm.initialize(POOL, null, 24 * GIB + 256));
     Rmm.initialize(POOL, null, 24 * GIB);
-    assertEquals(0, Cuda.memGetInfo().free);
+    // This also ends the exchange of spare memory, during which a little is free.
     assertWholePoolIsAllocatable();
+    assertEquals(0, Cuda.memGetInfo().free);
   }
 
   @Test
