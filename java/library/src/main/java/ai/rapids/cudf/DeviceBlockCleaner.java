@@ -26,12 +26,13 @@ final class DeviceBlockCleaner extends OnceCleaner {
 
   @Override
   void release(boolean leaked) {
+    long announced = isCharged ? scope.announceFree(size) : 0;
     try {
       source.free(address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.id);
     } finally {
       // Last, so that whoever sees an empty scope can have its memory.
       if (isCharged) {
-        scope.refund(size);
+        scope.refund(size, announced);
       }
     }
   }

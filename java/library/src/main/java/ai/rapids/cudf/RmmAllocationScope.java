@@ -18,12 +18,15 @@ public final class RmmAllocationScope implements AutoCloseable {
   /** What the owner has allocated, less what it has freed. */
   private static final int BY_OWNER = ThreadState.PADDING;
   private static final int BY_OTHERS = BY_OWNER + 1;
-  private static final int PEAK = BY_OWNER + 2;
+  /** Still counted as live, though another of the scope's threads may have been given them already. */
+  private static final int BEING_FREED = BY_OWNER + 2;
+  private static final int PEAK = BY_OWNER + 3;
   private final AtomicLongArray bytes = new AtomicLongArray(PEAK + 1 + ThreadState.PADDING);
 
   private final Thread owner = Thread.currentThread();
   private volatile LongConsumer check;
   private volatile boolean closed;
+  private volatile boolean isShared;
 
   // Guarded by this.
   private final Set<Membership> members = new HashSet<>();
@@ -150,6 +153,7 @@ public final class RmmAllocationScope implements AutoCloseable {
         throw new IllegalStateException("The allocation scope is closed");
       }
       members.add(member);
+      isShared |= !isOwner();
     }
     Membership outermost = thread.membership;
     if (asInnermost || outermost == null) {
@@ -205,15 +209,29 @@ public final class RmmAllocationScope implements AutoCloseable {
 
   void charge(long size) {
     add(size);
-    long live = getLiveBytes();
+    // In this order, so that a free that ends in between cannot raise the peak.
+    long beingFreed = bytes.get(BEING_FREED);
+    long live = getLiveBytes() - beingFreed;
     long peak = bytes.get(PEAK);
     while (live > peak && !bytes.compareAndSet(PEAK, peak, live)) {
       peak = bytes.get(PEAK);
     }
   }
 
-  void refund(long size) {
+  /** Comes before a block is freed, and returns what {@link #refund} needs afterwards. */
+  long announceFree(long size) {
+    if (isOwner() && !isShared) {
+      return 0;
+    }
+    bytes.addAndGet(BEING_FREED, size);
+    return size;
+  }
+
+  void refund(long size, long announced) {
     add(-size);
+    if (announced != 0) {
+      bytes.addAndGet(BEING_FREED, -announced);
+    }
   }
 
   /** For the thread itself, or for the one that takes over its state. Returns whether it was a member. */

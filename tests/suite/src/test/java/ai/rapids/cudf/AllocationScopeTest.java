@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
@@ -88,6 +89,28 @@ class AllocationScopeTest extends DeviceTest {
     scope.close();
     assertEquals(List.of(1L, 300L), sizesIn(scope));
     assertThrows(IllegalStateException.class, scope::join);
+  }
+
+  @Test
+  void memoryThatPassesBetweenItsThreadsIsNotCountedTwice() {
+    RmmAllocationScope scope = own(RmmAllocationScope.open());
+    DeviceMemoryBuffer first = Rmm.alloc(6 * MIB);
+    // The handler runs after the block is free, and before the scope has heard of that.
+    Rmm.setEventHandler(new RmmEventHandler() {
+      @Override
+      public long[] getDeallocThresholds() {
+        return new long[] {6 * MIB};
+      }
+
+      @Override
+      public void onDeallocThreshold(long total) {
+        scope.join();
+        own(Rmm.alloc(5 * MIB));
+        scope.leave();
+      }
+    });
+    CompletableFuture.runAsync(first::close, work -> new Thread(work).start()).join();
+    assertEquals(List.of(5 * MIB, 6 * MIB), List.of(scope.getLiveBytes(), scope.getPeakBytes()));
   }
 
   @Test
