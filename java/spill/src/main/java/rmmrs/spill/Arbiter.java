@@ -115,7 +115,7 @@ final class Arbiter {
       stop(self, State.PARKED);
     }
     AttemptStart[] start = {null};
-    await(self, () -> false, now -> {
+    await(self, now -> {
       if (!mayStartAttempt(self, now)) {
         return POLL_NANOS * stopped();
       }
@@ -168,7 +168,7 @@ final class Arbiter {
       stop(self, State.WAITING);
     }
     Refusal[] refusal = {null};
-    await(self, () -> false, now -> {
+    await(self, now -> {
       Contender first = waiting.first();
       boolean isLast = self == waiting.last();
       if (!first.isFirst) {
@@ -216,7 +216,7 @@ final class Arbiter {
       stop(self, State.DEPENDENT);
     }
     boolean[] isWorthwhile = {false};
-    await(self, finishEndedTasks, now -> {
+    await(self, now -> {
       // In this order, because plain buffers are freed without this lock.
       boolean isHopeless = !canBeHelped(self, now) && mustGiveUp(self);
       isWorthwhile[0] = hasMemoryBeenFreed(self, heldByAll())
@@ -227,7 +227,7 @@ final class Arbiter {
   }
 
   /** Runs a stopped thread's step under the lock, and sleeps as long as that says, until it is {@link #OVER}. */
-  private void await(Contender self, BooleanSupplier betweenSteps, LongUnaryOperator step) {
+  private void await(Contender self, LongUnaryOperator step) {
     long start = System.nanoTime();
     try {
       while (true) {
@@ -240,7 +240,10 @@ final class Arbiter {
           }
         }
         Deadline.sleep(nanos);
-        betweenSteps.getAsBoolean();
+        // One that waits in an allocation does this when it tries again.
+        if (self.state == State.DEPENDENT) {
+          finishEndedTasks.getAsBoolean();
+        }
       }
     } finally {
       resume(self);

@@ -20,8 +20,8 @@ import java.util.stream.LongStream;
  * <p>What undoes a pin or a claim allocates nothing, so that a full heap cannot leave a buffer stuck.
  */
 final class Catalog {
+  final boolean hasDisk;
   private final long hostLimit;
-  private final boolean hasDisk;
   private final long waitNanos;
   /** Told, without the lock, when device memory may have become free or spillable. */
   private final Runnable listener;
@@ -51,11 +51,11 @@ final class Catalog {
     this.listener = listener;
   }
 
-  /** Takes in a new buffer with its one place. Returns false, with nothing changed, once the catalog is closed. */
-  boolean add(SpillableBuffer buffer, DeviceCopy device, HostMemoryBuffer host, SpillFile file) {
+  /** Takes in a new buffer with its one place. If this throws, nothing has changed. */
+  void add(SpillableBuffer buffer, DeviceCopy device, HostMemoryBuffer host, SpillFile file) {
     synchronized (this) {
       if (closed) {
-        return false;
+        throw SpillStore.closedError();
       }
       open.add(buffer);
       try {
@@ -67,7 +67,6 @@ final class Catalog {
       listIfIdle(buffer);
     }
     listener.run();
-    return true;
   }
 
   synchronized SpillableBuffer.Location locate(SpillableBuffer buffer) {
@@ -149,7 +148,7 @@ final class Catalog {
   /** Returns the start and the end of each idle buffer on the device. */
   synchronized long[] idleBounds() {
     return byAddress.values().stream().filter(buffer -> buffer.isListed)
-        .flatMapToLong(buffer -> LongStream.of(buffer.address, VictimSearch.endOf(buffer))).toArray();
+        .flatMapToLong(buffer -> LongStream.of(buffer.device.address, VictimSearch.endOf(buffer))).toArray();
   }
 
   /** Claims the idle buffers that have a byte in a range of addresses. */
@@ -329,7 +328,6 @@ final class Catalog {
     }
     enqueue(buffer, queue);
     diskBytes += file != null && file != buffer.file ? buffer.length : 0;
-    buffer.address = device == null ? 0 : device.address;
     buffer.device = device;
     buffer.host = host;
     buffer.file = file;

@@ -79,7 +79,7 @@ final class Shortage {
     long allocated = Rmm.getTotalBytesAllocated();
     long lacking = poolSize < 0 ? size : size - poolSize + allocated;
     // Without a disk, the arbiter takes idle buffers for held, and would wait for tasks that have nothing else.
-    if (poolSize >= 0 && lacking > spillable && (store.hasDisk || !mayWait)) {
+    if (poolSize >= 0 && lacking > spillable && (store.catalog.hasDisk || !mayWait)) {
       return false;
     }
     long before = spilled;
@@ -88,7 +88,7 @@ final class Shortage {
       // Fragmentation or other threads can make what the pool lacks too little, so each round adds half.
       spillWindows(need, Math.max(lacking, gained / 2), allocated - spillable);
       // Only for a remapping pool does a search that finds nothing show that nothing would help.
-      goesByAge = spilled == before && !(need.isPlaced && need.chunk > 0 && store.hasDisk);
+      goesByAge = spilled == before && !(need.isPlaced && need.chunk > 0 && store.catalog.hasDisk);
     }
     if (spilled == before) {
       spilled += store.spiller.spill(goesByAge ? Math.max(size, spilled / 2) : Math.max(0, lacking));
@@ -121,7 +121,7 @@ final class Shortage {
 
   /** Part of a chunk can serve too, if it borders on addresses that free chunks can move to. Only the pool knows. */
   private boolean spillBesideAGap(VictimSearch.Need need) {
-    boolean mayRemap = need.isPlaced && need.chunk > 0 && need.size > need.chunk && store.hasDisk;
+    boolean mayRemap = need.isPlaced && need.chunk > 0 && need.size > need.chunk && store.catalog.hasDisk;
     long start = mayRemap ? SpillSupport.get().windowIfFreed(store.catalog.idleBounds(), need.size) : 0;
     long moved = start == 0 ? 0 : store.spiller.spill(store.catalog.claimBetween(start, start + need.size));
     spilled += moved;

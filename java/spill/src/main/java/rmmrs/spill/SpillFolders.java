@@ -33,10 +33,6 @@ final class SpillFolders implements AutoCloseable {
     }
   }
 
-  boolean isEmpty() {
-    return folders.isEmpty();
-  }
-
   /** No two files get the same. */
   long nextNumber() {
     return files.getAndIncrement();

@@ -8,7 +8,7 @@ import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmDevices;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;
-import java.util.function.Predicate;
+import java.util.function.Consumer;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.SpillSupport;
 
@@ -29,7 +29,6 @@ public final class SpillStore implements AutoCloseable {
 
   final Tally tally = new Tally();
   final long waitNanos;
-  final boolean hasDisk;
   final Arbiter arbiter;
   final Catalog catalog;
   final Spiller spiller;
@@ -44,7 +43,6 @@ public final class SpillStore implements AutoCloseable {
   private SpillStore(SpillOptions options, SpillFolders folders) {
     this.folders = folders;
     waitNanos = options.waitNanos;
-    hasDisk = !folders.isEmpty();
     tasks = new Tasks(options.taskContext);
     arbiter = new Arbiter(waitNanos, tally, tasks::finishEnded);
     catalog = new Catalog(options, arbiter::advanceEpoch);
@@ -120,14 +118,11 @@ public final class SpillStore implements AutoCloseable {
   public SpillableBuffer adopt(DeviceMemoryBuffer buffer, Cuda.Stream stream) {
     return adopt(buffer, spillable -> {
       DeviceCopy copy = new DeviceCopy(buffer, new StreamUse(stream));
-      boolean isAdded = false;
       try {
-        isAdded = catalog.add(spillable, copy, null, null);
-        return isAdded;
-      } finally {
-        if (!isAdded) {
-          copy.disown();
-        }
+        catalog.add(spillable, copy, null, null);
+      } catch (RuntimeException | Error e) {
+        copy.disown();
+        throw e;
       }
     });
   }
@@ -201,8 +196,8 @@ public final class SpillStore implements AutoCloseable {
     }
   }
 
-  /** {@code add} gives the new buffer its bytes, and returns false if the catalog is closed. */
-  private SpillableBuffer adopt(MemoryBuffer bytes, Predicate<SpillableBuffer> add) {
+  /** {@code add} gives the new buffer its bytes. */
+  private SpillableBuffer adopt(MemoryBuffer bytes, Consumer<SpillableBuffer> add) {
     requireUsable();
     int references = Objects.requireNonNull(bytes, "buffer").getRefCount();
     if (references != 1) {
@@ -215,9 +210,8 @@ public final class SpillStore implements AutoCloseable {
     }
     SpillableBuffer spillable = new SpillableBuffer(this, self == null ? null : self.task, bytes.getLength());
     boolean wasRunning = self != null && !self.task.hasEnded();
-    if (!add.test(spillable)) {
-      throw closedError();
-    } else if (wasRunning && !self.task.own(spillable)) {
+    add.accept(spillable);
+    if (wasRunning && !self.task.own(spillable)) {
       // The task has ended under this call, and would have closed it a moment later.
       spillable.close();
     }
@@ -238,7 +232,7 @@ public final class SpillStore implements AutoCloseable {
     }
   }
 
-  private static IllegalStateException closedError() {
+  static IllegalStateException closedError() {
     return new IllegalStateException("The spill store is closed");
   }
 }

@@ -27,7 +27,6 @@ public final class SpillableBuffer implements AutoCloseable {
   DeviceCopy device;
   HostMemoryBuffer host;
   SpillFile file;
-  long address;
   int pins;
   /** Threads that are finding device memory for it. */
   int restorers;

@@ -57,38 +57,32 @@ final class Spiller {
     }
   }
 
-  /** Gives a new buffer its bytes, on the host or on disk. Returns false if the catalog is closed. */
-  boolean addFromHost(SpillableBuffer buffer, HostMemoryBuffer bytes) {
-    boolean isAdded = false;
+  /** Gives a new buffer its bytes, on the host or on disk. If this throws, they are still the caller's. */
+  void addFromHost(SpillableBuffer buffer, HostMemoryBuffer bytes) {
     if (reserveHost(buffer.length)) {
       try {
         bytes.noWarnLeakExpected();
         // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
         bytes.incRefCount();
-        isAdded = catalog.add(buffer, null, bytes, null);
-      } finally {
-        if (!isAdded) {
-          bytes.close();
-          catalog.releaseHost(buffer.length);
-        }
+        catalog.add(buffer, null, bytes, null);
+        return;
+      } catch (RuntimeException | Error e) {
+        bytes.close();
+        catalog.releaseHost(buffer.length);
+        throw e;
       }
-      return isAdded;
-    } else if (folders.isEmpty()) {
+    } else if (!catalog.hasDisk) {
       throw new SpillException("The host limit has no room for a " + buffer + ", and there is no spill folder", null);
     }
     SpillFile file = SpillFile.write(bytes, null, folders);
     try {
-      isAdded = catalog.add(buffer, null, null, file);
-    } finally {
-      if (!isAdded) {
-        file.delete();
-      }
+      catalog.add(buffer, null, null, file);
+    } catch (RuntimeException | Error e) {
+      file.delete();
+      throw e;
     }
-    if (isAdded) {
-      tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
-      bytes.close();
-    }
-    return isAdded;
+    tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
+    bytes.close();
   }
 
   private long moveAndSettle(SpillableBuffer victim) {
@@ -113,10 +107,10 @@ final class Spiller {
   /** Returns false if there is no disk and another thread has taken the room on the host. */
   private boolean copyOffDevice(SpillableBuffer buffer, DeviceMemoryBuffer source, Cuda.Stream on) {
     if (!reserveHost(buffer.length)) {
-      if (!folders.isEmpty()) {
+      if (catalog.hasDisk) {
         moveToDisk(buffer, source, on);
       }
-      return !folders.isEmpty();
+      return catalog.hasDisk;
     }
     HostMemoryBuffer host = null;
     try {

@@ -26,7 +26,7 @@ final class TaskThread {
   /** Returns the calling thread's, or null, after following the store's task context. No lock may be held. */
   static TaskThread current() {
     TaskThread self = CURRENT.get();
-    if (self != null && (self.context == null || self.blocks > 0)) {
+    if (self != null && self.mustStay()) {
       return self;
     }
     SpillStore store = SpillStore.currentOrNull();
@@ -50,7 +50,7 @@ final class TaskThread {
   /** A thread that has only followed a context may choose a task of its own. */
   static void requireNone() {
     TaskThread self = CURRENT.get();
-    if (self != null && (self.context == null || self.blocks > 0)) {
+    if (self != null && self.mustStay()) {
       throw new IllegalStateException("This thread is still in " + self.task);
     } else if (self != null) {
       self.leave();
@@ -105,6 +105,11 @@ final class TaskThread {
   /** A pool's thread keeps a context after its work is done, so only its stack shows that it has none. */
   boolean mayBeAtWork() {
     return contender.thread.isAlive() && (context == null || isRunningAJob());
+  }
+
+  /** Whether it chose its task, or is in the middle of a block, so that no context moves it. */
+  private boolean mustStay() {
+    return context == null || blocks > 0;
   }
 
   private boolean isRunningAJob() {

@@ -73,7 +73,7 @@ final class VictimSearch {
     }
 
     private void add(SpillableBuffer buffer) {
-      start = buffers.isEmpty() ? buffer.address : Math.min(start, buffer.address);
+      start = buffers.isEmpty() ? buffer.device.address : Math.min(start, buffer.device.address);
       end = Math.max(end, endOf(buffer));
       cost += buffer.length;
       priority = Math.max(priority, buffer.priority);
@@ -133,7 +133,7 @@ final class VictimSearch {
       if (isLongEnough() || 2 * gain() >= cost) {
         return;
       }
-      growTo(floor(seed.address), below, false);
+      growTo(floor(seed.device.address), below, false);
       growTo(floor(endOf(seed) + need.chunk - 1), above, true);
     }
 
@@ -147,7 +147,8 @@ final class VictimSearch {
       }
       if (above ? end < edge : start > edge) {
         List<SpillableBuffer> taken = buffers.subList(count, buffers.size());
-        taken.stream().filter(buffer -> floor(buffer.address) == floor(endOf(buffer) - 1)).forEach(useless::add);
+        taken.stream().filter(buffer -> floor(buffer.device.address) == floor(endOf(buffer) - 1))
+            .forEach(useless::add);
         taken.clear();
         start = before[0];
         end = before[1];
@@ -256,7 +257,7 @@ final class VictimSearch {
   }
 
   static long endOf(SpillableBuffer buffer) {
-    return buffer.address + aligned(buffer.length);
+    return buffer.device.address + aligned(buffer.length);
   }
 
   private static long aligned(long size) {

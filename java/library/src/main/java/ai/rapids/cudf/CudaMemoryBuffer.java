@@ -32,12 +32,6 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
 
   @Override
   public final CudaMemoryBuffer slice(long offset, long len) {
-    long start = retainForSlice(offset, len);
-    try {
-      return new CudaMemoryBuffer(start, len, this);
-    } catch (RuntimeException | Error e) {
-      close();
-      throw e;
-    }
+    return sliceWith(offset, len, start -> new CudaMemoryBuffer(start, len, this));
   }
 }

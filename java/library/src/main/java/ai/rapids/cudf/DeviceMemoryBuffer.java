@@ -68,12 +68,6 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
 
   @Override
   public final DeviceMemoryBuffer slice(long offset, long len) {
-    long start = retainForSlice(offset, len);
-    try {
-      return new DeviceMemoryBuffer(start, len, this);
-    } catch (RuntimeException | Error e) {
-      close();
-      throw e;
-    }
+    return sliceWith(offset, len, start -> new DeviceMemoryBuffer(start, len, this));
   }
 }

@@ -232,13 +232,7 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   @Override
   public final HostMemoryBuffer slice(long offset, long len) {
-    long start = retainForSlice(offset, len);
-    try {
-      return new HostMemoryBuffer(start, len, this);
-    } catch (RuntimeException | Error e) {
-      close();
-      throw e;
-    }
+    return sliceWith(offset, len, start -> new HostMemoryBuffer(start, len, this));
   }
 
   /** Returns a copy of part of this buffer, in newly allocated memory. */

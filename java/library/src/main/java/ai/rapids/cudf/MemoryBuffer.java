@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import java.util.function.LongFunction;
+
 /**
  * A range of host or device memory with a reference count, guarded by the buffer's own monitor. The memory is
  * released by the {@link #close()} that drops the last reference. Use outside the bounds, or after that
@@ -182,6 +184,17 @@ public abstract class MemoryBuffer implements AutoCloseable {
     requireNotTakenAway();
     incRefCount();
     return start;
+  }
+
+  /** Makes a slice from its address. If that fails, as on a full heap, the reference is given back. */
+  final <T> T sliceWith(long offset, long len, LongFunction<T> constructor) {
+    long start = retainForSlice(offset, len);
+    try {
+      return constructor.apply(start);
+    } catch (RuntimeException | Error e) {
+      close();
+      throw e;
+    }
   }
 
   /** A leaked slice must not free the memory as if it were its user, on the cleaner's stream. */
