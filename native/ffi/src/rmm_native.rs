@@ -1,4 +1,4 @@
-//! `ai.rapids.cudf.RmmNative`, which tells Java about the C API and so stands above both.
+//! The natives that tell Java about the C API, and so stand above both.
 
 use jni::objects::JString;
 use jni::sys::jlong;
@@ -21,6 +21,15 @@ exports!(
 
         fn describe_outstanding(env: &mut Env) -> Result<JString<'local>> {
             to_string(env, c::blocks::outstanding())
+        }
+    }
+);
+
+exports!(
+    #[class("ai.rapids.cudf.Rmm")]
+    impl Allocator {
+        fn native_client_bytes(device: u32) -> Result<u64> {
+            Ok(c::blocks::bytes_on(device))
         }
     }
 );

@@ -45,6 +45,7 @@ use self::depot::Depot;
 use self::free_space::FreeSpace;
 use self::lane::Lanes;
 pub use self::options::PoolOptions;
+pub use self::remap::LAST_REMAP;
 use self::store::Store;
 use crate::error::Bytes;
 use crate::placement::ALIGNMENT;

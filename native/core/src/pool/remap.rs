@@ -1,8 +1,9 @@
 //! Serving a request by moving free chunks to where they are contiguous. The chunks are claimed under the depot's lock
 //! and moved outside it.
 
+use std::cell::Cell;
 use std::iter::successors;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::band::{BANDS, Band, Piece, Request};
 use super::chunks::Chunks;
@@ -17,6 +18,20 @@ use crate::sync::BriefGuard;
 
 /// How many of the longest holes a plan tries to extend.
 const SEEDS: usize = 16;
+
+/// What it took to serve one request by remapping.
+#[derive(Clone, Copy)]
+pub struct Remap {
+    /// Of the block that it made room for.
+    pub address: u64,
+    pub bytes: u64,
+    pub time: Duration,
+}
+
+thread_local! {
+    /// For a profiler to read after an allocation, since none can be called under the pool's locks.
+    pub static LAST_REMAP: Cell<Option<Remap>> = const { Cell::new(None) };
+}
 
 /// Which free memory a remap may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,8 +100,10 @@ impl Pool {
         depot.counters.cross_stream_waits += u64::from(waited);
         depot.counters.remaps += 1;
         depot.counters.remapped_bytes += bytes;
-        depot.counters.remap_time += started.elapsed();
+        let time = started.elapsed();
+        depot.counters.remap_time += time;
         drop(depot);
+        LAST_REMAP.set(Some(Remap { address: plan.window.start, bytes, time }));
         log::debug!("moved {} for a request of {}", Bytes(bytes), Bytes(request.size));
         // Whoever needs the batch next tries again, and reports the failure.
         let _ = batch.map(|batch| batch.poll(&self.device, request.stream));

@@ -8,6 +8,7 @@ use rmm_core::{Error, Result, Stream};
 use rustc_hash::FxHashMap;
 
 use crate::process::leases::{self, Lease};
+use crate::process::runtime::ordinal_of;
 
 type Blocks = FxHashMap<u64, Block>;
 
@@ -37,6 +38,14 @@ pub fn outstanding() -> Option<String> {
             "native libraries hold {count} block(s) of {bytes} bytes in all; the largest has {largest}"
         ),
     })
+}
+
+pub fn bytes_on(ordinal: u32) -> u64 {
+    let is_there = |block: &&Block| ordinal_of(block.lease.chain.device()) == ordinal;
+    TABLES
+        .iter()
+        .map(|table| table.lock().values().filter(is_there).map(|block| block.size).sum::<u64>())
+        .sum()
 }
 
 #[inline]

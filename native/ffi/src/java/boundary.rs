@@ -46,6 +46,8 @@ pub(crate) use exports;
 #[derive(Clone, Copy)]
 pub enum Api {
     Allocator,
+    /// The allocation of a buffer, to whose out-of-memory error Java adds the holders.
+    Buffer,
     Cuda,
 }
 
@@ -108,6 +110,7 @@ impl Api {
     fn classify(self, error: &Error) -> (&'static JNIStr, Option<u32>) {
         let cuda = |code| (jni_str!("ai/rapids/cudf/CudaException"), Some(code));
         match (error, self) {
+            (Error::OutOfMemory(_), Self::Buffer) => (jni_str!("ai/rapids/cudf/Refused"), None),
             (Error::OutOfMemory(_), _) => (jni_str!("java/lang/OutOfMemoryError"), None),
             (Error::InvalidArgument(_), _) => (jni_str!("java/lang/IllegalArgumentException"), None),
             (Error::Device { fault: Fault::Fatal(code), .. }, _) => {
@@ -116,7 +119,7 @@ impl Api {
             (Error::Device { fault, .. }, Self::Cuda) => cuda(runtime_code(*fault)),
             (Error::Unsupported(_), Self::Cuda) => cuda(801),
             (Error::Closed(_), Self::Cuda) => (jni_str!("java/lang/IllegalStateException"), None),
-            (Error::Closed(_), Self::Allocator) => (jni_str!("ai/rapids/cudf/RmmException"), None),
+            (Error::Closed(_), _) => (jni_str!("ai/rapids/cudf/RmmException"), None),
             _ => (jni_str!("ai/rapids/cudf/CudfException"), None),
         }
     }

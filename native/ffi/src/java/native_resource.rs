@@ -28,7 +28,7 @@ use super::convert::{
 };
 use super::event_handler::JavaHandler;
 use crate::process::logs;
-use crate::process::runtime::{current_device, ordinal_of};
+use crate::process::runtime::current_device;
 
 exports!(
     #[class("ai.rapids.cudf.NativeResource")]
@@ -219,10 +219,6 @@ exports!(
 
         fn export_block(env: &mut Env, layer: Self, address: u64) -> Result<JByteArray<'local>> {
             env.byte_array_from_slice(&layer.device().backend().export_pool_block(address)?).map_err(from_jni)
-        }
-
-        fn device(layer: Self) -> Result<jint> {
-            Ok(ordinal_of(layer.device()) as jint)
         }
 
         fn is_stream_ordered(layer: Self) -> Result<jboolean> {

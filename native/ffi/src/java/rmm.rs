@@ -6,6 +6,7 @@
 use jni::objects::{JObject, JObjectArray};
 use jni::sys::{jboolean, jlong};
 use rmm_core::adaptors::TrackingAdaptor;
+use rmm_core::pool::LAST_REMAP;
 use rmm_core::{Error, Resource, Result, chain};
 
 use super::boundary::exports;
@@ -14,7 +15,7 @@ use crate::process::{installed, pinned_pools, runtime};
 
 exports!(
     #[class("ai.rapids.cudf.Rmm")]
-    impl Allocator {
+    impl Buffer {
         fn native_allocate(
             _owner: JObject<'local>,
             source: &Resource,
@@ -24,7 +25,12 @@ exports!(
         ) -> Result<u64> {
             source.allocate(size, stream(handle, id, true))
         }
+    }
+);
 
+exports!(
+    #[class("ai.rapids.cudf.Rmm")]
+    impl Allocator {
         fn native_free(
             _owner: JObject<'local>,
             source: &Resource,
@@ -34,6 +40,19 @@ exports!(
             id: jlong,
         ) -> Result<()> {
             installed::free(source, address, size, stream(handle, id, false))
+        }
+
+        fn native_device(_owner: JObject<'local>, source: &Resource) -> Result<u32> {
+            Ok(runtime::ordinal_of(source.device()))
+        }
+
+        fn native_remap_nanos(address: u64) -> Result<u64> {
+            let remap = LAST_REMAP.get().filter(|remap| remap.address == address);
+            Ok(remap.map_or(0, |remap| remap.time.as_nanos() as u64))
+        }
+
+        fn native_take_remapped_bytes() -> Result<u64> {
+            Ok(LAST_REMAP.take().map_or(0, |remap| remap.bytes))
         }
 
         fn native_initialize(env: &mut Env, owners: JObjectArray<'local>) -> Result<()> {

@@ -22,6 +22,8 @@ final class Device {
   /** Enlarges the host backend to at least {@code bytes}, unless the user set its capacity. */
   static Device startWithRoomFor(long bytes) {
     System.getProperties().putIfAbsent(Settings.BACKEND, "auto");
+    // A log has no call sites, and a short replay would spend much of its time on its own.
+    System.getProperties().putIfAbsent(Settings.CALL_SITES_NAME, "off");
     if (bytes > DEFAULT_HOST_CAPACITY) {
       System.getProperties().putIfAbsent(Settings.HOST_CAPACITY, Long.toString(bytes));
     }

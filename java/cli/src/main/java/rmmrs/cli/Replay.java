@@ -110,7 +110,8 @@ final class Replay implements AutoCloseable {
       }
       if (failures++ == 0) {
         firstFailure = block.logged;
-        firstFailureMessage = e.getMessage();
+        // The lines after the first would name this class as the holder.
+        firstFailureMessage = e.getMessage().split("\n")[0];
       }
     }
   }

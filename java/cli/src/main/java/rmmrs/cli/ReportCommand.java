@@ -1,5 +1,6 @@
 package rmmrs.cli;
 
+import ai.rapids.cudf.RmmByteSize;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -9,17 +10,21 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
+import rmmrs.cli.log.Dump;
 import rmmrs.cli.log.FileFailure;
 import rmmrs.cli.log.LogFile;
 import rmmrs.cli.log.Text;
 import rmmrs.cli.report.Analysis;
+import rmmrs.cli.report.DumpPage;
+import rmmrs.cli.report.Profile;
 import rmmrs.cli.report.ReportJson;
 import rmmrs.cli.report.ReportPage;
 
-/** Writes a {@link ReportPage}. It never loads the native library. */
-@Command(name = "report", description = "Draw an allocation log as one self-contained HTML page. Needs no GPU.")
+/** Writes a {@link ReportPage} or a {@link DumpPage}. It never loads the native library. */
+@Command(name = "report",
+    description = "Draw an allocation log, or a dump of the holders, as one self-contained HTML page. Needs no GPU.")
 final class ReportCommand implements Callable<Integer> {
-  @Parameters(paramLabel = "FILE", description = "An RMM CSV log, plain or gzipped.")
+  @Parameters(paramLabel = "FILE", description = "An RMM CSV log or a dump, plain or gzipped.")
   private Path file;
 
   @Option(names = {"-o", "--output"}, paramLabel = "PAGE", required = true,
@@ -31,22 +36,41 @@ final class ReportCommand implements Callable<Integer> {
 
   @Override
   public Integer call() {
-    Analysis analysis;
     try {
       checkDestination();
-      analysis = new Analysis(new LogFile(file, output.err()));
-      Files.write(page, ReportPage.render(file.getFileName().toString(), analysis).getBytes(StandardCharsets.UTF_8));
+      Dump dump = new Dump(file, output.err());
+      if (dump.isDump()) {
+        drawDump(new Profile(dump));
+      } else {
+        drawLog(new Analysis(new LogFile(file, output.err())));
+      }
     } catch (IOException e) {
       throw FileFailure.ofIo(page, "written", e);
     }
+    output.line("Report", page.toString());
+    output.print();
+    return ExitCode.SUCCESS;
+  }
+
+  private void drawDump(Profile profile) throws IOException {
+    Files.write(page, DumpPage.render(file.getFileName().toString(), profile).getBytes(StandardCharsets.UTF_8));
+    output.json().addProperty("output", page.toString());
+    profile.addTo(output.json());
+    output.line("Live", Text.exactBytes(profile.root.bytes));
+    Profile.Node largest = profile.largestSite();
+    if (largest != null) {
+      output.line("Largest holder", (largest.estimatedBytes > 0 ? "~" : "") + RmmByteSize.format(largest.bytes) + " at "
+          + Text.printable(largest.name));
+    }
+  }
+
+  private void drawLog(Analysis analysis) throws IOException {
+    Files.write(page, ReportPage.render(file.getFileName().toString(), analysis).getBytes(StandardCharsets.UTF_8));
     output.describe(analysis.summary);
     output.json().addProperty("output", page.toString());
     ReportJson.addTo(output.json(), analysis);
     output.line("Never freed", Text.exactBytes(analysis.neverFreed.bytes) + " in "
         + Text.count(analysis.neverFreed.allocations, "allocation"));
-    output.line("Report", page.toString());
-    output.print();
-    return ExitCode.SUCCESS;
   }
 
   /** Runs first, so that a long log is not read in vain. */

@@ -1,6 +1,7 @@
 package rmmrs.cudf;
 
 import com.codahale.metrics.Gauge;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
@@ -25,7 +26,7 @@ final class ExecutorSide implements ExecutorPlugin {
     poolIsDue.set(settings.hasSqlPlugin);
     Map<String, LongSupplier> gauges = gauges();
     gauges.forEach((name, gauge) -> context.metricRegistry().register(name, (Gauge<Long>) gauge::getAsLong));
-    ownsBean = GaugeBean.register(gauges);
+    ownsBean = GaugeBean.register(gauges, Collections.emptyList());
   }
 
   /** The first call that Spark makes once spark-rapids has started. A pool of ours has logged its own line by now. */

@@ -4,7 +4,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import org.apache.spark.SparkConf;
-import rmmrs.internal.Booleans;
+import rmmrs.internal.Values;
 import scala.Tuple2;
 
 /** What Spark's settings mean for the pool. A wrong one is an {@link IllegalArgumentException} that names it. */
@@ -52,7 +52,7 @@ final class RapidsSettings {
   private static boolean flag(SparkConf conf, String name, boolean unset) {
     String text = conf.get(name, Boolean.toString(unset));
     try {
-      return Booleans.parse(text.trim());
+      return Values.flag(text.trim());
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
     }

@@ -1,6 +1,10 @@
 package rmmrs.internal;
 
-/** Every system property that the library reads. An empty boolean counts as unset. */
+import java.nio.file.Path;
+import java.util.function.Function;
+import java.util.function.Supplier;
+
+/** Every system property that the library reads. An empty value counts as unset. */
 public final class Settings {
   private static final String PREFIX = "ai.rapids.cudf.";
 
@@ -12,6 +16,9 @@ public final class Settings {
   private static final String PER_THREAD_NAME = PREFIX + "per-thread-default-stream";
   private static final String REF_COUNT_DEBUG_NAME = "ai.rapids.refcount.debug";
   private static final String NVTX_NAME = PREFIX + "nvtx.enabled";
+  public static final String CALL_SITES_NAME = PREFIX + "call-sites";
+  private static final String DUMP_DIRECTORY_NAME = PREFIX + "dump.dir";
+  private static final String DUMP_LIMIT_NAME = PREFIX + "dump.limit";
 
   /** Whether the default stream is each thread's own. */
   public static final boolean PER_THREAD_DEFAULT_STREAM = isTrue(PER_THREAD_NAME);
@@ -19,6 +26,8 @@ public final class Settings {
   public static final boolean REF_COUNT_DEBUG = isTrue(REF_COUNT_DEBUG_NAME);
   /** Whether NVTX ranges are recorded. */
   public static final boolean NVTX = isTrue(NVTX_NAME);
+  /** What is captured at first: {@code off}, {@code sampled} or {@code all}. */
+  public static final String CALL_SITES = orDefault(Settings::callSites, "sampled");
 
   private Settings() {}
 
@@ -28,6 +37,19 @@ public final class Settings {
     flag(REF_COUNT_DEBUG_NAME, false);
     flag(NVTX_NAME, false);
     preferPinned();
+    callSites();
+    dumpDirectory();
+    dumpLimit();
+  }
+
+  /** Returns where a failure's dumps go, or null. */
+  public static Path dumpDirectory() {
+    return read(DUMP_DIRECTORY_NAME, null, text -> Values.folder(text).toAbsolutePath());
+  }
+
+  /** Returns for how many failures a process writes dumps. */
+  public static int dumpLimit() {
+    return read(DUMP_LIMIT_NAME, 10, Values::count);
   }
 
   /** Tells whether a new pool may remap. */
@@ -45,19 +67,31 @@ public final class Settings {
     return System.getProperty(PREFIX + "lib-native-dir");
   }
 
-  /** For static state, where an exception would hide its cause. */
+  private static String callSites() {
+    return read(CALL_SITES_NAME, "sampled", Values::callSites);
+  }
+
   private static boolean isTrue(String name) {
+    return orDefault(() -> flag(name, false), false);
+  }
+
+  /** For static state, where an exception would hide its cause. */
+  private static <T> T orDefault(Supplier<T> setting, T unset) {
     try {
-      return flag(name, false);
+      return setting.get();
     } catch (IllegalArgumentException reportedByValidate) {
-      return false;
+      return unset;
     }
   }
 
   private static boolean flag(String name, boolean unset) {
+    return read(name, unset, Values::flag);
+  }
+
+  private static <T> T read(String name, T unset, Function<String, T> parse) {
     String text = System.getProperty(name, "");
     try {
-      return text.trim().isEmpty() ? unset : Booleans.parse(text.trim());
+      return text.trim().isEmpty() ? unset : parse.apply(text.trim());
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
     }

@@ -6,6 +6,7 @@ import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmByteSize;
 import ai.rapids.cudf.RmmDevices;
 import ai.rapids.cudf.RmmException;
+import ai.rapids.cudf.RmmHolders;
 import java.nio.file.Path;
 import java.util.Arrays;
 import org.apache.spark.SparkEnv;
@@ -27,6 +28,9 @@ final class ExecutorMemory implements AutoCloseable {
   ExecutorMemory(PluginSettings settings, PluginContext context) {
     settings.properties.forEach(System::setProperty);
     requireDevice();
+    if (settings.callSites != null) {
+      RmmHolders.setCallSites(settings.callSites);
+    }
     if (settings.properties.containsKey(PER_THREAD_PROPERTY)
         && Cuda.isPtdsEnabled() != Boolean.getBoolean(PER_THREAD_PROPERTY)) {
       throw new IllegalStateException("spark.rmm.perThreadDefaultStream comes too late, since this JVM has used the "

@@ -29,6 +29,7 @@ final class ExecutorSide implements ExecutorPlugin {
   private PluginSettings settings;
   private ExecutorMemory memory;
   private byte[] accumulators;
+  private boolean hasBean;
   private volatile boolean isDeviceLost;
 
   @Override
@@ -43,6 +44,7 @@ final class ExecutorSide implements ExecutorPlugin {
     memory = new ExecutorMemory(settings, context);
     MemoryGauges.all()
         .forEach((name, gauge) -> context.metricRegistry().register(name, (Gauge<Long>) gauge::getAsLong));
+    hasBean = MemoryGauges.registerBean();
   }
 
   @Override
@@ -75,6 +77,9 @@ final class ExecutorSide implements ExecutorPlugin {
 
   @Override
   public void shutdown() {
+    if (hasBean) {
+      MemoryGauges.unregisterBean();
+    }
     if (memory != null && !isDeviceLost) {
       memory.close();
     }

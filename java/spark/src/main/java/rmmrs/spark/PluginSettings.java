@@ -2,17 +2,16 @@ package rmmrs.spark;
 
 import ai.rapids.cudf.RmmAllocationMode;
 import ai.rapids.cudf.RmmByteSize;
+import ai.rapids.cudf.RmmHolders;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.function.Function;
 import java.util.function.LongUnaryOperator;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
-import rmmrs.internal.Booleans;
+import rmmrs.internal.Values;
 import rmmrs.spill.SpillOptions;
 import scala.Tuple2;
 
@@ -29,6 +28,8 @@ final class PluginSettings {
   final long pinnedSize;
   final SpillOptions spilling = new SpillOptions();
   final boolean reclaimFailedTasks;
+  /** Null unless it was given. */
+  final RmmHolders.CallSites callSites;
   /** The library's own properties, for the settings that were given. */
   final Map<String, String> properties = new LinkedHashMap<>();
 
@@ -46,11 +47,15 @@ final class PluginSettings {
     read(PREFIX + "retry.waitLimit", "60s", text -> spilling.withWaitLimit(duration(text)));
     spilling.withEncryption(conf.getBoolean("spark.io.encryption.enabled", false));
     spilling.withTaskContext(PluginSettings::taskOfThisThread);
-    reclaimFailedTasks = read(PREFIX + "task.reclaimOnFailure", "true", Booleans::parse);
+    reclaimFailedTasks = read(PREFIX + "task.reclaimOnFailure", "true", Values::flag);
     forward(PREFIX + "pool.remap", "pool.remap", PluginSettings::flag);
     forward(PREFIX + "perThreadDefaultStream", "per-thread-default-stream", PluginSettings::flag);
-    forward(BACKEND, "backend", text -> choice(text, "cuda", "host", "auto"));
+    forward(BACKEND, "backend", text -> Values.choice(text, "cuda", "host", "auto"));
     forward(PREFIX + "host.capacity", "host.capacity", text -> Long.toString(RmmByteSize.parse(text)));
+    callSites = read(PREFIX + "callSites", null,
+        text -> RmmHolders.CallSites.valueOf(Values.callSites(text).toUpperCase(Locale.ROOT)));
+    forward(PREFIX + "dump.dir", "dump.dir", PluginSettings::localFolder);
+    forward(PREFIX + "dump.limit", "dump.limit", text -> Integer.toString(Values.count(text)));
 
     for (Tuple2<String, String> given : conf.getAll()) {
       if (given._1().toLowerCase(Locale.ROOT).startsWith(PREFIX) && !known.containsKey(given._1())) {
@@ -90,7 +95,7 @@ final class PluginSettings {
   }
 
   private static int mode(String text) {
-    switch (choice(text, "POOL", "ARENA", "CUDA_ASYNC")) {
+    switch (Values.choice(text, "POOL", "ARENA", "CUDA_ASYNC")) {
       case "POOL":
         return RmmAllocationMode.POOL;
       case "ARENA":
@@ -123,12 +128,10 @@ final class PluginSettings {
   }
 
   private static String flag(String text) {
-    return Boolean.toString(Booleans.parse(text));
+    return Boolean.toString(Values.flag(text));
   }
 
-  private static String choice(String text, String... options) {
-    List<String> valid = Arrays.asList(options);
-    return valid.stream().filter(text::equalsIgnoreCase).findFirst()
-        .orElseThrow(() -> new IllegalArgumentException("it must be one of: " + String.join(", ", valid)));
+  private static String localFolder(String text) {
+    return text.isEmpty() ? text : Values.folder(text).toString();
   }
 }

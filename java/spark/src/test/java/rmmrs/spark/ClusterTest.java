@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import ai.rapids.cudf.RmmByteSize;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
@@ -100,6 +101,23 @@ class ClusterTest {
         Math.max(first.get(2), second.get(2)), first.get(3) + second.get(3), first.get(4) + second.get(4),
         first.get(5) + second.get(5)), events.stages().get(1L));
     assertEquals(List.of(0L, 0L, 1000L, 0L, 0L, 0L), events.stages().get(2L), "a stage has only its own figures");
+  }
+
+  @Test
+  void theDriversFailureNamesTheCacheThatHoldsThePool() throws Exception {
+    Map<String, String> found = new SparkSubmit(folder, "spark4", "local-cluster[1,2,1024]")
+        .conf("spark.rmm.pool.size", "64m").conf("spark.task.maxFailures", 1)
+        .conf("spark.rmm.dump.dir", folder.resolve("dumps").toUri())
+        .conf("spark.executor.extraJavaOptions", SparkSubmit.JVM_OPTIONS).run(BroadcastCache.class).findings();
+    String failure = found.get("failure");
+    assertTrue(failure.contains("DeviceMemoryExhaustedException"), failure);
+    assertTrue(failure.contains("in stage 0.0 (TID 0), which has ended"), failure);
+    assertEquals(BroadcastCache.BYTES, RmmByteSize.parse(failure.replaceAll(
+        ".* ~?(\\S+ MiB) in \\d+ buffers: rmmrs.spark.BroadcastCache.upload\\(.*", "$1")), 0.2 * BroadcastCache.BYTES);
+    assertEquals("true", found.get("the bean's dump has the cache"));
+    Path dumps = Path.of(failure.replaceAll(".*Dumps: (\\S+).*", "$1"));
+    assertEquals(folder.resolve("dumps"), dumps.getParent());
+    assertTrue(Files.readString(dumps.resolve("peak.collapsed")).contains("BroadcastCache.upload("));
   }
 
   @Test

@@ -38,7 +38,8 @@ class SettingsTest {
     "pool.size, 90, 90%", "pinned.size, -1, not a size", "spill.hostLimit, lots, not a size",
     "retry.waitLimit, 60, unit", "retry.waitLimit, 0s, positive", "retry.waitLimit, soon, Time", "pool.remap, 2, true",
     "task.reclaimOnFailure, no, false", "host.capacity, '', not a size", "poolSize, 1g, spark.rmm.pool.size",
-    "backend, gpu, 'cuda, host'",
+    "backend, gpu, 'cuda, host'", "callSites, true, 'off, sampled, all'", "dump.dir, hdfs:///dumps, local folder",
+    "dump.limit, -1, whole number",
   })
   void aWrongSettingIsNamedWithWhatIsValid(String name, String value, String hint) {
     SparkConf conf = new SparkConf(false).set("spark.rmm." + name, value);

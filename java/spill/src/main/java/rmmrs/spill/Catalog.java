@@ -105,6 +105,11 @@ final class Catalog {
     }
   }
 
+  /** Returns null while it is off the device. */
+  synchronized DeviceCopy deviceCopyOf(SpillableBuffer buffer) {
+    return buffer.device;
+  }
+
   synchronized boolean isOnDevice(SpillableBuffer buffer) {
     return buffer.device != null && !buffer.moving;
   }

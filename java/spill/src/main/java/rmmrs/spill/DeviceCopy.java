@@ -2,6 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
+import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
 
 /** A spillable buffer's device memory, and one event that covers every finished use of it on any stream. */
@@ -32,6 +33,7 @@ final class DeviceCopy {
     memory.noWarnLeakExpected();
     // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
     memory.incRefCount();
+    HolderSupport.get().markSpillable(memory, true);
   }
 
   synchronized void beginUse(StreamUse use) {
@@ -80,6 +82,7 @@ final class DeviceCopy {
 
   /** Leaves the memory to whoever gave it. */
   void disown() {
+    HolderSupport.get().markSpillable(memory, false);
     memory.close();
     lastUse.close();
   }

@@ -1,8 +1,9 @@
 package rmmrs.spill;
 
 /**
- * A retry block gave up. The message ends with the pool's explanation. The allocator's {@link OutOfMemoryError} is
- * attached as suppressed and not as the cause, because Spark ends an executor that it finds one in.
+ * A retry block gave up. The message has the pool's explanation and, unless an enclosing block is going to try again,
+ * who holds the memory. The allocator's {@link OutOfMemoryError} is attached as suppressed and not as the cause,
+ * because Spark ends an executor that it finds one in.
  */
 public final class DeviceMemoryExhaustedException extends RuntimeException {
   private static final long serialVersionUID = 1L;
@@ -11,8 +12,8 @@ public final class DeviceMemoryExhaustedException extends RuntimeException {
   private final transient MemoryTask task;
   private final transient Refusal refusal;
 
-  DeviceMemoryExhaustedException(String reason, Throwable lastFailure, MemoryTask task, Refusal refusal) {
-    super(reason + ". " + explanationIn(lastFailure));
+  DeviceMemoryExhaustedException(String message, Throwable lastFailure, MemoryTask task, Refusal refusal) {
+    super(message);
     explanation = explanationIn(lastFailure);
     this.task = task;
     this.refusal = refusal;

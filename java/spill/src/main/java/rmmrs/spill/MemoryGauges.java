@@ -1,14 +1,19 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmHolders;
 import ai.rapids.cudf.RmmPoolSnapshot;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
+import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
 import java.util.function.ToLongFunction;
 import rmmrs.internal.GaugeBean;
+import rmmrs.internal.GaugeBean.Operation;
+import rmmrs.internal.Values;
 
 /** The pool's and the spill store's figures, for a metrics system. One whose subject is absent reads 0. */
 public final class MemoryGauges {
@@ -39,12 +44,19 @@ public final class MemoryGauges {
   }
 
   /**
-   * Publishes the gauges as the attributes of the JMX bean {@code rmmrs:type=Memory}.
+   * Publishes the gauges as the attributes of the JMX bean {@code rmmrs:type=Memory}. Its operations give the
+   * {@link RmmHolders}, and change which call sites are captured.
    *
    * @return false if that bean is registered already
    */
   public static boolean registerBean() {
-    return GaugeBean.register(all());
+    return GaugeBean.register(all(), Arrays.asList(
+        new Operation("describeHolders", "The call sites and tasks that hold most", () -> RmmHolders.now().toString()),
+        new Operation("dumpLive", "What is live now, as collapsed stacks", () -> RmmHolders.now().toCollapsedStacks()),
+        new Operation("dumpPeak", "What was live near the peak, as collapsed stacks",
+            () -> RmmHolders.nearPeak().toCollapsedStacks()),
+        new Operation("captureCallSites", "Captures off, sampled or all from now on, and returns what it was", "which",
+            MemoryGauges::captureCallSites)));
   }
 
   /**
@@ -54,6 +66,12 @@ public final class MemoryGauges {
    */
   public static boolean unregisterBean() {
     return GaugeBean.unregister();
+  }
+
+  private static String captureCallSites(String which) {
+    String before = RmmHolders.getCallSites().name().toLowerCase(Locale.ROOT);
+    RmmHolders.setCallSites(RmmHolders.CallSites.valueOf(Values.callSites(which.trim()).toUpperCase(Locale.ROOT)));
+    return before;
   }
 
   private static LongSupplier ofPool(ToLongFunction<RmmPoolSnapshot> figure) {

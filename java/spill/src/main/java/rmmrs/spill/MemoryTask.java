@@ -1,6 +1,5 @@
 package rmmrs.spill;
 
-import ai.rapids.cudf.RmmAllocation;
 import ai.rapids.cudf.RmmAllocationScope;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -10,6 +9,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
+import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
 
 /**
@@ -52,13 +52,13 @@ public final class MemoryTask implements AutoCloseable {
     void close();
   }
 
+  final String name;
   final SpillStore store;
   final Holdings holdings;
   final Tally tally = new Tally();
   final Set<SpillableBuffer> spillables = ConcurrentHashMap.newKeySet();
   final RmmAllocationScope scope = RmmAllocationScope.open();
 
-  private final String name;
   private final TaskThread opener;
   private volatile BooleanSupplier cancelled = () -> false;
   private volatile boolean ended;
@@ -84,6 +84,7 @@ public final class MemoryTask implements AutoCloseable {
   MemoryTask(SpillStore store, String name, long age) {
     this.store = store;
     this.name = name;
+    HolderSupport.get().nameScope(scope, name);
     holdings = new Holdings(age, scope::getLiveBytes);
     opener = new TaskThread(this, null);
     opener.enter();
@@ -176,7 +177,7 @@ public final class MemoryTask implements AutoCloseable {
   /** Returns the figures so far, which have no leaks until the task has ended. Any thread may call this. */
   public TaskReport getReport() {
     TaskReport report = finalReport;
-    return report != null ? report : new TaskReport(name, scope.getPeakBytes(), tally, 0, 0);
+    return report != null ? report : new TaskReport(name, scope.getPeakBytes(), tally, Leaks.NONE);
   }
 
   /**
@@ -280,10 +281,7 @@ public final class MemoryTask implements AutoCloseable {
     }
     synchronized (lock) {
       scope.close();
-      List<RmmAllocation> plain = scope.getOpenBuffers();
-      finalReport = new TaskReport(name, scope.getPeakBytes(), tally, plain.size() + spillables.size(),
-          plain.stream().mapToLong(RmmAllocation::getSize).sum()
-              + spillables.stream().mapToLong(left -> left.length).sum());
+      finalReport = new TaskReport(name, scope.getPeakBytes(), tally, Leaks.of(this));
       mustFreePlainBuffers = freePlainBuffers;
       ended = true;
       helpers.forEach(helper -> helper.contender.wake());
@@ -301,7 +299,7 @@ public final class MemoryTask implements AutoCloseable {
     synchronized (lock) {
       Injection next = injections.peek();
       if (next != null && self != null && self.isInRetryBlock() && next.allocationsToSkip-- == 0) {
-        self.refusal = injections.remove().refusal;
+        self.proceedUnless(injections.remove().refusal, size);
         throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
       }
     }

@@ -2,6 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
+import rmmrs.internal.HolderSupport;
 
 /** One use of a spillable buffer, which ends when the last reference to the user's view of it is dropped. */
 final class Pin implements MemoryBuffer.EventHandler {
@@ -42,7 +43,9 @@ final class Pin implements MemoryBuffer.EventHandler {
     try {
       watched.noWarnLeakExpected();
       watched.setEventHandler(this);
-      return watched.slice(0, buffer.length);
+      DeviceMemoryBuffer view = watched.slice(0, buffer.length);
+      HolderSupport.get().markPin(view);
+      return view;
     } finally {
       watched.close();
     }

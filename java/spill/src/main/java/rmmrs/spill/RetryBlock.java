@@ -4,6 +4,8 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.FlightEvents;
+import rmmrs.internal.HolderSupport;
 import rmmrs.spill.MemoryTask.Block;
 import rmmrs.spill.MemoryTask.Step;
 
@@ -48,8 +50,11 @@ final class RetryBlock {
         results.forEach(RetryBlock::closeIfCloseable);
         arbiter.endWork(self.contender, enclosingShortage, false);
       }
-      if (--self.blocks == 0 && self.task.hasEnded()) {
-        self.task.finishEnding();
+      if (--self.blocks == 0) {
+        self.heldAtFailure = Collections.emptyList();
+        if (self.task.hasEnded()) {
+          self.task.finishEnding();
+        }
       }
     }
   }
@@ -73,14 +78,14 @@ final class RetryBlock {
         }
       }
       rolledBackAlone |= refusal == Refusal.ALONE;
-      tally.add(Tally.Count.RETRIES, 1);
+      count(Tally.Count.RETRIES);
     }
     arbiter.endWork(self.contender, enclosingShortage, true);
   }
 
   private <T, R, E extends Exception> void runEach(
       List<T> pieces, int depth, Step<T, List<T>, E> splitter, Step<T, R, E> work, List<R> results) throws E {
-    tally.add(Tally.Count.SPLITS, 1);
+    count(Tally.Count.SPLITS);
     int next = 0;
     try {
       for (; next < pieces.size(); next++) {
@@ -100,6 +105,8 @@ final class RetryBlock {
       T piece, Step<T, R, E> work, List<R> results, boolean mayBeTheLast) throws E {
     attemptStart = arbiter.beginAttempt(self.contender, mayBeTheLast);
     self.refusal = null;
+    boolean enclosingMayGiveUp = self.mayGiveUp;
+    self.mayGiveUp = mayBeTheLast;
     try {
       results.add(work.apply(piece));
       self.refusal = enclosingRefusal;
@@ -115,6 +122,7 @@ final class RetryBlock {
       failure = thrown;
       return self.refusal;
     } finally {
+      self.mayGiveUp = enclosingMayGiveUp;
       arbiter.endAttempt(self.contender);
     }
   }
@@ -135,8 +143,20 @@ final class RetryBlock {
   private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth) {
     self.refusal = refusal;
     String why = depth == 0 ? "cannot be split" : "was split " + depth + " time(s) and cannot be split further";
-    return new DeviceMemoryExhaustedException(
-        "The work of " + self.task + " does not fit in device memory; it " + why, failure, self.task, refusal);
+    String message = "The work of " + self.task + " does not fit in device memory; it " + why + ". "
+        + DeviceMemoryExhaustedException.explanationIn(failure);
+    if (!self.isInRetryBlock()) {
+      message = HolderSupport.get().reportFailure(message, self.refusedBytes, self.heldAtFailure);
+    }
+    return new DeviceMemoryExhaustedException(message, failure, self.task, refusal);
+  }
+
+  private void count(Tally.Count outcome) {
+    tally.add(outcome, 1);
+    FlightEvents events = FlightEvents.recording();
+    if (events != null) {
+      events.retry(self.task.name, self.refusedBytes, outcome == Tally.Count.SPLITS);
+    }
   }
 
   private static void closeIfCloseable(Object value) {

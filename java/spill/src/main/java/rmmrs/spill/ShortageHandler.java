@@ -27,7 +27,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     boolean canRollBack = self != null && self.task.store == store && self.isInRetryBlock();
     long poolSize = Rmm.getPoolSize();
     if (size < 0 || size > (poolSize < 0 ? LARGEST_REQUEST : Math.min(poolSize, LARGEST_REQUEST))) {
-      return canRollBack && self.proceedUnless(Refusal.TOO_LARGE);
+      return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, size);
     }
     Shortage shortage = shortages.get();
     if (shortage == null || shortage.size != size) {
@@ -54,6 +54,6 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     }
     Refusal refusal = store.arbiter.awaitMemory(self.contender);
     shortage.restart();
-    return self.proceedUnless(refusal);
+    return self.proceedUnless(refusal, size);
   }
 }

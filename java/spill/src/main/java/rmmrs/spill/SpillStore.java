@@ -10,6 +10,7 @@ import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.function.Consumer;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
 
 /**
@@ -70,6 +71,7 @@ public final class SpillStore implements AutoCloseable {
       SpillSupport.get().attach(new ShortageHandler(store));
       installed = store;
       SpillSupport.beforeAllocation = options.taskContext == null ? null : TaskThread::current;
+      HolderSupport.willBeRetried = TaskThread::willRollBack;
       Rmm.addReinitializeHook(store.beforeReinitializing);
       return store;
     } catch (RuntimeException | Error e) {
@@ -208,7 +210,7 @@ public final class SpillStore implements AutoCloseable {
     if (self != null && self.isInRetryBlock() && self.task.hasEnded()) {
       throw new CancellationException(self.task + " has ended, so nothing would close a new spillable buffer");
     }
-    SpillableBuffer spillable = new SpillableBuffer(this, self == null ? null : self.task, bytes.getLength());
+    SpillableBuffer spillable = new SpillableBuffer(this, self == null ? null : self.task, bytes);
     boolean wasRunning = self != null && !self.task.hasEnded();
     add.accept(spillable);
     if (wasRunning && !self.task.own(spillable)) {

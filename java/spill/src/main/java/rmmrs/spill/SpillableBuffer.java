@@ -5,6 +5,8 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.Objects;
+import rmmrs.internal.HolderSupport;
+import rmmrs.internal.Holding;
 
 /**
  * Device memory that may be moved to the host or to disk whenever it is not pinned. Any thread may use it.
@@ -20,6 +22,8 @@ public final class SpillableBuffer implements AutoCloseable {
   public enum Location { DEVICE, HOST, DISK }
 
   final long length;
+  /** For the report of its task, should it be leaked. Null without a task. */
+  final Holding origin;
   private final SpillStore store;
   private final MemoryTask owner;
 
@@ -46,10 +50,11 @@ public final class SpillableBuffer implements AutoCloseable {
   long sparedBytes;
   boolean wasRestored;
 
-  SpillableBuffer(SpillStore store, MemoryTask owner, long length) {
+  SpillableBuffer(SpillStore store, MemoryTask owner, MemoryBuffer bytes) {
     this.store = store;
     this.owner = owner;
-    this.length = length;
+    length = bytes.getLength();
+    origin = owner == null ? null : HolderSupport.get().holdingOf(bytes);
   }
 
   /** Returns the size in bytes. */

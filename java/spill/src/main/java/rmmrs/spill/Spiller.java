@@ -5,6 +5,7 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.List;
+import rmmrs.internal.FlightEvents;
 
 /** Moves buffers from the device to the host and to disk. The old copy is freed only once the new one is whole. */
 final class Spiller {
@@ -87,6 +88,7 @@ final class Spiller {
 
   private long moveAndSettle(SpillableBuffer victim) {
     try {
+      long start = System.nanoTime();
       DeviceCopy device = victim.device;
       device.awaitIdle(new Deadline(waitNanos));
       boolean isUnchanged = victim.host != null || victim.file != null;
@@ -98,6 +100,7 @@ final class Spiller {
       device.freeIdle();
       tally.add(isUnchanged ? Tally.Count.UNCHANGED_BYTES : Tally.Count.SPILLED_BYTES, victim.length);
       tally.add(Tally.Count.SPILLS, isUnchanged ? 0 : 1);
+      record(victim, "device", !isUnchanged, start);
       return victim.length;
     } finally {
       catalog.settle(victim);
@@ -136,9 +139,11 @@ final class Spiller {
       SpillableBuffer victim = catalog.claimOnHost();
       if (victim != null) {
         try {
+          long start = System.nanoTime();
           HostMemoryBuffer host = victim.host;
           moveToDisk(victim, host, null);
           catalog.freeSpilled(host, null, victim.length);
+          record(victim, "host", true, start);
         } finally {
           catalog.settle(victim);
         }
@@ -147,6 +152,16 @@ final class Spiller {
       }
     }
     return true;
+  }
+
+  /** For a buffer that is still claimed. */
+  private static void record(SpillableBuffer buffer, String from, boolean isCopied, long start) {
+    FlightEvents events = FlightEvents.recording();
+    if (events != null) {
+      TaskThread self = TaskThread.lastKnown();
+      events.spill(buffer.length, from, buffer.host != null ? "host" : "disk", isCopied, System.nanoTime() - start,
+          self == null ? null : self.task.name);
+    }
   }
 
   private void moveToDisk(SpillableBuffer buffer, MemoryBuffer source, Cuda.Stream on) {

@@ -18,12 +18,15 @@ public final class TaskReport implements Serializable {
   private final long waitNanos;
   private final long leakedBuffers;
   private final long leakedBytes;
+  /** Null if there are none, as in a report that an earlier release has serialized. */
+  private final String leakSites;
 
-  TaskReport(String name, long peakBytes, Tally tally, long leakedBuffers, long leakedBytes) {
+  TaskReport(String name, long peakBytes, Tally tally, Leaks leaks) {
     this.name = name;
     this.peakBytes = peakBytes;
-    this.leakedBuffers = leakedBuffers;
-    this.leakedBytes = leakedBytes;
+    leakedBuffers = leaks.buffers;
+    leakedBytes = leaks.bytes;
+    leakSites = leaks.callSites;
     spills = tally.get(Tally.Count.SPILLS);
     spilledBytes = tally.get(Tally.Count.SPILLED_BYTES);
     spilledToDiskBytes = tally.get(Tally.Count.WRITTEN_BYTES);
@@ -77,9 +80,14 @@ public final class TaskReport implements Serializable {
     return leakedBuffers;
   }
 
-  /** Returns their size, in which slices and pins count as nothing. */
+  /** Returns their size, in which a slice counts as nothing, and a pinned buffer once. */
   public long getLeakedBytes() {
     return leakedBytes;
+  }
+
+  /** Returns the call sites that leaked most of those bytes, in lines of text; empty without any. */
+  public String getLeakSites() {
+    return leakSites == null ? "" : leakSites;
   }
 
   @Override
@@ -87,6 +95,6 @@ public final class TaskReport implements Serializable {
     return name + ": peak " + RmmByteSize.format(peakBytes) + ", " + spills + " spills of "
         + RmmByteSize.format(spilledBytes) + ", " + RmmByteSize.format(spilledToDiskBytes) + " to disk, " + retries
         + " retries, " + splits + " splits, waited " + getWaitTime().toMillis() + " ms, " + leakedBuffers
-        + " leaked buffers of " + RmmByteSize.format(leakedBytes);
+        + " leaked buffers of " + RmmByteSize.format(leakedBytes) + (leakSites == null ? "" : "\n" + leakSites);
   }
 }

@@ -1,6 +1,10 @@
 package rmmrs.spill;
 
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import rmmrs.internal.HolderSupport;
+import rmmrs.internal.Holding;
 
 /** One thread's part in a task. Only that thread changes it. */
 final class TaskThread {
@@ -12,6 +16,12 @@ final class TaskThread {
   int blocks;
   /** Why the current attempt's last allocation failed, or null. */
   Refusal refusal;
+  /** The size of the last allocation that was refused. */
+  long refusedBytes;
+  /** Whether the current attempt's block may give up if it fails alone. */
+  boolean mayGiveUp;
+  /** What the task held at such a failure. Rolling back frees it, but it may be the very cause. */
+  List<Holding> heldAtFailure = Collections.emptyList();
 
   /** What it has followed into the task; null if it opened or joined that itself. */
   private final Object context;
@@ -87,10 +97,21 @@ final class TaskThread {
   }
 
   /** Returns an event handler's answer: true unless there is a refusal. */
-  boolean proceedUnless(Refusal reason) {
-    // An attempt that has been refused may allocate while it unwinds.
-    refusal = reason != null ? reason : refusal;
+  boolean proceedUnless(Refusal reason, long size) {
+    // An attempt that has been refused may allocate while it unwinds, so null changes nothing.
+    if (reason != null) {
+      refusal = reason;
+      refusedBytes = size;
+      heldAtFailure = reason == Refusal.ALONE && mayGiveUp ? HolderSupport.get().openIn(task.scope)
+          : Collections.emptyList();
+    }
     return reason == null;
+  }
+
+  /** Whether the calling thread is in an attempt that has been refused. */
+  static boolean willRollBack() {
+    TaskThread self = CURRENT.get();
+    return self != null && self.isInRetryBlock() && self.refusal != null;
   }
 
   /** For a thread that is about to enter the task. If this is its own, a pool has wiped its thread-locals. */

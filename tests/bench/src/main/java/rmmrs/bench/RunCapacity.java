@@ -5,6 +5,7 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
+import ai.rapids.cudf.RmmHolders;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -41,11 +42,16 @@ public final class RunCapacity {
     workloads.put("crowded", () -> List.of(50, 95).forEach(RunCapacity::crowded));
     workloads.put("spill", () -> List.of(4L, 256L).forEach(SpillBandwidth::measure));
     workloads.put("scaling", SpillCosts::measure);
-    workloads.put("alternating", TaskCost::measure);
+    workloads.put("alternating", Alternating::measureTasks);
+    workloads.put("call sites", Alternating::measureCallSites);
     for (Path file : Trace.in(arguments[0])) {
       Trace trace = new Trace(file);
       String name = "smallest pool " + Trace.nameOf(file);
       workloads.put(name, () -> Results.print("java", name, smallestPool(trace), "x peak"));
+      if (name.contains("spark")) {
+        String paced = "captured at the peak " + Trace.nameOf(file);
+        workloads.put(paced, () -> Results.print("java", paced, capturedAtThePeak(trace), "%"));
+      }
     }
     workloads.keySet().stream().filter(selected).forEach(name -> workloads.get(name).run());
   }
@@ -119,6 +125,13 @@ public final class RunCapacity {
     Results.print("java", "bookkeeping " + count, (hostBytes() - before) / (double) count, "B/buffer");
     Arrays.stream(live).forEach(DeviceMemoryBuffer::close);
     Rmm.shutdown();
+  }
+
+  private static double capturedAtThePeak(Trace trace) {
+    Rmm.initialize(RmmAllocationMode.POOL, null, 16 * Inputs.GIB);
+    RmmHolders atPeak = Alternating.deep(trace::replayToPeakAtItsPace);
+    Rmm.shutdown();
+    return 100.0 * atPeak.getCapturedBytes() / atPeak.getLiveBytes();
   }
 
   private static double smallestPool(Trace trace) {

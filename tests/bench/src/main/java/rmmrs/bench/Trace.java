@@ -3,19 +3,23 @@ package rmmrs.bench;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmHolders;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.LocalTime;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
 
 /** A clean, uncompressed allocation log, held in memory so that replaying it costs only allocator calls. */
 final class Trace {
-  private record Row(boolean allocates, int block, long size, Cuda.Stream stream) {}
+  private record Row(boolean allocates, int block, long size, Cuda.Stream stream, long nanoOfDay) {}
 
   final long peak;
+  private int rowsToPeak;
   private final List<Row> rows = new ArrayList<>();
   private final DeviceMemoryBuffer[] live;
 
@@ -38,8 +42,9 @@ final class Trace {
       }
       long size = Long.parseLong(cells[4]);
       rows.add(new Row(allocates, blockAt.get(cells[3]), size,
-          streams.computeIfAbsent(stream, name -> new Cuda.Stream(true))));
+          streams.computeIfAbsent(stream, name -> new Cuda.Stream(true)), LocalTime.parse(cells[1]).toNanoOfDay()));
       bytes += allocates ? size : -size;
+      rowsToPeak = bytes > most ? rows.size() : rowsToPeak;
       most = Math.max(most, bytes);
     }
     peak = most;
@@ -59,17 +64,39 @@ final class Trace {
   void replay() {
     try {
       for (Row row : rows) {
-        if (row.allocates) {
-          live[row.block] = Rmm.alloc(row.size, row.stream);
-        } else {
-          release(row.block);
-        }
+        call(row);
       }
     } finally {
-      for (int block = 0; block < live.length; block++) {
-        if (live[block] != null) {
-          release(block);
-        }
+      releaseAll();
+    }
+  }
+
+  /** One thread makes the calls of all, so it has less time for call sites than any of them had. */
+  RmmHolders replayToPeakAtItsPace() {
+    long offset = System.nanoTime() - rows.get(0).nanoOfDay;
+    try {
+      for (Row row : rows.subList(0, rowsToPeak)) {
+        LockSupport.parkNanos(offset + row.nanoOfDay - System.nanoTime());
+        call(row);
+      }
+      return RmmHolders.now();
+    } finally {
+      releaseAll();
+    }
+  }
+
+  private void call(Row row) {
+    if (row.allocates) {
+      live[row.block] = Rmm.alloc(row.size, row.stream);
+    } else {
+      release(row.block);
+    }
+  }
+
+  private void releaseAll() {
+    for (int block = 0; block < live.length; block++) {
+      if (live[block] != null) {
+        release(block);
       }
     }
   }

@@ -368,7 +368,7 @@ class RetryTest extends TaskTest {
       task.abort();
     }
     task.close();
-    assertContains(task.getReport().toString(), "leaky: peak 15.00 KiB", "3 leaked buffers of 10.00 KiB");
+    assertContains(task.getReport().toString(), "leaky: peak 15.00 KiB", "3 leaked buffers of 11.00 KiB");
     assertContains(assertThrows(IllegalStateException.class, forgotten::pin).getMessage(), "outliveTask");
     store.spill(GIB);
     assertEquals(failed ? 0 : 9 * UNIT, Rmm.getTotalBytesAllocated());

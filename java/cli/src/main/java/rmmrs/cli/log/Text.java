@@ -33,10 +33,13 @@ public final class Text {
     return "0x" + Long.toHexString(value);
   }
 
-  /** Shortens text from a file, and keeps its control characters away from the terminal. */
+  /** Keeps a file's control characters away from the terminal. */
+  public static String printable(String text) {
+    return text.replaceAll("[\\p{Cc}\\p{Cf}]", " ");
+  }
+
   static String excerpt(String text) {
-    String start = text.length() > LONGEST_QUOTATION ? text.substring(0, LONGEST_QUOTATION) + "..." : text;
-    return start.replaceAll("[\\p{Cc}\\p{Cf}]", " ");
+    return printable(text.length() > LONGEST_QUOTATION ? text.substring(0, LONGEST_QUOTATION) + "..." : text);
   }
 
   static String quote(String text) {

@@ -1,10 +1,28 @@
 package rmmrs.cli.report;
 
+import java.util.Locale;
+import java.util.Scanner;
 import rmmrs.cli.log.Text;
 
 /** Builds a page. Markup comes only from the patterns, and every value put into one is escaped. */
 final class Html {
   private final StringBuilder page = new StringBuilder();
+
+  /** Starts a page that can run no script and load nothing. */
+  Html begin(String fileName, String kind) {
+    add("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+        + "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+        + "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
+    add("<title>%s: %s</title>\n<style>\n", fileName, kind.toLowerCase(Locale.ROOT));
+    try (Scanner style = new Scanner(Html.class.getResourceAsStream("report.css"), "UTF-8")) {
+      add(style.useDelimiter("\\A").next());
+    }
+    return add("</style>\n</head>\n<body>\n<p class=\"kicker\">%s</p>\n<h1>%s</h1>\n", kind, fileName);
+  }
+
+  String end() {
+    return add("</body>\n</html>\n").page.toString();
+  }
 
   Html add(String pattern, Object... values) {
     Object[] escaped = values.clone();
@@ -13,11 +31,6 @@ final class Html {
     }
     page.append(values.length == 0 ? pattern : Text.format(pattern, escaped));
     return this;
-  }
-
-  @Override
-  public String toString() {
-    return page.toString();
   }
 
   private static String escape(String text) {

@@ -4,7 +4,6 @@ import static ai.rapids.cudf.RmmByteSize.format;
 
 import java.util.Arrays;
 import java.util.List;
-import java.util.Scanner;
 import rmmrs.cli.log.Allocation;
 import rmmrs.cli.log.LogStream;
 import rmmrs.cli.log.LogSummary;
@@ -23,7 +22,7 @@ public final class ReportPage {
 
   public static String render(String logName, Analysis analysis) {
     ReportPage page = new ReportPage(analysis);
-    page.head(logName);
+    page.html.begin(logName, "Allocation report");
     page.headline();
     page.notes();
     page.timeline();
@@ -31,18 +30,7 @@ public final class ReportPage {
     page.liveSets();
     page.histogram();
     page.streams();
-    return page.html.add("</body>\n</html>\n").toString();
-  }
-
-  private void head(String logName) {
-    html.add("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-        + "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-        + "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n");
-    html.add("<title>%s: allocation report</title>\n<style>\n", logName);
-    try (Scanner style = new Scanner(ReportPage.class.getResourceAsStream("report.css"), "UTF-8")) {
-      html.add(style.useDelimiter("\\A").next());
-    }
-    html.add("</style>\n</head>\n<body>\n<p class=\"kicker\">Allocation report</p>\n<h1>%s</h1>\n", logName);
+    return page.html.end();
   }
 
   private void headline() {

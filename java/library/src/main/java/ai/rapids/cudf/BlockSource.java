@@ -20,6 +20,9 @@ class BlockSource {
   final long handle = NEXT_HANDLE.getAndIncrement();
   /** Pass it to native code only together with this object. */
   final long pointer;
+  /** How much a thread's live bytes may grow here before it captures a call site. */
+  volatile long growthStep = 16 << 20;
+  volatile FailureReport lastFailure;
 
   BlockSource(long pointer) {
     this.pointer = pointer;
@@ -33,6 +36,16 @@ class BlockSource {
         Rmm.nativeBindDevice(), device -> new BlockSource(Rmm.nativePlainMemory(device)));
   }
 
+  final int device() {
+    return Rmm.nativeDevice(this, pointer);
+  }
+
+  /** Null without a tracker. */
+  PeakHolders peakHolders() {
+    return null;
+  }
+
+  /** A shortage is thrown as {@link Refused}. */
   final long allocate(long size, StreamIdentity stream) {
     return RmmByteSize.checked(size) == 0 ? 0 : Rmm.nativeAllocate(this, pointer, size, stream.handle, stream.id);
   }

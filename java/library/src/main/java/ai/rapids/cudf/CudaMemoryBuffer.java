@@ -6,6 +6,8 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
   public CudaMemoryBuffer(long address, long lengthInBytes, Cuda.Stream stream) {
     super(address, RmmByteSize.checked(lengthInBytes), new DeviceBlockCleaner(RmmAllocationScope.followedThread(),
         BlockSource.plain(), address, Math.max(lengthInBytes, 1), StreamIdentity.of(stream)));
+    DeviceBlockCleaner block = (DeviceBlockCleaner) cleaner;
+    block.noteCallSite(block.heldBytes(), block.source);
   }
 
   private CudaMemoryBuffer(long address, long length, CudaMemoryBuffer parent) {
@@ -21,7 +23,12 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
   public static CudaMemoryBuffer allocate(long bytes, Cuda.Stream stream) {
     StreamIdentity on = StreamIdentity.of(stream);
     BlockSource plain = BlockSource.plain();
-    long address = plain.allocate(bytes, on);
+    long address;
+    try {
+      address = plain.allocate(bytes, on);
+    } catch (Refused refused) {
+      throw refused.toError(plain, bytes, ThreadState.current());
+    }
     try {
       return new CudaMemoryBuffer(address, bytes, stream);
     } catch (RuntimeException | Error e) {

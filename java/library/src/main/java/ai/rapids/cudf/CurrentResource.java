@@ -9,6 +9,8 @@ import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
+import rmmrs.internal.FlightEvents;
+import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
 
 /**
@@ -18,10 +20,15 @@ import rmmrs.internal.SpillSupport;
 final class CurrentResource {
   static final ReentrantReadWriteLock LOCK = new ReentrantReadWriteLock();
 
+  /** A hot loop captures call sites this many times as it fills a pool. One that may grow has no size to speak of. */
+  private static final int GROWTH_STEPS = 64;
+  private static final long LARGEST_GROWTH_STEP = 1 << 30;
+
   private static volatile Snapshot snapshot = new Snapshot(Collections.emptyMap(), -1);
 
   static {
     SpillSupport.set(new Reclaiming());
+    HolderSupport.set(new SpillHolders());
   }
 
   final RmmDeviceMemoryResource resource;
@@ -51,6 +58,9 @@ final class CurrentResource {
     entry = found != null ? given : tracker.layer;
     device = entry.device();
     poolSize = ResourceChains.poolSize(chain);
+    if (poolSize > 0) {
+      entry.growthStep = Math.min(poolSize / GROWTH_STEPS + 1, LARGEST_GROWTH_STEP);
+    }
   }
 
   /** Returns that of the calling thread's device, or null. */
@@ -214,6 +224,19 @@ final class CurrentResource {
         .forEach(each -> byDevice.put(each.device, each));
     snapshot = new Snapshot(byDevice, NativeCuda.adoptedDevice());
     Reclaiming.onChainsChanged();
+    if (byDevice.isEmpty()) {
+      FlightEvents.disconnect();
+    } else {
+      FlightEvents.connect(events -> all().values().forEach(each -> each.writeGauges(events)));
+    }
+  }
+
+  private void writeGauges(FlightEvents events) {
+    long[] figures = entry.snapshot();
+    RmmPoolSnapshot pool = figures == null ? null : new RmmPoolSnapshot(figures);
+    events.pool(device, Math.max(0, poolSize), tracker.getTotalBytesAllocated(), tracker.getMaxTotalBytesAllocated(),
+        pool == null ? 0 : pool.getMappedBytes(), pool == null ? 0 : pool.getLargestFreeBlock(),
+        pool == null ? 0 : pool.getRemaps());
   }
 
   private static void install(RmmDeviceMemoryResource chain, Consumer<NativeResource> nativeCall) {

@@ -7,6 +7,8 @@ final class DeviceBlockCleaner extends OnceCleaner {
   private final long size;
   private final StreamIdentity stream;
   private boolean isCharged;
+  /** Whether a spill store owns it. */
+  boolean isSpillable;
 
   DeviceBlockCleaner(ThreadState thread, BlockSource source, long address, long size, StreamIdentity stream) {
     super(thread);
@@ -14,6 +16,12 @@ final class DeviceBlockCleaner extends OnceCleaner {
     this.address = address;
     this.size = size;
     this.stream = stream;
+    origin = CallSiteSampler.isOn ? thread.sampler : null;
+  }
+
+  /** Returns the cleaner of the block that a buffer is or is part of, or null. */
+  static DeviceBlockCleaner under(MemoryBuffer buffer) {
+    return buffer.cleaner instanceof OnceCleaner ? ((OnceCleaner) buffer.cleaner).block() : null;
   }
 
   /** Counts the block toward its scope's live bytes. */
@@ -26,6 +34,7 @@ final class DeviceBlockCleaner extends OnceCleaner {
 
   @Override
   void release(boolean leaked) {
+    noteRelease(size);
     long announced = isCharged ? scope.announceFree(size) : 0;
     try {
       source.free(address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.id);
@@ -40,6 +49,16 @@ final class DeviceBlockCleaner extends OnceCleaner {
   @Override
   RmmAllocation toAllocation() {
     return new RmmAllocation(address, size, "");
+  }
+
+  @Override
+  DeviceBlockCleaner block() {
+    return this;
+  }
+
+  @Override
+  long heldBytes() {
+    return size;
   }
 
   @Override

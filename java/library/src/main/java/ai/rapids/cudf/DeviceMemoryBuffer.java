@@ -1,11 +1,16 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.FlightEvents;
+
 /**
  * Device memory from {@link Rmm}, ordered on the stream it was allocated on. Work on that stream may use it at
  * once, and may still be queued when it is closed. Work on any other stream needs an event or a
  * synchronization on both sides.
  */
 public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
+  /** A request that fits into one chunk is never remapped for. */
+  private static final long SMALLEST_CHUNK = 2 << 20;
+
   private DeviceMemoryBuffer(long address, long length, DeviceBlockCleaner cleaner, ThreadState thread) {
     super(address, length, cleaner, thread);
   }
@@ -28,6 +33,7 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
     if (thread.boundFor != source.handle) {
       Rmm.nativeBindDevice();
       thread.boundFor = source.handle;
+      thread.sampler.turnTo(source.handle);
     }
     RmmAllocationScope.admit(thread, size);
     thread.countAllocationInFlight(1);
@@ -38,15 +44,22 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       } catch (OutOfMemoryError failure) {
         address = allocateAfterReclaiming(source, size, stream, thread, failure);
       }
+      DeviceBlockCleaner cleaner;
+      DeviceMemoryBuffer buffer;
       try {
-        DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
-        DeviceMemoryBuffer buffer = new DeviceMemoryBuffer(address, size, cleaner, thread);
+        cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
+        buffer = new DeviceMemoryBuffer(address, size, cleaner, thread);
         cleaner.charge();
-        return buffer;
       } catch (OutOfMemoryError heapFull) {
         source.free(address, size, stream.handle, stream.id);
         throw heapFull;
       }
+      cleaner.noteCallSite(size, source);
+      FlightEvents events = FlightEvents.recording();
+      if (events != null && size > SMALLEST_CHUNK) {
+        recordRemap(events, address, size);
+      }
+      return buffer;
     } finally {
       thread.countAllocationInFlight(-1);
     }
@@ -63,7 +76,19 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
         failure = again;
       }
     }
-    throw failure;
+    throw failure instanceof Refused ? ((Refused) failure).toError(source, size, thread) : failure;
+  }
+
+  private static void recordRemap(FlightEvents events, long address, long size) {
+    try {
+      long nanos = Rmm.nativeRemapNanos(address);
+      if (nanos > 0) {
+        events.remap(size, Rmm.nativeTakeRemappedBytes(), nanos);
+      }
+    } catch (VirtualMachineError heapOrStackFull) {
+      // The buffer is whole, and is worth more than the event.
+      return;
+    }
   }
 
   @Override

@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import java.lang.ref.PhantomReference;
+import java.lang.ref.Reference;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
@@ -26,6 +28,16 @@ public final class MemoryCleaner {
       } catch (IllegalStateException e) {
         log().debug("The JVM is exiting already, so there will be no leak report", e);
       }
+    }
+  }
+
+  /** Work in the only form that the daemon's queue takes. */
+  private static final class Chore extends PhantomReference<Object> {
+    final Runnable work;
+
+    Chore(Runnable work) {
+      super(null, Registration.COLLECTED);
+      this.work = work;
     }
   }
 
@@ -185,6 +197,11 @@ public final class MemoryCleaner {
     return blockers;
   }
 
+  /** Has the daemon do some work, which may throw nothing but an {@link OutOfMemoryError}. */
+  static void runLater(Runnable work) {
+    new Chore(work).enqueue();
+  }
+
   /** Does nothing but make sure that the daemon runs. */
   static void start() {}
 
@@ -196,7 +213,12 @@ public final class MemoryCleaner {
   private static void cleanCollected() {
     while (true) {
       try {
-        cleanLeak(((Registration) Registration.COLLECTED.remove()).cleaner, true);
+        Reference<?> next = Registration.COLLECTED.remove();
+        if (next instanceof Chore) {
+          ((Chore) next).work.run();
+        } else {
+          cleanLeak(((Registration) next).cleaner, true);
+        }
       } catch (InterruptedException | OutOfMemoryError e) {
         // Neither a stray interrupt nor a full heap may end leak cleaning for the whole process.
         continue;

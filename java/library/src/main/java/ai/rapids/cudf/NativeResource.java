@@ -66,6 +66,12 @@ final class NativeResource extends BlockSource {
     return layer.tracker;
   }
 
+  @Override
+  PeakHolders peakHolders() {
+    RmmTrackingResourceAdaptor<?> found = findTracker();
+    return found == null ? null : found.peakHolders;
+  }
+
   /** Whether a layer is this one or lies under it. */
   boolean contains(NativeResource layer) {
     return layer == this || upstream != null && upstream.contains(layer);
@@ -146,8 +152,6 @@ final class NativeResource extends BlockSource {
   native int exportPool();
 
   native byte[] exportBlock(long address);
-
-  native int device();
 
   native boolean isStreamOrdered();
 

@@ -1,9 +1,18 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.CallSite;
+import rmmrs.internal.FlightEvents;
+import rmmrs.internal.Holding;
+
 /** A cleaner that releases exactly once, however closing and leak cleaning race. */
 abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   /** The scope that it was made in, or null. */
   final RmmAllocationScope scope;
+  /**
+   * Its {@link CallSite}, else the {@link CallSiteSampler} that counts it, or null if call sites were off. One field
+   * keeps a block's cleaner within a cache line.
+   */
+  Object origin;
 
   OnceCleaner(ThreadState thread) {
     super(thread);
@@ -16,6 +25,57 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   /** The block that this cleaner frees; an empty one unless that came from a resource. */
   RmmAllocation toAllocation() {
     return new RmmAllocation(0, deviceBytes(), "");
+  }
+
+  /** The block that it keeps on the device, or null. */
+  DeviceBlockCleaner block() {
+    return null;
+  }
+
+  /** The size of that block if this counts as its holder, as its own buffer and a pin do; else 0. */
+  long heldBytes() {
+    return 0;
+  }
+
+  /** Null unless it was captured. */
+  final CallSite site() {
+    Object known = origin;
+    return known instanceof CallSite ? (CallSite) known : null;
+  }
+
+  /** For the thread that has made it, once it is registered. */
+  final void noteCallSite(long size, BlockSource source) {
+    CallSiteSampler sampler = (CallSiteSampler) origin;
+    if (sampler != null && (sampler.countAllocation(size) || CallSiteSampler.capturesAll)) {
+      captureIfDue(sampler, size, source);
+    }
+  }
+
+  final void noteRelease(long size) {
+    Object known = origin;
+    if (known instanceof CallSiteSampler) {
+      ((CallSiteSampler) known).countFree(size);
+    }
+  }
+
+  /** For one that holds bytes. {@code isPresent} says whether to mention that its task has ended. */
+  final Holding toHolding(Object thread, boolean isPresent) {
+    DeviceBlockCleaner block = block();
+    Holding.Use use = block != this ? Holding.Use.PINNED
+        : block.isSpillable ? Holding.Use.SPILLABLE : Holding.Use.PLAIN;
+    return new Holding(id, block.id, heldBytes(), use, scope == null ? null : scope.describe(isPresent), site(),
+        origin == null ? null : thread);
+  }
+
+  /** Says in lines of their own where its memory came from, if that is device memory. */
+  final String describeCallSite() {
+    if (block() == null) {
+      return "";
+    }
+    CallSite site = heldBytes() > 0 ? site() : block().site();
+    return site == null ? "\nIts call site was not captured; ai.rapids.cudf.call-sites=all captures every one"
+        : (block() == this ? "\nIt was allocated\n" : heldBytes() > 0 ? "\nIt was pinned\n"
+            : "\nThe buffer that it is part of was allocated\n") + site;
   }
 
   @Override
@@ -58,10 +118,36 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
     } finally {
       vacate(slot);
       if (log) {
-        MemoryCleaner.log().error("A {} WAS LEAKED (ID: {})", this, id);
-        logRefCountDebug("Leaked " + this);
+        reportLeak();
       }
     }
     return true;
+  }
+
+  private void reportLeak() {
+    String callSite = describeCallSite();
+    FlightEvents events = FlightEvents.recording();
+    if (events != null) {
+      events.leak(toString(), heldBytes(), callSite.trim());
+    }
+    MemoryCleaner.log().error("A {} WAS LEAKED (ID: {}){}", this, id, callSite);
+    logRefCountDebug("Leaked " + this);
+  }
+
+  private void captureIfDue(CallSiteSampler sampler, long size, BlockSource source) {
+    try {
+      if (size > 0 && (sampler.isDue(source.growthStep) || CallSiteSampler.capturesAll)) {
+        CallSite site = CallSite.capture();
+        sampler.countCapture(size, site.depth, source.growthStep);
+        origin = site;
+        PeakHolders peak = source.peakHolders();
+        if (peak != null) {
+          peak.onCapture(source);
+        }
+      }
+    } catch (VirtualMachineError heapOrStackFull) {
+      // The buffer is whole, and is worth more than its call site.
+      return;
+    }
   }
 }

@@ -7,7 +7,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.WeakHashMap;
 
-/** Where each reference was taken and dropped. It is kept apart, so that it costs nothing when it is off. */
+/**
+ * Where each reference was taken and dropped. It is kept apart, so that it costs nothing when it is off. Its stacks are
+ * not shared as call sites are: that takes reading them, which costs several times as much as taking them.
+ */
 final class RefCountHistory {
   private static final Map<MemoryCleaner.Cleaner, List<Throwable>> CHANGES = new WeakHashMap<>();
 

@@ -117,7 +117,7 @@ public class Rmm {
    * of 256.
    *
    * @param stream the stream that uses the buffer; null for the default one
-   * @throws OutOfMemoryError if there is no room and no event handler makes any
+   * @throws OutOfMemoryError if there is no room and no event handler makes any; it names the {@link RmmHolders}
    */
   public static DeviceMemoryBuffer alloc(long size, Cuda.Stream stream) {
     return CurrentResource.allocate(size, StreamIdentity.of(stream));
@@ -316,6 +316,16 @@ public class Rmm {
   static native long nativeAllocate(Object owner, long source, long size, long streamHandle, long streamId);
 
   static native void nativeFree(Object owner, long source, long address, long size, long streamHandle, long streamId);
+
+  static native int nativeDevice(Object owner, long source);
+
+  /** 0 unless the calling thread's last remap was for this block, and has not been taken. */
+  static native long nativeRemapNanos(long address);
+
+  static native long nativeTakeRemappedBytes();
+
+  /** The bytes that native libraries hold. */
+  static native long nativeClientBytes(int device);
 
   static native void nativeInitialize(Object[] chains);
 

@@ -1,7 +1,6 @@
 package ai.rapids.cudf;
 
-import java.util.Arrays;
-import java.util.stream.Collectors;
+import rmmrs.internal.CallSite;
 
 /** A block that has not been freed. */
 public final class RmmAllocation {
@@ -36,7 +35,6 @@ public final class RmmAllocation {
   }
 
   static String describeCaller() {
-    return Arrays.stream(new Throwable().getStackTrace()).skip(1).map(frame -> "    at " + frame)
-        .collect(Collectors.joining("\n"));
+    return CallSite.capture().toString();
   }
 }

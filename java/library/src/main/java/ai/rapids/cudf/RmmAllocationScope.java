@@ -24,6 +24,8 @@ public final class RmmAllocationScope implements AutoCloseable {
   private final AtomicLongArray bytes = new AtomicLongArray(PEAK + 1 + ThreadState.PADDING);
 
   private final Thread owner = Thread.currentThread();
+  /** That of its task, if it has one. */
+  volatile String name;
   private volatile LongConsumer check;
   private volatile boolean closed;
   private volatile boolean isShared;
@@ -207,6 +209,11 @@ public final class RmmAllocationScope implements AutoCloseable {
     }
   }
 
+  String describe(boolean mentionsEnd) {
+    String subject = name != null ? name : "the scope of thread " + owner.getName();
+    return mentionsEnd && closed ? subject + ", which has ended" : subject;
+  }
+
   void charge(long size) {
     add(size);
     // In this order, so that a free that ends in between cannot raise the peak.
@@ -269,7 +276,7 @@ public final class RmmAllocationScope implements AutoCloseable {
     }
   }
 
-  private synchronized Set<OnceCleaner> openCleaners() {
+  synchronized Set<OnceCleaner> openCleaners() {
     Set<OnceCleaner> open = new HashSet<>(leftOpen);
     open.removeIf(cleaner -> !isOpen(cleaner));
     members.forEach(member -> collectOpen(member, open));

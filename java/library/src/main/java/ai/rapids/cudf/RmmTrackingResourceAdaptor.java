@@ -10,6 +10,8 @@ import java.util.List;
  * @param <C> the type of the wrapped resource
  */
 public class RmmTrackingResourceAdaptor<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
+  final PeakHolders peakHolders = new PeakHolders(
+      () -> Rmm.nativeTotalBytes(layer, layer.pointer), () -> Rmm.nativeMaximumBytes(layer, layer.pointer));
   /** The hidden layer that lists blocks, or null. */
   private final NativeResource listing;
 

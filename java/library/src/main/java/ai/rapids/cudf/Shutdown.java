@@ -53,7 +53,7 @@ final class Shutdown {
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
     String nativeBlocks = RmmNative.outstanding();
     if (!blockers.isEmpty()) {
-      throw new RmmException(describe(blockers) + (nativeBlocks == null ? "" : ". Also, " + nativeBlocks));
+      throw new RmmException(describe(blockers, nativeBlocks));
     } else if (nativeBlocks != null) {
       throw new RmmException("Could not shut down RMM: there are outstanding allocations; " + nativeBlocks);
     } else if (inFlight) {
@@ -82,7 +82,7 @@ final class Shutdown {
     }
   }
 
-  private static String describe(List<MemoryCleaner.Cleaner> blockers) {
+  private static String describe(List<MemoryCleaner.Cleaner> blockers, String nativeBlocks) {
     long bytes = 0;
     MemoryCleaner.Cleaner largest = blockers.get(0);
     for (MemoryCleaner.Cleaner blocker : blockers) {
@@ -92,6 +92,7 @@ final class Shutdown {
     largest.logRefCountDebug("The largest buffer that blocks shutdown");
     return "Could not shut down RMM: there are outstanding allocations. " + blockers.size()
         + " device buffer(s) of " + bytes + " bytes in all are open; the largest is a " + largest + " (ID: "
-        + largest.id + "). Run with -Dai.rapids.refcount.debug=true to log where it was made";
+        + largest.id + ")" + (nativeBlocks == null ? "" : ". Also, " + nativeBlocks)
+        + (largest instanceof OnceCleaner ? ((OnceCleaner) largest).describeCallSite() : "");
   }
 }

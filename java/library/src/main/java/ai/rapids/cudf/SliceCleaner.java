@@ -2,15 +2,38 @@ package ai.rapids.cudf;
 
 /** Drops the reference that a slice holds on its parent. */
 final class SliceCleaner extends OnceCleaner {
+  private final DeviceBlockCleaner block;
   private MemoryBuffer parent;
+  private boolean isPin;
 
   SliceCleaner(MemoryBuffer parent) {
     super(RmmAllocationScope.followedThread());
     this.parent = parent;
+    block = DeviceBlockCleaner.under(parent);
+  }
+
+  /** A pin keeps a whole block from being spilled, so it has a call site of its own. */
+  void becomePin() {
+    if (block != null) {
+      isPin = true;
+      origin = CallSiteSampler.isOn ? ThreadState.current().sampler : null;
+      noteCallSite(heldBytes(), block.source);
+    }
+  }
+
+  @Override
+  DeviceBlockCleaner block() {
+    return block;
+  }
+
+  @Override
+  long heldBytes() {
+    return isPin ? block.heldBytes() : 0;
   }
 
   @Override
   void release(boolean leaked) {
+    noteRelease(heldBytes());
     MemoryBuffer held = parent;
     parent = null;
     held.dropSliceReference(leaked);
@@ -33,6 +56,6 @@ final class SliceCleaner extends OnceCleaner {
 
   @Override
   public String toString() {
-    return "SLICED BUFFER";
+    return isPin ? "PIN of a spillable buffer of " + heldBytes() + " bytes" : "SLICED BUFFER";
   }
 }

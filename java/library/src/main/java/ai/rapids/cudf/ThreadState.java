@@ -46,6 +46,8 @@ final class ThreadState {
   private static final int IN_FLIGHT = PADDING;
   private final AtomicLongArray published = new AtomicLongArray(IN_FLIGHT + 1 + PADDING);
 
+  final CallSiteSampler sampler = new CallSiteSampler();
+
   /** The resource for which this thread was last switched to the right device. */
   long boundFor;
 
@@ -157,11 +159,24 @@ final class ThreadState {
 
   /** Sees every registration that happened before this call and is not yet removed. */
   static void forEachRegistration(Consumer<Registration> action) {
-    List<ThreadState> states;
-    synchronized (ALL) {
-      states = new ArrayList<>(ALL);
+    all().forEach(state -> state.forEachInSlots(0, Long.MAX_VALUE, action));
+  }
+
+  /** Returns a copy of each thread's slots. */
+  static List<Registration[][]> copySlots() {
+    List<Registration[][]> copies = new ArrayList<>();
+    for (ThreadState state : all()) {
+      Registration[][] copy = state.segments.clone();
+      Arrays.setAll(copy, index -> copy[index].clone());
+      copies.add(copy);
     }
-    states.forEach(state -> state.forEachInSlots(0, Long.MAX_VALUE, action));
+    return copies;
+  }
+
+  private static List<ThreadState> all() {
+    synchronized (ALL) {
+      return new ArrayList<>(ALL);
+    }
   }
 
   Mark mark() {

@@ -21,7 +21,8 @@ class LayersTest {
   private static final List<String> LAYERS = List.of(
       "Native(Library|Cuda|Nvtx)|HostMemory|.*Exception|Nvtx.*|RmmByteSize|RmmDiagnostics",
       "(?!DeviceBuffer).*(Buffer|View|Cleaner|Allocator)|Cuda.*|Thread.*|Registration|RefCountHistory|BlockSource"
-          + "|StreamIdentity|MappedFiles|PinnedMemoryPool|RmmAllocation|RmmAllocationScope",
+          + "|StreamIdentity|MappedFiles|PinnedMemoryPool|RmmAllocation|RmmAllocationScope"
+          + "|CallSiteSampler|Census|Share|Holders|HolderText|PeakHolders|FailureReport|Refused",
       "Native.*|Rmm.*(Resource|Adaptor)|Rmm(EventHandler|Statistics|PoolSnapshot|AllocationMode)|ResourceChains",
       ".*");
 

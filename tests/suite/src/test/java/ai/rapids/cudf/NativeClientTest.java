@@ -55,6 +55,8 @@ class NativeClientTest extends SpillingTest {
     try (DeviceMemoryBuffer rest = Rmm.alloc(700)) {
       assertEquals(MIB - 1000 + rest.getLength(), Rmm.getTotalBytesAllocated());
       assertEquals(Rmm.getTotalBytesAllocated(), NativeClient.counter(0));
+      assertContains(assertOutOfMemory(KIB, null).getMessage(), "(700 B plain, ", "1023.02 KiB native)");
+      assertTrue(RmmHolders.now().toCollapsedStacks().startsWith("[native] " + (MIB - 1000) + "\n"));
       assertOutOfMemory(1, null);
       assertContains(failureOf(() -> NativeClient.allocate(1, 0, false)), "1: requested 1 bytes");
       assertContains(failureOf(() -> NativeClient.free(rest.getAddress(), false)), "2: ", "not a live block");

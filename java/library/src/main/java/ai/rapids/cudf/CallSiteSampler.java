@@ -1,0 +1,149 @@
+package ai.rapids.cudf;
+
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongSupplier;
+import rmmrs.internal.Settings;
+
+/**
+ * Decides which of one thread's allocations have their stack captured, which costs as much as a thousand of them.
+ *
+ * <p>Each capture adds to a <em>debt</em> that time pays off. With little debt, every allocation is captured. Beyond
+ * that, bytes are sampled at random, at a distance that doubles as the debt grows. So a real job loses only small
+ * buffers, and a hot loop settles where capturing takes half a percent of its time.
+ *
+ * <p>At that distance, a pool could be filled between two samples. So a few allocations are also captured whenever the
+ * thread's live bytes without a call site have <em>grown</em> by a step, which a loop that frees what it takes never
+ * causes.
+ */
+final class CallSiteSampler {
+  static volatile boolean isOn = !Settings.CALL_SITES.equals("off");
+  static volatile boolean capturesAll = Settings.CALL_SITES.equals("all");
+
+  /** Reading a frame takes about 250 ns, and the rest of a capture as long as 8 frames. */
+  private static final long DEBT_PER_FRAME = 200 * 250;
+  private static final int FIXED_FRAMES = 8;
+  /** All threads together may capture as much as this many, so that a crowd of new threads cannot take over. */
+  private static final int THREADS_IN_SHARED_DEBT = 32;
+  private static final long DEBT_PER_DOUBLING = TimeUnit.MILLISECONDS.toNanos(100);
+  /** Beyond this, not even growth is captured. */
+  private static final long MOST_DEBT = TimeUnit.SECONDS.toNanos(5);
+  private static final long FIRST_DISTANCE = 32 << 10;
+  /** In a row, since a loop may make temporaries between the buffers that it keeps. */
+  private static final int CAPTURES_PER_GROWTH = 4;
+  /** How fast an earlier high is forgotten. A loop that fills and empties the pool must not keep passing it. */
+  private static final double HALF_LIFE_OF_HIGH = TimeUnit.MILLISECONDS.toNanos(250);
+  private static final int CHECKS_PER_CLOCK_READING = 16;
+
+  private static final AtomicLong PROCESS_PAID_AT = new AtomicLong(System.nanoTime());
+
+  // Running totals of the bytes without a call site. They may wrap.
+  private static final int ALLOCATED = ThreadState.PADDING;
+  private static final int NEXT_CHECK = ALLOCATED + 1;
+  /** Any thread adds to this, without a lock. A lost update only looks like growth. */
+  private static final int FREED = NEXT_CHECK + ThreadState.PADDING;
+  private final long[] bytes = new long[FREED + 1 + ThreadState.PADDING];
+
+  private final LongSupplier clock;
+  private final AtomicLong sharedPaidAt;
+  private long paidAt;
+  private long lastReading;
+  private long nextSample;
+  private long high;
+  private int checks;
+  private int capturesLeft;
+  private long newestSource;
+
+  CallSiteSampler() {
+    this(System::nanoTime, PROCESS_PAID_AT);
+  }
+
+  CallSiteSampler(LongSupplier clock, AtomicLong sharedPaidAt) {
+    this.clock = clock;
+    this.sharedPaidAt = sharedPaidAt;
+    startOver();
+  }
+
+  /** Counts an allocation, and returns whether to ask {@link #isDue} about it. */
+  boolean countAllocation(long size) {
+    return (bytes[ALLOCATED] += size) - bytes[NEXT_CHECK] >= 0;
+  }
+
+  /** For an allocation that was not captured. */
+  void countFree(long size) {
+    bytes[FREED] += size;
+  }
+
+  /** The thread has turned to another resource, whose step may be smaller. A new one starts without history. */
+  void turnTo(long sourceHandle) {
+    bytes[NEXT_CHECK] = bytes[ALLOCATED];
+    if (sourceHandle > newestSource) {
+      newestSource = sourceHandle;
+      startOver();
+    }
+  }
+
+  /** Returns whether to capture the allocation that was counted last. */
+  boolean isDue(long step) {
+    long allocated = bytes[ALLOCATED];
+    long live = allocated - bytes[FREED];
+    boolean hasGrown = live - high >= step;
+    boolean isDue = capturesLeft > 0 || allocated - nextSample >= 0;
+    if (isDue || hasGrown || ++checks % CHECKS_PER_CLOCK_READING == 0) {
+      long now = clock.getAsLong();
+      long debt = debtAt(now);
+      if (hasGrown) {
+        high = live;
+      } else if (high - live > 0) {
+        high = live + (long) ((high - live) * Math.pow(0.5, (now - lastReading) / HALF_LIFE_OF_HIGH));
+      }
+      lastReading = now;
+      if (hasGrown && debt < MOST_DEBT) {
+        capturesLeft = CAPTURES_PER_GROWTH;
+        isDue = true;
+      }
+      nextSample = allocated + distanceAt(debt);
+    }
+    scheduleCheck(step);
+    return isDue;
+  }
+
+  /** Takes a captured allocation out of the counts, and charges for it. */
+  void countCapture(long size, int frames, long step) {
+    long now = clock.getAsLong();
+    // Capturing everything would leave a debt of hours.
+    long cost = capturesAll ? 0 : (frames + FIXED_FRAMES) * DEBT_PER_FRAME;
+    paidAt = addDebt(paidAt, cost, now);
+    sharedPaidAt.updateAndGet(time -> addDebt(time, cost / THREADS_IN_SHARED_DEBT, now));
+    capturesLeft = Math.max(0, capturesLeft - 1);
+    bytes[ALLOCATED] -= size;
+    nextSample = bytes[ALLOCATED] + distanceAt(debtAt(now));
+    scheduleCheck(step);
+  }
+
+  private void startOver() {
+    lastReading = clock.getAsLong();
+    paidAt = lastReading;
+    nextSample = bytes[ALLOCATED] + distanceAt(debtAt(lastReading));
+    high = bytes[ALLOCATED] - bytes[FREED];
+  }
+
+  private void scheduleCheck(long step) {
+    bytes[NEXT_CHECK] = bytes[ALLOCATED] + (capturesLeft > 0 ? 0 : Math.min(step, nextSample - bytes[ALLOCATED]));
+  }
+
+  private long debtAt(long now) {
+    return Math.max(0, Math.max(paidAt - now, sharedPaidAt.get() - now));
+  }
+
+  private static long addDebt(long paidAt, long cost, long now) {
+    return now + Math.max(0, paidAt - now) + cost;
+  }
+
+  /** Exponential, so that every byte has the same chance, and the distance may be drawn anew at any time. */
+  private static long distanceAt(long debt) {
+    double mean = debt < DEBT_PER_DOUBLING ? 0 : FIRST_DISTANCE * Math.pow(2, (double) debt / DEBT_PER_DOUBLING);
+    return (long) Math.min(-mean * Math.log(1 - ThreadLocalRandom.current().nextDouble()), 1L << 60);
+  }
+}

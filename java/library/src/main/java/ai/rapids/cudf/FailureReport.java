@@ -1,0 +1,99 @@
+package ai.rapids.cudf;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Instant;
+import java.time.ZoneOffset;
+import java.time.format.DateTimeFormatter;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import rmmrs.internal.FlightEvents;
+import rmmrs.internal.Holding;
+import rmmrs.internal.Settings;
+
+/**
+ * Who held the memory when an allocation failed for good. Finding that out takes a look at every buffer, so a program
+ * that catches failures by the hundred gets the last answer again, with its age.
+ */
+final class FailureReport {
+  /** A hundred times what a report takes, so that reports get a hundredth of the time. */
+  private static final long DEBT_PER_REPORT = TimeUnit.MILLISECONDS.toNanos(20);
+  private static final long DEBT_PER_BUFFER = TimeUnit.MICROSECONDS.toNanos(50);
+  /** This many in a row are always fresh. */
+  private static final int BURST = 32;
+
+  private static final AtomicInteger DUMPS = new AtomicInteger();
+
+  private final String text;
+  private final long madeAt = System.nanoTime();
+  private final long cost;
+  private final long paidAt;
+
+  private FailureReport(BlockSource source, List<Holding> rolledBack, FailureReport previous) {
+    Holders holders = new Holders(new Census(source.device()), rolledBack, true);
+    PeakHolders peak = source.peakHolders();
+    text = holders + dump(holders, peak == null ? holders : peak.including(holders));
+    cost = DEBT_PER_REPORT + DEBT_PER_BUFFER * holders.shares.stream().mapToLong(share -> share.buffers).sum();
+    paidAt = madeAt + cost + (previous == null ? 0 : Math.max(0, previous.paidAt - madeAt));
+  }
+
+  /** Returns the message followed by the holders, or alone if the heap has no room to work them out. */
+  static String explain(String message, long requestedBytes, BlockSource source, List<Holding> rolledBack) {
+    try {
+      String holders = describeHolders(source, rolledBack);
+      FlightEvents events = FlightEvents.recording();
+      if (events != null) {
+        events.failure(requestedBytes, message, holders);
+      }
+      return message + "\n" + holders;
+    } catch (VirtualMachineError heapOrStackFull) {
+      return message;
+    }
+  }
+
+  private static String describeHolders(BlockSource source, List<Holding> rolledBack) {
+    FailureReport last = source.lastFailure;
+    long now = System.nanoTime();
+    if (last != null && last.paidAt - now > (BURST - 1) * last.cost) {
+      return last.text + "\nThese holders are those of a failure " + TimeUnit.NANOSECONDS.toMillis(now - last.madeAt)
+          + " ms earlier.";
+    }
+    FailureReport fresh = new FailureReport(source, rolledBack, last);
+    source.lastFailure = fresh;
+    return fresh.text;
+  }
+
+  /** Returns the line that says what became of the dump, if one is wanted. */
+  private static String dump(Holders live, Holders peak) {
+    try {
+      Path folder = Settings.dumpDirectory();
+      if (folder == null) {
+        return "";
+      }
+      int limit = Settings.dumpLimit();
+      int number = DUMPS.getAndUpdate(count -> count < limit ? count + 1 : count) + 1;
+      if (number > limit) {
+        return "\nNo dump was written, since this process has reached its limit of " + limit + ".";
+      }
+      try {
+        return write(folder, live, peak);
+      } catch (IOException e) {
+        DUMPS.decrementAndGet();
+        return "\nNo dump could be written to " + folder + ": " + e;
+      }
+    } catch (IllegalArgumentException | SecurityException e) {
+      return "\nNo dump was written: " + e.getMessage();
+    }
+  }
+
+  /** Executors may share the folder, so the file system makes the name unique. */
+  private static String write(Path folder, Holders live, Holders peak) throws IOException {
+    String time = DateTimeFormatter.ofPattern("yyyyMMdd'T'HHmmss'Z'").withZone(ZoneOffset.UTC).format(Instant.now());
+    Path own = Files.createTempDirectory(Files.createDirectories(folder), "rmm-" + time + "-");
+    live.writeTo(own.resolve("live.collapsed"));
+    peak.writeTo(own.resolve("peak.collapsed"));
+    return "\nDumps: " + own;
+  }
+}

@@ -1,0 +1,94 @@
+package rmmrs.internal;
+
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** The stack of a call into the library. Equal stacks share one object, and all stacks share their frames. */
+public final class CallSite {
+  private static final int DEEPEST = 256;
+  private static final int MOST_SITES = 4096;
+  private static final int MOST_FRAMES = 8 * MOST_SITES;
+  private static final Map<CallSite, CallSite> SITES = new ConcurrentHashMap<>();
+  private static final Map<StackTraceElement, StackTraceElement> FRAMES = new ConcurrentHashMap<>();
+  /** By name, since programs that were written for cuDF have classes of their own in its package. */
+  private static final Set<String> LIBRARY = Stream.of(
+      in("rmmrs.internal.", "CallSite"),
+      in("rmmrs.spill.", "Pin", "Restorer", "SpillStore", "SpillableBuffer"),
+      in("ai.rapids.cudf.", "BlockSource", "CudaMemoryBuffer", "CurrentResource", "DeviceBlockCleaner", "DeviceBuffer",
+          "DeviceMemoryBuffer", "OnceCleaner", "Rmm", "RmmAllocation", "RmmDeviceMemoryResource", "SliceCleaner",
+          "SpillHolders", "ThreadDevice"))
+      .flatMap(names -> names).collect(Collectors.toSet());
+
+  /** How many frames had to be read, which is what capturing it costs. */
+  public final int depth;
+  /** Whether its outermost frames were dropped. */
+  public final boolean isTruncated;
+  private final StackTraceElement[] frames;
+  private final int hash;
+
+  private CallSite(StackTraceElement[] stack) {
+    int entry = 0;
+    while (entry + 1 < stack.length && LIBRARY.contains(stack[entry + 1].getClassName())) {
+      entry++;
+    }
+    depth = stack.length;
+    isTruncated = depth - entry > DEEPEST;
+    frames = Arrays.copyOfRange(stack, entry, Math.min(depth, entry + DEEPEST));
+    hash = Arrays.hashCode(frames);
+  }
+
+  /** Returns the calling thread's. */
+  public static CallSite capture() {
+    CallSite site = new CallSite(new Throwable().getStackTrace());
+    CallSite known = SITES.get(site);
+    return known != null ? known : share(site);
+  }
+
+  /** Returns the library's method that was called, and then its callers. */
+  public List<StackTraceElement> frames() {
+    return Collections.unmodifiableList(Arrays.asList(frames));
+  }
+
+  /** Writes a frame without its class loader and module. */
+  public static String format(StackTraceElement frame) {
+    String line = frame.getLineNumber() < 0 ? "" : ":" + frame.getLineNumber();
+    return frame.getClassName() + "." + frame.getMethodName()
+        + (frame.getFileName() == null ? "" : "(" + frame.getFileName() + line + ")");
+  }
+
+  @Override
+  public boolean equals(Object other) {
+    return other == this || other instanceof CallSite && Arrays.equals(frames, ((CallSite) other).frames);
+  }
+
+  @Override
+  public int hashCode() {
+    return hash;
+  }
+
+  /** One frame to a line, as in a stack trace. */
+  @Override
+  public String toString() {
+    return Arrays.stream(frames).map(frame -> "    at " + frame).collect(Collectors.joining("\n"));
+  }
+
+  /** Generated code never stops making new stacks, so a full table starts over. Open buffers keep their own. */
+  private static CallSite share(CallSite site) {
+    if (SITES.size() >= MOST_SITES || FRAMES.size() >= MOST_FRAMES) {
+      SITES.clear();
+      FRAMES.clear();
+    }
+    Arrays.setAll(site.frames, index -> FRAMES.computeIfAbsent(site.frames[index], frame -> frame));
+    return SITES.computeIfAbsent(site, first -> first);
+  }
+
+  private static Stream<String> in(String prefix, String... classes) {
+    return Arrays.stream(classes).map(prefix::concat);
+  }
+}

@@ -1,0 +1,46 @@
+package rmmrs.internal;
+
+import java.net.URI;
+import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.util.Arrays;
+
+/** Reads the values of settings. It stands apart from {@link Settings}, whose first use fixes some for good. */
+public final class Values {
+  private Values() {}
+
+  /** Reads a boolean by the same rule as the native library. */
+  public static boolean flag(String text) {
+    String value = choice(text, "true", "false", "1", "0");
+    return value.equals("true") || value.equals("1");
+  }
+
+  /** Returns the option that is the text in any letter case. */
+  public static String choice(String text, String... options) {
+    return Arrays.stream(options).filter(text::equalsIgnoreCase).findFirst()
+        .orElseThrow(() -> new IllegalArgumentException("it must be one of: " + String.join(", ", options)));
+  }
+
+  /** Reads which call sites to capture. */
+  public static String callSites(String text) {
+    return choice(text, "off", "sampled", "all");
+  }
+
+  /** Reads a number that is not negative. */
+  public static int count(String text) {
+    if (!text.matches("\\d{1,9}")) {
+      throw new IllegalArgumentException("it must be a whole number from 0 to 999999999");
+    }
+    return Integer.parseInt(text);
+  }
+
+  /** Reads a path or a {@code file:} URL. Any other URL would silently become a relative folder. */
+  public static Path folder(String text) {
+    if (text.startsWith("file:")) {
+      return Paths.get(URI.create(text));
+    } else if (text.matches("(?s)[a-zA-Z][\\w+.-]+:/.*|~(/.*)?")) {
+      throw new IllegalArgumentException("it must be the path of a local folder, without a scheme or a ~");
+    }
+    return Paths.get(text);
+  }
+}
