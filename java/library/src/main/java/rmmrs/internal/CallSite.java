@@ -16,6 +16,7 @@ public final class CallSite {
   private static final int MOST_FRAMES = 8 * MOST_SITES;
   private static final Map<CallSite, CallSite> SITES = new ConcurrentHashMap<>();
   private static final Map<StackTraceElement, StackTraceElement> FRAMES = new ConcurrentHashMap<>();
+  private static final String RETRY_BLOCK = "rmmrs.spill.RetryBlock";
   /** By name, since programs that were written for cuDF have classes of their own in its package. */
   private static final Set<String> LIBRARY = Stream.of(
       in("rmmrs.internal.", "CallSite"),
@@ -38,8 +39,16 @@ public final class CallSite {
       entry++;
     }
     depth = stack.length;
-    isTruncated = depth - entry > DEEPEST;
-    frames = Arrays.copyOfRange(stack, entry, Math.min(depth, entry + DEEPEST));
+    StackTraceElement[] kept = new StackTraceElement[Math.min(depth - entry, DEEPEST)];
+    int count = 0;
+    for (; entry < depth && count < kept.length; entry++) {
+      // Its frames would differ with every split, and say no more than the call of retry that follows them.
+      if (!stack[entry].getClassName().equals(RETRY_BLOCK)) {
+        kept[count++] = stack[entry];
+      }
+    }
+    isTruncated = entry < depth;
+    frames = Arrays.copyOf(kept, count);
     hash = Arrays.hashCode(frames);
   }
 
