@@ -93,6 +93,10 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
   void start(Runnable gauges) {
     writeGauges = gauges;
     FlightRecorder.addListener(this);
+    // Not in recorderInitialized, which runs under a lock that a closing recording takes after the one needed here.
+    if (FlightRecorder.isInitialized()) {
+      FlightRecorder.getFlightRecorder().getRecordings().forEach(this::recordingStateChanged);
+    }
   }
 
   @Override
@@ -110,7 +114,6 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
   @Override
   public void recorderInitialized(FlightRecorder recorder) {
     FlightRecorder.addPeriodicEvent(Pool.class, writeGauges);
-    recorder.getRecordings().forEach(this::recordingStateChanged);
   }
 
   @Override

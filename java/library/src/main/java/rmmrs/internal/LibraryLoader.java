@@ -40,7 +40,7 @@ public final class LibraryLoader {
     }
     try {
       String expected = jarVersion();
-      String directory = Settings.nativeDirectory();
+      String directory = System.getProperty(Settings.NATIVE_DIRECTORY);
       if (directory == null) {
         loadFromJar("librmm_rs");
       } else {

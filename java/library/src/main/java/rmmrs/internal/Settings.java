@@ -13,6 +13,9 @@ public final class Settings {
   public static final String HOST_CAPACITY = PREFIX + "host.capacity";
   public static final String HOST_DEVICES = PREFIX + "host.devices";
 
+  /** A constant, so that loading the library need not wait for this class and the JVM's first lambda. */
+  static final String NATIVE_DIRECTORY = PREFIX + "lib-native-dir";
+
   private static final String PER_THREAD_NAME = PREFIX + "per-thread-default-stream";
   private static final String REF_COUNT_DEBUG_NAME = "ai.rapids.refcount.debug";
   private static final String NVTX_NAME = PREFIX + "nvtx.enabled";
@@ -60,11 +63,6 @@ public final class Settings {
   /** Tells whether a new host buffer tries the pinned pool first. */
   public static boolean preferPinned() {
     return flag(PREFIX + "prefer-pinned", true);
-  }
-
-  /** Null unless set. */
-  static String nativeDirectory() {
-    return System.getProperty(PREFIX + "lib-native-dir");
   }
 
   private static String callSites() {

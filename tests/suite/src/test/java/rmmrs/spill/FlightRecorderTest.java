@@ -15,6 +15,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.FutureTask;
 import java.util.stream.IntStream;
 import jdk.jfr.Recording;
 import jdk.jfr.consumer.RecordedEvent;
@@ -95,6 +96,28 @@ class FlightRecorderTest extends SpillingTest {
       assertEquals(List.of(List.of(32 * MIB, 0L, 32 * MIB, Long.valueOf(named(events, "Remap").size()))),
           fields(events, "Pool", "size", "allocated", "peak", "remaps"));
     }
+  }
+
+  @Test
+  void recordingsMayComeAndGoWhileRmmDoes() throws Exception {
+    new Jvm(folder).run(FlightRecorderTest.class, "initializeBesideRecordings").succeeded();
+  }
+
+  static void initializeBesideRecordings() throws Exception {
+    FutureTask<Void> recordings = inBackground(() -> {
+      for (int round = 0; round < 200; round++) {
+        try (Recording recording = new Recording()) {
+          recording.setToDisk(false);
+          recording.start();
+        }
+      }
+      return null;
+    });
+    while (!recordings.isDone()) {
+      Rmm.initialize(POOL, null, MIB);
+      Rmm.shutdown();
+    }
+    recordings.get();
   }
 
   @Test

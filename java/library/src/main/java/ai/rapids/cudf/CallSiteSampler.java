@@ -7,33 +7,34 @@ import java.util.function.LongSupplier;
 import rmmrs.internal.Settings;
 
 /**
- * Decides which of one thread's allocations have their stack captured, which costs as much as a thousand of them.
+ * Decides which of one thread's allocations have their stack captured, which costs as much as a hundred of them.
  *
  * <p>Each capture adds to a <em>debt</em> that time pays off. With little debt, every allocation is captured. Beyond
  * that, bytes are sampled at random, at a distance that doubles as the debt grows. So a real job loses only small
- * buffers, and a hot loop settles where capturing takes half a percent of its time.
+ * buffers, and a hot loop settles where capturing takes under half a percent of its time.
  *
  * <p>At that distance, a pool could be filled between two samples. So a few allocations are also captured whenever the
  * thread's live bytes without a call site have <em>grown</em> by a step, which a loop that frees what it takes never
- * causes.
+ * causes. One of them is the next that has the size of such a buffer, in case the loop keeps only one in thousands.
  */
 final class CallSiteSampler {
   static volatile boolean isOn = !Settings.CALL_SITES.equals("off");
   static volatile boolean capturesAll = Settings.CALL_SITES.equals("all");
 
-  /** Reading a frame takes about 250 ns, and the rest of a capture as long as 8 frames. */
-  private static final long DEBT_PER_FRAME = 200 * 250;
+  /** Reading a frame takes about 500 ns, and the rest of a capture as long as 8 frames. */
+  private static final long DEBT_PER_FRAME = 250 * 500;
   private static final int FIXED_FRAMES = 8;
   /** All threads together may capture as much as this many, so that a crowd of new threads cannot take over. */
   private static final int THREADS_IN_SHARED_DEBT = 32;
-  private static final long DEBT_PER_DOUBLING = TimeUnit.MILLISECONDS.toNanos(100);
+  private static final long DEBT_PER_DOUBLING = TimeUnit.MILLISECONDS.toNanos(250);
   /** Beyond this, not even growth is captured. */
-  private static final long MOST_DEBT = TimeUnit.SECONDS.toNanos(5);
+  private static final long MOST_DEBT = TimeUnit.SECONDS.toNanos(12);
   private static final long FIRST_DISTANCE = 32 << 10;
-  /** In a row, since a loop may make temporaries between the buffers that it keeps. */
-  private static final int CAPTURES_PER_GROWTH = 4;
+  /** Growth may show at a loop's largest temporary, so a few of this many later allocations are captured too. */
+  private static final int WATCHED_AFTER_GROWTH = 64;
+  private static final int CAPTURED_AFTER_GROWTH = 4;
   /** How fast an earlier high is forgotten. A loop that fills and empties the pool must not keep passing it. */
-  private static final double HALF_LIFE_OF_HIGH = TimeUnit.MILLISECONDS.toNanos(250);
+  private static final double HALF_LIFE_OF_HIGH = TimeUnit.MILLISECONDS.toNanos(500);
   private static final int CHECKS_PER_CLOCK_READING = 16;
 
   private static final AtomicLong PROCESS_PAID_AT = new AtomicLong(System.nanoTime());
@@ -45,6 +46,7 @@ final class CallSiteSampler {
   private static final int FREED = NEXT_CHECK + ThreadState.PADDING;
   private final long[] bytes = new long[FREED + 1 + ThreadState.PADDING];
 
+  private final LongSupplier sizeOfASurvivor;
   private final LongSupplier clock;
   private final AtomicLong sharedPaidAt;
   private long paidAt;
@@ -52,14 +54,18 @@ final class CallSiteSampler {
   private long nextSample;
   private long high;
   private int checks;
-  private int capturesLeft;
+  private int leftToWatch;
+  /** The next allocation of this size is captured. */
+  private long soughtSize = -1;
   private long newestSource;
 
-  CallSiteSampler() {
-    this(System::nanoTime, PROCESS_PAID_AT);
+  /** {@code sizeOfASurvivor} gives that of one of the thread's open buffers that have no call site, or -1. */
+  CallSiteSampler(LongSupplier sizeOfASurvivor) {
+    this(sizeOfASurvivor, System::nanoTime, PROCESS_PAID_AT);
   }
 
-  CallSiteSampler(LongSupplier clock, AtomicLong sharedPaidAt) {
+  CallSiteSampler(LongSupplier sizeOfASurvivor, LongSupplier clock, AtomicLong sharedPaidAt) {
+    this.sizeOfASurvivor = sizeOfASurvivor;
     this.clock = clock;
     this.sharedPaidAt = sharedPaidAt;
     startOver();
@@ -67,7 +73,7 @@ final class CallSiteSampler {
 
   /** Counts an allocation, and returns whether to ask {@link #isDue} about it. */
   boolean countAllocation(long size) {
-    return (bytes[ALLOCATED] += size) - bytes[NEXT_CHECK] >= 0;
+    return (bytes[ALLOCATED] += size) - bytes[NEXT_CHECK] >= 0 || size == soughtSize;
   }
 
   /** For an allocation that was not captured. */
@@ -85,11 +91,12 @@ final class CallSiteSampler {
   }
 
   /** Returns whether to capture the allocation that was counted last. */
-  boolean isDue(long step) {
+  boolean isDue(long size, long step) {
     long allocated = bytes[ALLOCATED];
     long live = allocated - bytes[FREED];
     boolean hasGrown = live - high >= step;
-    boolean isDue = capturesLeft > 0 || allocated - nextSample >= 0;
+    boolean isDue = leftToWatch > 0 && watch(size >= step) || allocated - nextSample >= 0 || size == soughtSize;
+    soughtSize = size == soughtSize ? -1 : soughtSize;
     if (isDue || hasGrown || ++checks % CHECKS_PER_CLOCK_READING == 0) {
       long now = clock.getAsLong();
       long debt = debtAt(now);
@@ -100,7 +107,8 @@ final class CallSiteSampler {
       }
       lastReading = now;
       if (hasGrown && debt < MOST_DEBT) {
-        capturesLeft = CAPTURES_PER_GROWTH;
+        leftToWatch = WATCHED_AFTER_GROWTH;
+        soughtSize = sizeOfASurvivor.getAsLong();
         isDue = true;
       }
       nextSample = allocated + distanceAt(debt);
@@ -116,10 +124,15 @@ final class CallSiteSampler {
     long cost = capturesAll ? 0 : (frames + FIXED_FRAMES) * DEBT_PER_FRAME;
     paidAt = addDebt(paidAt, cost, now);
     sharedPaidAt.updateAndGet(time -> addDebt(time, cost / THREADS_IN_SHARED_DEBT, now));
-    capturesLeft = Math.max(0, capturesLeft - 1);
     bytes[ALLOCATED] -= size;
     nextSample = bytes[ALLOCATED] + distanceAt(debtAt(now));
     scheduleCheck(step);
+  }
+
+  /** A few very large buffers may be all that there is to a hoard, so none of the first is left to chance. */
+  private boolean watch(boolean isVeryLarge) {
+    return WATCHED_AFTER_GROWTH - leftToWatch-- < CAPTURED_AFTER_GROWTH && isVeryLarge
+        || ThreadLocalRandom.current().nextInt(WATCHED_AFTER_GROWTH) < CAPTURED_AFTER_GROWTH;
   }
 
   private void startOver() {
@@ -130,7 +143,7 @@ final class CallSiteSampler {
   }
 
   private void scheduleCheck(long step) {
-    bytes[NEXT_CHECK] = bytes[ALLOCATED] + (capturesLeft > 0 ? 0 : Math.min(step, nextSample - bytes[ALLOCATED]));
+    bytes[NEXT_CHECK] = bytes[ALLOCATED] + (leftToWatch > 0 ? 0 : Math.min(step, nextSample - bytes[ALLOCATED]));
   }
 
   private long debtAt(long now) {

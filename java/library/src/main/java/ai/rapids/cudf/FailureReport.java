@@ -18,25 +18,30 @@ import rmmrs.internal.Settings;
  * that catches failures by the hundred gets the last answer again, with its age.
  */
 final class FailureReport {
-  /** A hundred times what a report takes, so that reports get a hundredth of the time. */
-  private static final long DEBT_PER_REPORT = TimeUnit.MILLISECONDS.toNanos(20);
-  private static final long DEBT_PER_BUFFER = TimeUnit.MICROSECONDS.toNanos(50);
+  /** A hundred times what a report takes. One is used again for that long, so reports get a hundredth of the time. */
+  private static final long LIFE = TimeUnit.MILLISECONDS.toNanos(20);
+  private static final long LIFE_PER_BUFFER = TimeUnit.MICROSECONDS.toNanos(50);
   /** This many in a row are always fresh. */
   private static final int BURST = 32;
+  /** Once the live bytes have changed by one part in this many, a report has only such a part of its life. */
+  private static final int PARTS = 16;
 
   private static final AtomicInteger DUMPS = new AtomicInteger();
 
   private final String text;
   private final long madeAt = System.nanoTime();
-  private final long cost;
-  private final long paidAt;
+  private final long life;
+  private final long liveBytes;
+  /** How many reports have followed each other closely, up to this one. */
+  private final int inARow;
 
   private FailureReport(BlockSource source, List<Holding> rolledBack, FailureReport previous) {
+    liveBytes = liveBytesOf(source);
+    inARow = previous != null && madeAt - previous.madeAt < 2 * previous.life ? previous.inARow + 1 : 1;
     Holders holders = new Holders(new Census(source.device()), rolledBack, true);
     PeakHolders peak = source.peakHolders();
     text = holders + dump(holders, peak == null ? holders : peak.including(holders));
-    cost = DEBT_PER_REPORT + DEBT_PER_BUFFER * holders.shares.stream().mapToLong(share -> share.buffers).sum();
-    paidAt = madeAt + cost + (previous == null ? 0 : Math.max(0, previous.paidAt - madeAt));
+    life = LIFE + LIFE_PER_BUFFER * holders.shares.stream().mapToLong(share -> share.buffers).sum();
   }
 
   /** Returns the message followed by the holders, or alone if the heap has no room to work them out. */
@@ -56,13 +61,23 @@ final class FailureReport {
   private static String describeHolders(BlockSource source, List<Holding> rolledBack) {
     FailureReport last = source.lastFailure;
     long now = System.nanoTime();
-    if (last != null && last.paidAt - now > (BURST - 1) * last.cost) {
+    if (last != null && last.inARow >= BURST && last.stillServes(source, now)) {
       return last.text + "\nThese holders are those of a failure " + TimeUnit.NANOSECONDS.toMillis(now - last.madeAt)
           + " ms earlier.";
     }
     FailureReport fresh = new FailureReport(source, rolledBack, last);
     source.lastFailure = fresh;
     return fresh.text;
+  }
+
+  private boolean stillServes(BlockSource source, long now) {
+    long age = now - madeAt;
+    return age < life / PARTS || age < life && Math.abs(liveBytesOf(source) - liveBytes) <= liveBytes / PARTS;
+  }
+
+  private static long liveBytesOf(BlockSource source) {
+    PeakHolders tracked = source.peakHolders();
+    return tracked == null ? 0 : tracked.liveBytes.getAsLong();
   }
 
   /** Returns the line that says what became of the dump, if one is wanted. */

@@ -136,7 +136,7 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
 
   private void captureIfDue(CallSiteSampler sampler, long size, BlockSource source) {
     try {
-      if (size > 0 && (sampler.isDue(source.growthStep) || CallSiteSampler.capturesAll)) {
+      if (size > 0 && (sampler.isDue(size, source.growthStep) || CallSiteSampler.capturesAll)) {
         CallSite site = CallSite.capture();
         sampler.countCapture(size, site.depth, source.growthStep);
         origin = site;

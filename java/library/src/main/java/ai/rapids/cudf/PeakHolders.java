@@ -14,7 +14,7 @@ final class PeakHolders {
   /** Reading the live bytes slows every thread, so while the peak stands still it is done this rarely. */
   private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
-  private final LongSupplier liveBytes;
+  final LongSupplier liveBytes;
   private final LongSupplier peakBytes;
   private volatile long threshold;
   private volatile long peakAtPoll;

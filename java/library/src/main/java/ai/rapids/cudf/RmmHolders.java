@@ -18,9 +18,9 @@ public final class RmmHolders {
   public enum CallSites {
     /** None. Sizes, uses and tasks are still known. */
     OFF,
-    /** As many as take half a percent of a thread's time, the larger ones first. This is the default. */
+    /** As many as take under half a percent of a thread's time, the larger ones first. This is the default. */
     SAMPLED,
-    /** Every one, which costs some 10 microseconds each. */
+    /** Every one, which costs some 25 microseconds each. */
     ALL
   }
 

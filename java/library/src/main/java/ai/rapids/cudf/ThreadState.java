@@ -6,6 +6,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Consumer;
@@ -27,6 +28,7 @@ final class ThreadState {
   private static final int IDS_PER_BLOCK = 1 << 16;
   private static final int FIRST_SLOTS = 64;
   private static final int TAKEOVER_PROBES = 8;
+  private static final int SURVIVOR_PROBES = 512;
 
   private static final AtomicLong NEXT_ID_BLOCK = new AtomicLong();
   /** Guarded by itself. */
@@ -46,7 +48,7 @@ final class ThreadState {
   private static final int IN_FLIGHT = PADDING;
   private final AtomicLongArray published = new AtomicLongArray(IN_FLIGHT + 1 + PADDING);
 
-  final CallSiteSampler sampler = new CallSiteSampler();
+  final CallSiteSampler sampler = new CallSiteSampler(this::sizeOfASurvivor);
 
   /** The resource for which this thread was last switched to the right device. */
   long boundFor;
@@ -191,6 +193,20 @@ final class ThreadState {
     } else {
       forEachInSlots(0, forEachInSlots(mark.slot, passed, action), action);
     }
+  }
+
+  /** Picks among some of the open buffers that have no call site, each with the chance of its bytes. */
+  private long sizeOfASurvivor() {
+    ThreadLocalRandom random = ThreadLocalRandom.current();
+    long[] pickedAndTotal = {-1, 0};
+    forEachInSlots(random.nextInt(Math.max(1, capacity - SURVIVOR_PROBES)), SURVIVOR_PROBES, entry -> {
+      OnceCleaner open = entry.cleaner instanceof OnceCleaner ? (OnceCleaner) entry.cleaner : null;
+      long bytes = open == null || open.origin != sampler ? 0 : open.heldBytes();
+      if (bytes > 0 && random.nextDouble() * (pickedAndTotal[1] += bytes) < bytes) {
+        pickedAndTotal[0] = bytes;
+      }
+    });
+    return pickedAndTotal[0];
   }
 
   /** Returns how much of {@code count} lies beyond the last slot. */

@@ -12,11 +12,14 @@
  *       {@code SliceCleaner} and {@code ActionCleaner}. A {@code Registration} in a {@code ThreadState} finds a leak,
  *       and {@code RefCountHistory} explains it. {@code BlockSource} and {@code StreamIdentity} say where a block
  *       returns to. {@code ThreadDevice} moves a thread to another device, and {@code MappedFiles} maps files.
+ *       A {@code CallSiteSampler} picks the stacks to capture. A {@code Census} of the slots, completed by a
+ *       {@code CallSiteEstimator}, adds up to {@code Holders} of one {@code Share} each, which {@code HolderText}
+ *       writes for {@code PeakHolders} and for the {@code FailureReport} of a {@code Refused} allocation.
  *   <li>Resources. Each is a {@code NativeLeaf} or a {@code NativeWrapper} around one {@code NativeResource}.
  *       {@code ResourceChains} builds the chain of an allocation mode.
  *   <li>{@code Rmm} and the classes beside it. {@code CurrentResource} has the lock and the snapshot of what is
  *       installed. {@code Shutdown} and {@code Reinitialization} carry out those two calls, and
- *       {@code Reclaiming} keeps the spill store in the chain.
+ *       {@code Reclaiming} keeps the spill store in the chain. {@code SpillHolders} shows it who holds memory.
  * </ol>
  */
 package ai.rapids.cudf;

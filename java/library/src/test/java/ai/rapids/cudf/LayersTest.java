@@ -22,7 +22,7 @@ class LayersTest {
       "Native(Library|Cuda|Nvtx)|HostMemory|.*Exception|Nvtx.*|RmmByteSize|RmmDiagnostics",
       "(?!DeviceBuffer).*(Buffer|View|Cleaner|Allocator)|Cuda.*|Thread.*|Registration|RefCountHistory|BlockSource"
           + "|StreamIdentity|MappedFiles|PinnedMemoryPool|RmmAllocation|RmmAllocationScope"
-          + "|CallSiteSampler|Census|Share|Holders|HolderText|PeakHolders|FailureReport|Refused",
+          + "|CallSite.*|Census|Share|Holders|HolderText|PeakHolders|FailureReport|Refused",
       "Native.*|Rmm.*(Resource|Adaptor)|Rmm(EventHandler|Statistics|PoolSnapshot|AllocationMode)|ResourceChains",
       ".*");
 

@@ -11,6 +11,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.LocalTime;
 import java.util.HashMap;
+import java.util.LongSummaryStatistics;
 import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.concurrent.atomic.AtomicLong;
@@ -39,11 +40,11 @@ class CallSiteSamplerTest {
   }
 
   private CallSiteSampler thread() {
-    return new CallSiteSampler(() -> now, shared);
+    return new CallSiteSampler(() -> -1, () -> now, shared);
   }
 
   private Block allocate(CallSiteSampler sampler, long size, int frames) {
-    boolean isCaptured = sampler.countAllocation(size) && sampler.isDue(STEP);
+    boolean isCaptured = sampler.countAllocation(size) && sampler.isDue(size, STEP);
     if (isCaptured) {
       sampler.countCapture(size, frames, STEP);
       captures++;
@@ -69,17 +70,17 @@ class CallSiteSamplerTest {
 
   @ParameterizedTest
   @CsvSource({"1, 256", "1, 4194304", "1, 4294967296", "5000, 4194304"})
-  void aHotLoopSettlesAtAFewHundredCapturesASecondAndStillShowsAHoard(int places, long largest) {
+  void aHotLoopSettlesAtAFewCapturesASecondAndStillShowsAHoard(int places, long largest) {
     CallSiteSampler sampler = thread();
     assertTrue(loop(sampler, places, largest, SECOND) < 2500);
     long settled = loop(sampler, places, largest, SECOND);
-    assertTrue(settled > 100 && settled < 600, settled + " captures");
+    assertTrue(settled > 50 && settled < 300, settled + " captures");
 
     long before = captures;
     for (long held = 0; held < 64 * STEP; held += MIB) {
       allocate(sampler, MIB, FRAMES);
     }
-    assertTrue(captures - before >= 20 && captures - before <= 400, captures - before + " captures");
+    assertTrue(captures - before >= 20 && captures - before <= 500, captures - before + " captures");
   }
 
   @Test
@@ -103,7 +104,7 @@ class CallSiteSamplerTest {
   void afterAPauseEverythingIsCapturedAgain() {
     CallSiteSampler sampler = thread();
     loop(sampler, 1, 4 * MIB, SECOND / 10);
-    now += 10 * SECOND;
+    now += 20 * SECOND;
     for (int call = 0; call < 100; call++, now += SECOND / 100) {
       Block block = allocate(sampler, call < 20 ? STEP : 1, FRAMES);
       assertTrue(call < 20 || block.isCaptured, "call " + call);
@@ -120,6 +121,7 @@ class CallSiteSamplerTest {
     long bytes = 0;
     long peak = 0;
     long capturedAtPeak = 0;
+    LongSummaryStatistics largeOnesCaptured = new LongSummaryStatistics();
     try (BufferedReader rows = new BufferedReader(
         new InputStreamReader(new GZIPInputStream(Files.newInputStream(trace)), StandardCharsets.UTF_8))) {
       for (String[] row : rows.lines().skip(1).map(line -> line.split(",")).toList()) {
@@ -128,6 +130,9 @@ class CallSiteSamplerTest {
         if (row[2].equals("allocate")) {
           live.put(row[3], allocate(threads.computeIfAbsent(onOneThread ? "" : row[0], id -> thread()), size, frames));
           bytes += size;
+          if (size >= 16 * MIB) {
+            largeOnesCaptured.accept(live.get(row[3]).isCaptured ? 1 : 0);
+          }
         } else if (row[2].equals("free")) {
           live.remove(row[3]).free();
           bytes -= size;
@@ -139,5 +144,6 @@ class CallSiteSamplerTest {
       }
     }
     assertEquals(1, (double) capturedAtPeak / peak, 0.1);
+    assertTrue(onOneThread || largeOnesCaptured.getAverage() > 0.95, largeOnesCaptured.toString());
   }
 }

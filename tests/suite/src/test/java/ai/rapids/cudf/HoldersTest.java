@@ -18,6 +18,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -27,6 +28,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import rmmrs.internal.CallSite;
+import rmmrs.internal.Holding;
 
 /** Who holds the memory: in errors, leak reports and dumps. */
 class HoldersTest extends DeviceTest {
@@ -54,8 +56,8 @@ class HoldersTest extends DeviceTest {
   private void hoard(long total, long smallest, long largest, long temporary) {
     SplittableRandom random = new SplittableRandom(2);
     for (long bytes = 0; bytes < total; bytes += held.get(held.size() - 1).getLength()) {
-      if (temporary > 0) {
-        useBriefly(temporary);
+      for (long size = temporary; size >= 64 * KIB; size /= 4) {
+        useBriefly(size);
       }
       held.add(Rmm.alloc(random.nextLong(smallest, largest + 1)));
     }
@@ -84,7 +86,7 @@ class HoldersTest extends DeviceTest {
   @ParameterizedTest
   @CsvSource({
     "256, 73400320, 73400320, 0", "256, 1048576, 1048576, 0", "4096, 4096, 4096, 0", "1048576, 256, 65536, 0",
-    "65536, 16384, 16384, 4194304",
+    "65536, 16384, 16384, 4194304", "256, 65536, 65536, 16777216",
   })
   void aHoardAfterAHotLoopIsNamedInAnotherThreadsError(long hot, long smallest, long largest, long temporary)
       throws Exception {
@@ -120,6 +122,37 @@ class HoldersTest extends DeviceTest {
     assertEquals(200 * MIB, holders.getLiveBytes());
     assertEquals(200 * MIB, bytesIn(holders.toCollapsedStacks(), "[plain];"));
     assertEquals(200 * MIB - holders.getCapturedBytes(), bytesIn(holders.toCollapsedStacks(), ";[estimated] "));
+  }
+
+  @Test
+  void aLoopThatKeepsOneBufferInAThousandIsNamed() {
+    for (int step = 1; step <= 400_000; step++) {
+      useBriefly(256 + step * 7919L % MIB);
+      if (step % 1000 == 0) {
+        cache(512 * KIB);
+      }
+    }
+    assertEquals(200 * MIB, bytesOf("cache", RmmHolders.now().toString()), 20 * MIB);
+  }
+
+  @Test
+  void aCacheThatManyScopesFillIsNamedWhole() {
+    for (int entry = 0; entry < 3200; entry++) {
+      try (RmmAllocationScope task = RmmAllocationScope.open()) {
+        cache(64 * KIB);
+        assertEquals(64 * KIB, task.getLiveBytes());
+      }
+    }
+    assertEquals(200 * MIB, bytesOf("cache", RmmHolders.now().toString()), 10 * MIB);
+  }
+
+  @Test
+  void samplesDoNotSpeakForBuffersOfAnotherTime() {
+    CallSite startUp = CallSite.capture();
+    List<Holding> holdings = LongStream.concat(LongStream.range(0, 100), LongStream.range(1_000_000, 1_003_100))
+        .mapToObj(id -> new Holding(id, id, MIB, Holding.Use.PLAIN, null, id < 50 ? startUp : null, this)).toList();
+    long blamed = Share.bytesOf(Share.of(holdings).stream().filter(share -> share.site != null).toList());
+    assertEquals(200 * MIB, blamed, "its own 100, and a 32nd of all");
   }
 
   private void loadModel() {
@@ -195,12 +228,16 @@ class HoldersTest extends DeviceTest {
   }
 
   @Test
-  void aStormOfFailuresReusesTheLastAnswerAndSaysSo() {
+  void aStormOfFailuresReusesTheLastAnswerAndSaysSo() throws InterruptedException {
     hoard(200 * MIB, 16 * KIB, 16 * KIB, 0);
     List<String> messages = Stream.generate(() -> assertOutOfMemory(100 * MIB, null).getMessage()).limit(500).toList();
     messages.forEach(message -> assertContains(message, "HoldersTest.hoard"));
     long fresh = messages.stream().filter(message -> !message.contains(" ms earlier")).count();
     assertTrue(fresh >= 32 && fresh < 150, fresh + " were worked out");
+    release();
+    cache(220 * MIB);
+    Thread.sleep(50);
+    assertContains(assertOutOfMemory(100 * MIB, null).getMessage(), "HoldersTest.cache");
   }
 
   @Test
