@@ -10,6 +10,7 @@
 #   mixes[=GIB,...]  a search for the sizes that fill pools of 8, 38 and 78 GiB worst
 #   soak[=SECONDS]   threads that stamp and verify buffers in a nearly full pool (300 s)
 #   memcheck         the suite under compute-sanitizer
+#   nvtx             the kernel example under Nsight Compute, which must find the kernel by its NVTX range
 #
 # Results go to $RESULTS (./results). $JAVA names the JVM (17 or later), and BACKEND=host does a dry run.
 set -uo pipefail
@@ -84,6 +85,17 @@ memcheck() {
     "${junit[@]}" "${everything[@]}" --exclude-tag process 2>&1 | tee "$results/memcheck.log"
 }
 
+# Nsight Compute would otherwise fix the card's clocks.
+profile_range() {
+  LD_LIBRARY_PATH=$bundle/native${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    ncu --clock-control none --cache-control none --section LaunchStats --nvtx --nvtx-include "$1/" \
+    "${java[@]}" -Dai.rapids.cudf.nvtx.enabled=true rmmrs.examples.KernelExample 2>&1 | tee -a "$results/nvtx.log"
+}
+
+nvtx() {
+  [[ $(profile_range compute) == *'Profiling "step"'* && $(profile_range other) == *"No kernels were profiled"* ]]
+}
+
 # Builds PyTorch's subject, where PyTorch, g++ and CUDA's headers are installed.
 build_pytorch() {
   local torch cuda=${CUDA_HOME:-/usr/local/cuda}
@@ -123,8 +135,8 @@ bench() {
 failed=0
 for part in "$@"; do
   case ${part%%=*} in
-    suite | clients | sort | train | replay | bench | mixes | soak | memcheck) ;;
-    *) echo "unknown part '$part'; choose among suite, clients, sort, train, replay, bench, mixes, soak and memcheck" >&2; exit 2 ;;
+    suite | clients | sort | train | replay | bench | mixes | soak | memcheck | nvtx) ;;
+    *) echo "unknown part '$part'; choose among suite, clients, sort, train, replay, bench, mixes, soak, memcheck and nvtx" >&2; exit 2 ;;
   esac
   started=$SECONDS
   argument=${part#"${part%%=*}"}

@@ -84,6 +84,24 @@ with cupy.cuda.Stream(non_blocking=True) as stream:
 """)
 
 
+@pytest.mark.parametrize("remap", ["true", "false"])
+def test_numba_frees_its_arrays_at_a_reset_and_a_closed_context_is_named(check, remap):
+    code = f"""{ARRAYS}
+stale = cuda.device_array(1 << 20)
+cuda.current_context().reset()
+assert rmm_rs.counters().allocated_bytes == 0
+fresh = cuda.to_device(numpy.arange(1000))
+del stale
+assert fresh.copy_to_host().sum() == 499500
+cuda.close()
+del fresh
+pytest.raises(rmm_rs.RmmError, cuda.device_array, 10).match("has been reset")
+pytest.raises(rmm_rs.RmmError, rmm_rs.allocate, 10).match("has been reset")
+cuda.close()
+"""
+    check(code, RMM_RS_POOL_REMAP=remap)
+
+
 def test_a_contiguous_pool_has_ipc_handles(check):
     code = f"""{ARRAYS}
 assert cuda.device_array(10).get_ipc_handle() is not None
@@ -97,11 +115,23 @@ def test_torch_raises_when_the_pool_is_full_and_gives_memory_back(check):
     check(f"""{TORCH}
 ones = torch.ones(1 << 20, device="cuda")
 assert rmm_rs.counters().allocated_bytes == 4 << 20
-pytest.raises(RuntimeError, torch.empty, 1 << 28, device="cuda").match("CUDA out of memory.*pool size")
+pytest.raises(torch.OutOfMemoryError, torch.empty, 1 << 28, device="cuda").match("CUDA out of memory.*pool size")
 assert ones.sum().item() == 1 << 20
 del ones
 torch.cuda.empty_cache()
 assert rmm_rs.counters().pool_mapped_bytes == 0
+""")
+
+
+def test_torch_takes_empty_blocks(check):
+    check(f"""{TORCH}
+blocks = [torch.cuda.caching_allocator_alloc(0) for _ in range(2)]
+tensors = [torch.empty(0, device="cuda") for _ in range(2)]
+assert torch.cat(tensors).sum().item() == 0
+for block in blocks:
+    torch.cuda.caching_allocator_delete(block)
+del tensors
+assert rmm_rs.counters().allocated_bytes == 0
 """)
 
 

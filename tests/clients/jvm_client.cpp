@@ -1,4 +1,5 @@
 // ai.rapids.cudf.NativeClient: a JNI library that links against the C API.
+#include <dlfcn.h>
 #include <jni.h>
 #include <rmm_rs.h>
 
@@ -42,6 +43,14 @@ EXPORT(jlong, allocate)(JNIEnv* env, jclass, jlong size, jlong stream, jboolean 
   void* block = nullptr;
   run(env, on_new_thread, [&] { return rmm_rs_allocate(RMM_RS_CURRENT_DEVICE, size, pointer(stream), &block); });
   return reinterpret_cast<jlong>(block);
+}
+
+// Calls any function of the driver that takes integers and pointers, as another CUDA library in the JVM would.
+EXPORT(jint, driver)(JNIEnv* env, jclass, jstring name, jlong a, jlong b, jlong c, jlong d) {
+  char const* text = env->GetStringUTFChars(name, nullptr);
+  void* function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), text);
+  env->ReleaseStringUTFChars(name, text);
+  return function == nullptr ? -1 : reinterpret_cast<int (*)(jlong, jlong, jlong, jlong)>(function)(a, b, c, d);
 }
 
 EXPORT(void, free)(JNIEnv* env, jclass, jlong block, jboolean on_new_thread) {

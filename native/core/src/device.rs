@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::{Mutex, RwLock};
 
 use crate::backend::{Backend, EventHandle, EventOptions, Location, PointerKind, StreamHandle};
-use crate::error::{Bytes, retry_once};
+use crate::error::{Bytes, retry_once, unless_exiting};
 use crate::placement::Extent;
 use crate::stream::{Origin, StreamId, Vouching, next_serial};
 use crate::{Error, Result, Stream};
@@ -18,6 +18,8 @@ pub struct Device {
     /// Never destroyed, so that dropping a [`Fence`] needs no driver call.
     spare_events: Mutex<Vec<EventHandle>>,
     events_made: AtomicU64,
+    /// Where the driver cannot record the whole device: a stream that is made to wait for all of ours.
+    collector: Mutex<Option<Arc<OwnedStream>>>,
 }
 
 impl Device {
@@ -27,6 +29,7 @@ impl Device {
             streams: RwLock::default(),
             spare_events: Mutex::default(),
             events_made: 0.into(),
+            collector: Mutex::default(),
         })
     }
 
@@ -35,18 +38,49 @@ impl Device {
     }
 
     pub fn create_stream(&self, non_blocking: bool) -> Result<Stream> {
+        let owned = self.make_stream(non_blocking)?;
+        let stream = Stream::remembered(StreamId::new(Origin::Owned, next_serial()), owned.handle);
+        self.streams.write().insert(stream.id, owned);
+        Ok(stream)
+    }
+
+    fn make_stream(&self, non_blocking: bool) -> Result<Arc<OwnedStream>> {
         let handle = self.backend.create_stream(non_blocking)?;
-        let id = StreamId::new(Origin::Owned, next_serial());
-        self.streams
-            .write()
-            .insert(id, Arc::new(OwnedStream { handle, backend: Some(self.backend.clone()) }));
-        Ok(Stream::remembered(id, handle))
+        Ok(Arc::new(OwnedStream { handle, backend: Some(self.backend.clone()) }))
     }
 
     /// The handle is destroyed once the calls that are using it have returned.
-    pub fn close_stream(&self, id: StreamId) -> Result<()> {
+    pub fn close_stream(self: &Arc<Self>, id: StreamId) -> Result<()> {
+        let collected =
+            if self.backend.blocks_to_record_device() { self.collect_last_work(id) } else { Ok(()) };
         let closed = self.streams.write().remove(&id);
-        closed.and_then(Arc::into_inner).map_or(Ok(()), |mut unused| unused.destroy())
+        closed.and_then(Arc::into_inner).map_or(Ok(()), |mut unused| unused.destroy()).and(collected)
+    }
+
+    /// Comes while the stream is still listed, so that every fence finds its work in one place or the other.
+    fn collect_last_work(self: &Arc<Self>, id: StreamId) -> Result<()> {
+        let collect = |handle| {
+            let collected = self.blank_fence().and_then(|fence| self.collect([handle], fence.event));
+            collected.or_else(|error| self.backend.synchronize_stream(handle).and(Err(error))).map(drop)
+        };
+        unless_exiting(self.try_on(Stream::remembered(id, 0), collect).unwrap_or(Ok(())))
+    }
+
+    /// Orders the collector behind some streams, and returns it.
+    fn collect(
+        &self,
+        streams: impl IntoIterator<Item = StreamHandle>,
+        event: EventHandle,
+    ) -> Result<StreamHandle> {
+        let mut known = self.collector.lock();
+        let collector = known.take().map_or_else(|| self.make_stream(true), Ok)?;
+        let collector = StreamHandle::Explicit(known.insert(collector).handle);
+        drop(known);
+        for stream in streams {
+            self.backend.record(event, stream)?;
+            self.backend.wait(collector, event)?;
+        }
+        Ok(collector)
     }
 
     pub fn owns(&self, id: StreamId) -> bool {
@@ -107,17 +141,50 @@ impl Device {
         self.on(stream, |_| Ok(()))
     }
 
-    /// Marks the work queued on `stream` so far; all of the device's if the stream is out of reach.
+    /// Marks the work queued on `stream` so far; that of others too if the stream is out of reach.
     pub fn fence(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
+        let fence = self.blank_fence()?;
+        let event = fence.event;
+        self.try_on(stream, |handle| self.backend.record(event, handle)).unwrap_or_else(|| {
+            match self.backend.blocks_to_record_device() && stream.widened() == Stream::ANY_OWN {
+                true => self.record_own_streams(event),
+                false => self.backend.record_device(event),
+            }
+        })?;
+        Ok(fence)
+    }
+
+    /// Whether [`Self::fence`] would have to wait for the device.
+    pub(crate) fn blocks_to_fence(&self, stream: Stream) -> bool {
+        self.backend.blocks_to_record_device()
+            && stream.widened() == Stream::UNKNOWN
+            && self.try_on(stream, |_| ()).is_none()
+    }
+
+    fn blank_fence(self: &Arc<Self>) -> Result<Fence> {
         let spare = self.spare_events.lock().pop();
         let event = spare.map_or_else(|| self.backend.create_event(EventOptions::default()), Ok)?;
         if spare.is_none() {
             self.events_made.fetch_add(1, Relaxed);
         }
-        let fence = Fence { event, device: self.clone() };
-        self.try_on(stream, |handle| self.backend.record(event, handle))
-            .unwrap_or_else(|| self.backend.record_device(event))?;
-        Ok(fence)
+        Ok(Fence { event, device: self.clone() })
+    }
+
+    fn record_own_streams(&self, event: EventHandle) -> Result<()> {
+        let open: Vec<_> = self.streams.read().values().cloned().collect();
+        let handles = open.iter().map(|owned| StreamHandle::Explicit(owned.handle));
+        self.backend.record(event, self.collect(handles.chain([StreamHandle::Legacy]), event)?)
+    }
+
+    /// If the calling thread is in a context of its own, and so means other streams by the default ones, waits for the
+    /// work on both.
+    pub fn meet_other_context(&self, stream: Stream) -> Result<()> {
+        if matches!(stream.id.origin(), Origin::BuiltIn | Origin::Thread)
+            && self.backend.finish_other_context()?
+        {
+            return self.try_on(stream, |handle| self.backend.synchronize_stream(handle)).unwrap_or(Ok(()));
+        }
+        Ok(())
     }
 
     /// Queues a move of managed memory. Any other kind stays where it is.

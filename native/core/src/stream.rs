@@ -54,6 +54,18 @@ impl Stream {
     /// For a free whose block any stream might still be using. Nothing can be allocated on it.
     pub const UNKNOWN: Self = Self::remembered(StreamId(0), 0);
 
+    /// Like [`Self::UNKNOWN`], but only for the default streams and those that a [`crate::Device`] has made.
+    pub(crate) const ANY_OWN: Self = Self::remembered(StreamId(3), 0);
+
+    /// The narrower of [`Self::ANY_OWN`] and [`Self::UNKNOWN`] that covers this stream.
+    pub(crate) fn widened(self) -> Self {
+        if self.id.origin() == Origin::Foreign || self.id == Self::UNKNOWN.id {
+            Self::UNKNOWN
+        } else {
+            Self::ANY_OWN
+        }
+    }
+
     #[inline]
     pub fn per_thread() -> Self {
         Self::remembered(StreamId::new(Origin::Thread, thread_token()), 0)

@@ -20,8 +20,10 @@ const OUT_OF_MEMORY: u32 = 2;
 const DEINITIALIZED: u32 = 4;
 pub const INVALID_CONTEXT: u32 = 201;
 pub const NOT_READY: u32 = 600;
-/// After one of these, every call in the process fails.
-const STICKY: [u32; 13] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
+pub const CONTEXT_IS_DESTROYED: u32 = 709;
+pub const UNKNOWN: u32 = 999;
+/// After one of these, the device is known to be unusable.
+const STICKY: [u32; 15] = [214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
 
 macro_rules! entry_points {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
@@ -69,8 +71,12 @@ entry_points! {
     cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
     cuDeviceGetUuid(uuid: *mut CUuuid, device: CUdevice);
+    cuDeviceGetUuid_v2(uuid: *mut CUuuid, device: CUdevice);
     cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
     cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+    cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+    cuDevicePrimaryCtxGetState(device: CUdevice, flags: *mut c_uint, is_active: *mut c_int);
+    cuCtxGetId(context: CUcontext, id: *mut u64);
     cuCtxGetCurrent(context: *mut CUcontext);
     cuCtxSetCurrent(context: CUcontext);
     cuCtxGetDevice(device: *mut CUdevice);
@@ -115,6 +121,8 @@ entry_points! {
     cuStreamCreate(stream: *mut CUstream, flags: c_uint);
     cuStreamDestroy_v2(stream: CUstream);
     cuStreamGetId(stream: CUstream, id: *mut u64);
+    cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+    cuStreamGetGreenCtx(stream: CUstream, context: *mut *mut c_void);
     cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
     cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
     cuStreamSynchronize(stream: CUstream);
@@ -140,6 +148,18 @@ impl Driver {
         Ok(Self::resolve(&ManuallyDrop::new(library)))
     }
 
+    pub fn device(&self, ordinal: u32) -> Result<CUdevice> {
+        let mut device = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { self.cuDeviceGet(&mut device, ordinal as c_int) }.map(|()| device)
+    }
+
+    pub fn attribute(&self, attribute: CUdevice_attribute, device: CUdevice) -> Result<c_int> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { self.cuDeviceGetAttribute(&mut value, attribute, device) }.map(|()| value)
+    }
+
     #[cold]
     fn failure(&self, call: &str, code: u32) -> Error {
         // Polling asks this often, so the name is not looked up.
@@ -151,8 +171,22 @@ impl Driver {
             OUT_OF_MEMORY => Error::OutOfMemory(message),
             DEINITIALIZED => Error::device(Fault::Exiting, message),
             _ if STICKY.contains(&code) => Error::device(Fault::Fatal(code), message),
+            _ if call != "cuInit" && self.persists(code) => {
+                Error::device(Fault::Fatal(code), format!("{message}, and so does every later call"))
+            }
             _ => Error::device(Fault::Code(code), message),
         }
+    }
+
+    /// No list of the errors that spoil a context stays complete, so a harmless call is tried after any other.
+    fn persists(&self, code: u32) -> bool {
+        // A thread without a usable context always gets the first two. The others are about a graph capture.
+        if matches!(code, INVALID_CONTEXT | CONTEXT_IS_DESTROYED | 900..=908) {
+            return false;
+        }
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        self.cuMemGetInfo_v2.is_some_and(|ask| unsafe { ask(&mut free, &mut total) } == code)
     }
 
     fn name_of(&self, code: u32) -> String {

@@ -1,5 +1,6 @@
 //! The backend on NVIDIA's driver, which is loaded at run time. No CUDA toolkit is involved.
 
+mod context;
 mod driver;
 mod memory;
 mod optional;
@@ -15,8 +16,10 @@ use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute as Attribute, 
 use rmm_core::backend::{Backend, Platform, Properties, Sharing};
 use rmm_core::{Error, Fault, Result};
 
-use crate::driver::{Driver, INVALID_CONTEXT};
+pub use crate::context::has_met_other_context;
+use crate::driver::{CONTEXT_IS_DESTROYED, Driver, INVALID_CONTEXT};
 use crate::pinned::Registered;
+use crate::virtual_memory::Rdma;
 
 /// The version of the driver API that this crate is written against.
 pub const API_VERSION: u32 = cudarc::driver::sys::CUDA_VERSION;
@@ -47,17 +50,47 @@ impl Platform for CudaPlatform {
         Ok(count as u32)
     }
 
+    fn properties(&self, ordinal: u32) -> Result<Properties> {
+        let (driver, device) = (&self.driver, self.driver.device(ordinal)?);
+        let mut uuid = CUuuid { bytes: [0; 16] };
+        // SAFETY: the pointer is to a local.
+        unsafe {
+            // The first version gives a MIG instance the UUID of its whole GPU.
+            match driver.cuDeviceGetUuid_v2 {
+                Some(_) => driver.cuDeviceGetUuid_v2(&mut uuid, device),
+                None => driver.cuDeviceGetUuid(&mut uuid, device),
+            }
+        }?;
+        let major = driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)?;
+        let minor = driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)?;
+        let sharing = match driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device)? {
+            1 => Sharing::OneThread,
+            2 => Sharing::Nobody,
+            3 => Sharing::OneProcess,
+            _ => Sharing::Anyone,
+        };
+        let uuid = uuid.bytes.map(|byte| byte.to_ne_bytes()[0]);
+        Ok(Properties { uuid, capability: (major as u32, minor as u32), sharing })
+    }
+
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>> {
         Ok(Arc::new(CudaDevice::open(self.driver.clone(), ordinal)?))
     }
 
     fn current_device(&self) -> Result<u32> {
-        let mut device = 0;
-        // SAFETY: the pointer is to a local.
-        match unsafe { self.driver.cuCtxGetDevice(&mut device) } {
-            Err(Error::Device { fault: Fault::Code(INVALID_CONTEXT), .. }) => Ok(0),
-            outcome => outcome.map(|()| device as u32),
+        match self.driver.current_device() {
+            Err(Error::Device { fault: Fault::Code(INVALID_CONTEXT | CONTEXT_IS_DESTROYED), .. }) => Ok(0),
+            outcome => outcome.map(|device| device as u32),
         }
+    }
+
+    fn thread_binding(&self) -> Result<u64> {
+        self.driver.current_context().map(|context| context as u64)
+    }
+
+    fn restore_thread_binding(&self, binding: u64) -> Result<()> {
+        // SAFETY: the context is null, or was current on this thread, whose code has not destroyed it since.
+        unsafe { self.driver.cuCtxSetCurrent(binding as CUcontext) }
     }
 
     fn driver_version(&self) -> Result<u32> {
@@ -73,62 +106,41 @@ struct CudaDevice {
     device: CUdevice,
     /// The primary context, which other CUDA libraries share. It is never released.
     context: usize,
+    context_id: u64,
     total_memory: u64,
+    /// Whether it shares the host's memory.
+    is_integrated: bool,
     /// `None` without virtual memory management.
     granularity: Option<u64>,
-    rdma_chunks: bool,
+    rdma: Rdma,
     registered: Registered,
 }
 
 impl CudaDevice {
     fn open(driver: Arc<Driver>, ordinal: u32) -> Result<Self> {
-        let (mut device, mut context, mut total_memory) = (0, null_mut(), 0);
+        let (device, mut context, mut total_memory) = (driver.device(ordinal)?, null_mut(), 0);
         // SAFETY: all pointers are to locals.
         unsafe {
-            driver.cuDeviceGet(&mut device, ordinal as c_int)?;
             driver.cuDeviceTotalMem_v2(&mut total_memory, device)?;
             driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
         }
         let mut opened = Self {
+            context_id: driver.context_id(context)?,
+            is_integrated: driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED, device)? != 0,
             driver,
             device,
             context: context as usize,
             total_memory: total_memory as u64,
             granularity: None,
-            rdma_chunks: false,
+            rdma: Rdma::default(),
             registered: Registered::default(),
         };
         opened.probe_virtual_memory()?;
         Ok(opened)
     }
 
-    fn context(&self) -> CUcontext {
-        self.context as CUcontext
-    }
-
-    /// Runs driver calls in this device's context. A thread that had chosen another gets it back.
-    fn call<T>(&self, calls: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
-        let mut previous = null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe { self.driver.cuCtxGetCurrent(&mut previous) }?;
-        if previous == self.context() {
-            return calls(&self.driver);
-        }
-        self.bind_thread()?;
-        let outcome = calls(&self.driver);
-        if !previous.is_null() {
-            // SAFETY: the context was current on this thread a moment ago. A failure here must not
-            // hide the outcome, which may own memory.
-            let _ = unsafe { self.driver.cuCtxSetCurrent(previous) };
-        }
-        outcome
-    }
-
     fn attribute(&self, attribute: Attribute) -> Result<c_int> {
-        let mut value = 0;
-        // SAFETY: the pointer is to a local.
-        unsafe { self.driver.cuDeviceGetAttribute(&mut value, attribute, self.device) }?;
-        Ok(value)
+        self.driver.attribute(attribute, self.device)
     }
 
     /// An older driver answers an attribute it does not know with "invalid value".
@@ -142,24 +154,14 @@ impl CudaDevice {
 
 impl Backend for CudaDevice {
     fn bind_thread(&self) -> Result<()> {
-        // SAFETY: the context is retained for the life of the process.
-        unsafe { self.driver.cuCtxSetCurrent(self.context()) }
+        self.make_current()
     }
 
-    fn properties(&self) -> Result<Properties> {
-        let mut uuid = CUuuid { bytes: [0; 16] };
-        // SAFETY: the pointer is to a local.
-        unsafe { self.driver.cuDeviceGetUuid(&mut uuid, self.device) }?;
-        let major = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        let sharing = match self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)? {
-            1 => Sharing::OneThread,
-            2 => Sharing::Nobody,
-            3 => Sharing::OneProcess,
-            _ => Sharing::Anyone,
-        };
-        let uuid = uuid.bytes.map(|byte| byte.to_ne_bytes()[0]);
-        Ok(Properties { uuid, capability: (major as u32, minor as u32), sharing })
+    fn bind_thread_unless_taken(&self) -> Result<()> {
+        if self.driver.current_context()? == self.context() || self.is_thread_taken()? {
+            return Ok(());
+        }
+        self.make_current()
     }
 
     fn set_profiling(&self, enabled: bool) -> Result<()> {

@@ -56,6 +56,10 @@ impl Memory for CudaDevice {
         Ok(MemoryInfo { free: free as u64, total: total as u64 })
     }
 
+    fn understates_free_memory(&self) -> bool {
+        self.is_integrated
+    }
+
     fn allocate(&self, kind: MemoryKind, size: u64) -> Result<u64> {
         let mut address = 0;
         match kind {

@@ -60,6 +60,14 @@ impl OptionalFeatures for CudaDevice {
         self.require(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, feature)
     }
 
+    fn finish_other_context(&self) -> Result<bool> {
+        if !self.is_other_context(self.driver.current_context()?) {
+            return Ok(false);
+        }
+        // SAFETY: takes no argument.
+        unsafe { self.driver.cuCtxSynchronize() }.map(|()| true)
+    }
+
     fn describe(&self, address: u64) -> Result<PointerInfo> {
         let asked = [
             Pointer::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -116,6 +124,12 @@ impl OptionalFeatures for CudaDevice {
 
     fn prefetch(&self, range: Extent, to: Location, stream: StreamHandle) -> Result<()> {
         let (len, to) = (range.len() as usize, self.raw_location(to));
+        // Without this, as on Windows and WSL2, the driver moves the pages at each launch, and refuses to be asked.
+        for device in [self.device, to].into_iter().filter(|&device| device != CPU) {
+            if self.driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device)? == 0 {
+                return Ok(());
+            }
+        }
         // SAFETY: the stream is live, and the driver checks the range.
         self.call(|driver| unsafe { driver.cuMemPrefetchAsync(range.start, len, to, raw_stream(stream)) })
     }

@@ -1,5 +1,6 @@
 //! Streams, events, and the work that can be queued.
 
+use std::cell::Cell;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
@@ -69,6 +70,13 @@ impl Streams for CudaDevice {
         let mut serial = 0;
         // SAFETY: the pointer is to a local, and whoever lent the stream keeps it alive.
         self.call_on_stream(|driver| unsafe { driver.cuStreamGetId(handle as CUstream, &mut serial) })?;
+        // A handle may go to a stream of another context, so it is the serial that is remembered.
+        thread_local!(static CHECKED: [Cell<(usize, u64)>; 16] = const { [const { Cell::new((0, 0)) }; 16] });
+        let (slot, stream) = (serial as usize % 16, (self.context, serial));
+        if CHECKED.with(|checked| checked[slot].get()) != stream {
+            self.require_own_stream(handle)?;
+            CHECKED.with(|checked| checked[slot].set(stream));
+        }
         Ok(serial)
     }
 
@@ -110,12 +118,17 @@ impl Streams for CudaDevice {
     }
 
     fn record_device(&self, event: EventHandle) -> Result<()> {
-        if self.driver.cuCtxRecordEvent.is_none() {
-            // Before CUDA 12.5. Afterwards nothing is pending, and the event, recorded or not, says so.
+        if self.blocks_to_record_device() {
+            // Afterwards nothing is pending, and the event, recorded or not, says so.
             return self.synchronize_device();
         }
         // SAFETY: both handles are live.
         self.call(|driver| unsafe { driver.cuCtxRecordEvent(self.context(), raw_event(event)) })
+    }
+
+    /// Before CUDA 12.5.
+    fn blocks_to_record_device(&self) -> bool {
+        self.driver.cuCtxRecordEvent.is_none()
     }
 
     fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {

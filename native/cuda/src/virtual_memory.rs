@@ -1,14 +1,25 @@
 //! Physical chunks and their mappings.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use cudarc::driver::sys::{
     CUdevice_attribute as Attribute, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationGranularity_flags,
     CUmemAllocationProp, CUmemAllocationType,
 };
-use rmm_core::Result;
 use rmm_core::backend::{ChunkHandle, VirtualMemory};
 use rmm_core::error::unless_exiting;
+use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
+use crate::driver::UNKNOWN;
+
+/// Whether chunks are made so that a network card can use them.
+#[derive(Default)]
+pub struct Rdma {
+    is_offered: bool,
+    has_worked: AtomicBool,
+    is_given_up: AtomicBool,
+}
 
 impl CudaDevice {
     pub(crate) fn probe_virtual_memory(&mut self) -> Result<()> {
@@ -17,7 +28,7 @@ impl CudaDevice {
         {
             return Ok(());
         }
-        self.rdma_chunks =
+        self.rdma.is_offered =
             self.supports(Attribute::CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED)?;
         let (mut granularity, properties) = (0, self.chunk_properties());
         let minimum = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
@@ -32,7 +43,8 @@ impl CudaDevice {
         let mut properties: CUmemAllocationProp = unsafe { std::mem::zeroed() };
         properties.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
         properties.location = self.location();
-        properties.allocFlags.gpuDirectRDMACapable = self.rdma_chunks.into();
+        properties.allocFlags.gpuDirectRDMACapable =
+            (self.rdma.is_offered && !self.rdma.is_given_up.load(Relaxed)).into();
         properties
     }
 }
@@ -77,7 +89,20 @@ impl VirtualMemory for CudaDevice {
         let flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
         let access = CUmemAccessDesc { location: self.location(), flags };
         // SAFETY: the pointer is to one local descriptor.
-        self.call(|driver| unsafe { driver.cuMemSetAccess(address, size as usize, &access, 1) })
+        self.call(|driver| unsafe { driver.cuMemSetAccess(address, size as usize, &access, 1) })?;
+        self.rdma.has_worked.fetch_or(!self.rdma.is_given_up.load(Relaxed), Relaxed);
+        Ok(())
+    }
+
+    /// Some cards under WSL2 offer RDMA and make such chunks, but then cannot give access to them.
+    fn fall_back_after(&self, failure: &Error) -> bool {
+        let Error::Device { fault: Fault::Code(UNKNOWN), message } = failure else { return false };
+        let may_help =
+            self.rdma.is_offered && !self.rdma.has_worked.load(Relaxed) && message.contains("cuMemSetAccess");
+        if may_help && !self.rdma.is_given_up.swap(true, Relaxed) {
+            log::warn!("{message}, so the pools of device {} go on without GPUDirect RDMA", self.device);
+        }
+        may_help
     }
 
     fn unmap(&self, address: u64, size: u64) -> Result<()> {

@@ -204,7 +204,8 @@ rmm_rs_status rmm_rs_pool_trim(rmm_rs_pool pool, uint64_t bytes_to_keep, uint64_
 // snapshot is null, or points to snapshot_size bytes that may be written.
 rmm_rs_status rmm_rs_pool_read_snapshot(rmm_rs_pool pool, struct rmm_rs_pool_snapshot *snapshot, size_t snapshot_size);
 
-// For PyTorch only: on failure this throws std::runtime_error, since PyTorch would use a null pointer.
+// For PyTorch only: on failure this throws c10::OutOfMemoryError or std::runtime_error, since PyTorch would use a null
+// pointer. Size 0 gets a block too, since PyTorch tells blocks apart by their addresses.
 void *rmm_rs_torch_allocate(size_t size, int32_t device, void *stream);
 
 // For PyTorch only.

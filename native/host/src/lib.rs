@@ -46,6 +46,12 @@ impl Platform for HostPlatform {
         Ok(self.devices)
     }
 
+    fn properties(&self, ordinal: u32) -> Result<Properties> {
+        let mut uuid = *b"rmm-rs host \0\0\0\0";
+        uuid[12..].copy_from_slice(&ordinal.to_be_bytes());
+        Ok(Properties { uuid, ..Properties::default() })
+    }
+
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>> {
         Ok(Arc::new(HostDevice {
             ordinal,
@@ -60,6 +66,15 @@ impl Platform for HostPlatform {
         Ok(CURRENT_DEVICE.get())
     }
 
+    fn thread_binding(&self) -> Result<u64> {
+        Ok(CURRENT_DEVICE.get().into())
+    }
+
+    fn restore_thread_binding(&self, binding: u64) -> Result<()> {
+        CURRENT_DEVICE.set(binding as u32);
+        Ok(())
+    }
+
     fn driver_version(&self) -> Result<u32> {
         Ok(0)
     }
@@ -69,12 +84,6 @@ impl Backend for HostDevice {
     fn bind_thread(&self) -> Result<()> {
         CURRENT_DEVICE.set(self.ordinal);
         Ok(())
-    }
-
-    fn properties(&self) -> Result<Properties> {
-        let mut uuid = *b"rmm-rs host \0\0\0\0";
-        uuid[12..].copy_from_slice(&self.ordinal.to_be_bytes());
-        Ok(Properties { uuid, ..Properties::default() })
     }
 
     fn set_profiling(&self, _: bool) -> Result<()> {

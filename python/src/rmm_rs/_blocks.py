@@ -67,9 +67,15 @@ class OwnedBlock:
             if gc.collect() == 0:
                 raise
             self.address = allocate(size, stream, device)
-        if self.address != 0:
+        self._finalizer = weakref.finalize(self, free, self.address) if self.address != 0 else None
+        if self._finalizer is not None:
             # Other exit handlers may still use the block, and the driver takes it back anyway.
-            weakref.finalize(self, free, self.address).atexit = False
+            self._finalizer.atexit = False
+
+    def free(self) -> None:
+        """Free the block now, unless that has been done."""
+        if self._finalizer is not None:
+            self._finalizer()
 
 
 def _ask_callback(size: int, retries: int, _context: int | None) -> int:

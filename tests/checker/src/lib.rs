@@ -11,7 +11,7 @@ pub mod workload;
 
 use std::sync::{Arc, OnceLock};
 
-use rmm_core::backend::{Backend, Properties};
+use rmm_core::backend::Backend;
 use rmm_core::{Device, Error, Fault, Result};
 
 use crate::lock::Mutex;
@@ -27,6 +27,7 @@ pub struct Checker {
     granularity: Option<u64>,
     state: Mutex<State>,
     observer: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    is_old_driver: OnceLock<()>,
 }
 
 #[derive(Default)]
@@ -45,9 +46,24 @@ pub enum Failure {
 
 impl Checker {
     pub fn new(capacity: u64, granularity: Option<u64>) -> (Arc<Self>, Arc<Device>) {
-        let checker =
-            Arc::new(Self { capacity, granularity, state: Mutex::default(), observer: OnceLock::new() });
+        let checker = Arc::new(Self {
+            capacity,
+            granularity,
+            state: Mutex::default(),
+            observer: OnceLock::new(),
+            is_old_driver: OnceLock::new(),
+        });
         (checker.clone(), Device::new(checker))
+    }
+
+    /// Takes away the event that covers the whole device, as in drivers before CUDA 12.5.
+    pub fn become_old_driver(&self) {
+        self.is_old_driver.get_or_init(|| ());
+    }
+
+    /// How often the host has synchronized the whole device.
+    pub fn device_waits(&self) -> u64 {
+        self.state.lock().timeline.device_waits
     }
 
     /// Runs `observer` at the start of every later driver call, on the calling thread.
@@ -123,10 +139,6 @@ impl rmm_core::backend::OptionalFeatures for Checker {}
 impl Backend for Checker {
     fn bind_thread(&self) -> Result<()> {
         Ok(())
-    }
-
-    fn properties(&self) -> Result<Properties> {
-        Ok(Properties::default())
     }
 
     fn set_profiling(&self, _: bool) -> Result<()> {

@@ -1,4 +1,5 @@
-//! Streams and events as vector clocks. No stream waits for another unless told to, the legacy one included.
+//! Streams and events as vector clocks. No stream waits for another unless told to, the legacy one included. Only on
+//! an old driver, where the allocator depends on it, does an event on the legacy stream cover the threads' own.
 
 use std::collections::{BTreeMap, HashMap};
 use std::thread::ThreadId;
@@ -23,6 +24,7 @@ pub struct Timeline {
     finished: Clock,
     /// The part of `finished` that the host has been told of. Only that may be relied on.
     known: Clock,
+    pub device_waits: u64,
 }
 
 impl Timeline {
@@ -145,7 +147,10 @@ impl Streams for Checker {
     }
 
     fn synchronize_device(&self) -> Result<()> {
-        self.timed(Timeline::await_all)
+        self.timed(|timeline| {
+            timeline.device_waits += 1;
+            timeline.await_all();
+        })
     }
 
     fn create_event(&self, _: EventOptions) -> Result<EventHandle> {
@@ -162,10 +167,24 @@ impl Streams for Checker {
     }
 
     fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
-        self.timed(|timeline| *timeline.event(event) = timeline.clock(stream).clone())
+        self.timed(|timeline| {
+            let mut captured = timeline.clock(stream).clone();
+            if stream == StreamHandle::Legacy && self.blocks_to_record_device() {
+                let own_streams = timeline.threads.values().filter_map(|serial| timeline.streams.get(serial));
+                own_streams.for_each(|clock| captured.join(clock));
+            }
+            *timeline.event(event) = captured;
+        })
+    }
+
+    fn blocks_to_record_device(&self) -> bool {
+        self.is_old_driver.get().is_some()
     }
 
     fn record_device(&self, event: EventHandle) -> Result<()> {
+        if self.blocks_to_record_device() {
+            return self.synchronize_device();
+        }
         self.timed(|timeline| *timeline.event(event) = timeline.queued.clone())
     }
 

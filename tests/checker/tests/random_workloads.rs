@@ -81,8 +81,9 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn a_remapping_pool_fails_only_without_enough_free_chunks((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
+    fn a_remapping_pool_fails_only_without_enough_free_chunks(is_old: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, Some(CHUNK));
+        is_old.then(|| checker.become_old_driver());
         let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| {
             let live = footprints(world);
@@ -113,8 +114,9 @@ proptest! {
     }
 
     #[test]
-    fn a_pool_stays_whole_under_driver_failures(remap: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, true)) {
+    fn a_pool_stays_whole_under_driver_failures(is_old: bool, remap: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, true)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
+        is_old.then(|| checker.become_old_driver());
         let pool = Pool::new(direct(device), PoolOptions { remap, ..options(initial, maximum) }).unwrap();
         exercise(checker.clone(), pool, &steps, |_, _| ());
         // A region that the driver refused to take back is the only thing that may be left.

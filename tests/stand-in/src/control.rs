@@ -30,6 +30,15 @@ pub enum Feature {
     FabricHandles,
     Rdma,
     ManagedMemory,
+    ConcurrentManagedAccess,
+    /// Without this, chunks can be made for RDMA but not used, as under WSL2.
+    AccessToRdmaChunks,
+    /// Without this, the GPU is integrated.
+    OwnMemory,
+    /// Without this, the device is a MIG instance.
+    WholeGpu,
+    /// Without this, there is a second device.
+    SoleGpu,
 }
 
 /// Padded with zeros.
@@ -62,6 +71,7 @@ pub struct Control {
     /// One bit for each [`Feature`].
     lacking: AtomicU32,
     held: [AtomicU32; 8],
+    has_context: AtomicU32,
 }
 
 pub static CONTROL: LazyLock<&Control> = LazyLock::new(|| {
@@ -91,6 +101,10 @@ impl Control {
             self.refused.set(call);
         }
         Err(Code(self.code.load(SeqCst)))
+    }
+
+    pub fn note_context(&self) {
+        self.has_context.store(1, SeqCst);
     }
 
     pub fn has(&self, feature: Feature) -> bool {

@@ -7,8 +7,9 @@ use cudarc::driver::sys::{CUDA_VERSION, CUdevice_attribute, CUmemAllocationProp,
 use rmm_core::backend::{EventHandle, EventOptions, MemoryKind, StreamHandle};
 
 use crate::codes::{self, Code, INVALID_CONTEXT, INVALID_VALUE, NOT_READY, Outcome, require};
+use crate::context::{self, PRIMARY, host};
 use crate::control::{CONTROL, Held};
-use crate::device::{self, CAPACITY, Needs, PRIMARY_CONTEXT, check_ordinal, host};
+use crate::device::{self, CAPACITY, Needs, check_ordinal};
 use crate::{memory, virtual_memory};
 
 /// The one stream that is capturing, or 0. Its work still runs.
@@ -32,26 +33,29 @@ macro_rules! entry_points {
 entry_points! {
     Nothing cuInit(_: u32) => device::init()?;
     Nothing cuDriverGetVersion(version: &mut u32) => *version = CUDA_VERSION;
-    Init cuDeviceGetCount(count: &mut i32) => *count = 1;
+    Init cuDeviceGetCount(count: &mut i32) => *count = device::count();
     Init cuDeviceGet(device: &mut i32, ordinal: i32) => check_ordinal(ordinal)?, *device = ordinal;
     Init cuDeviceGetAttribute(value: &mut i32, attribute: CUdevice_attribute, device: i32)
-        => check_ordinal(device)?, *value = device::attribute(attribute);
-    Init cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32)
-        => check_ordinal(device)?, *uuid = host().properties()?.uuid;
+        => check_ordinal(device)?, *value = device::attribute(attribute, device);
+    Init cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32) => *uuid = device::uuid(device, 1)?;
+    Init cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: i32) => *uuid = device::uuid(device, 2)?;
     Init cuDeviceTotalMem_v2(bytes: &mut u64, device: i32) => check_ordinal(device)?, *bytes = CAPACITY;
-    Init cuDevicePrimaryCtxRetain(context: &mut usize, device: i32)
-        => check_ordinal(device)?, *context = PRIMARY_CONTEXT;
-    Init cuCtxGetCurrent(context: &mut usize) => *context = device::context();
-    Init cuCtxSetCurrent(context: usize) => device::set_context(context)?;
+    Init cuDevicePrimaryCtxRetain(made: &mut usize, device: i32) => *made = context::retain_primary(device)?;
+    Init cuDevicePrimaryCtxReset_v2(_: i32) => context::reset_primary()?;
+    Init cuCtxCreate_v2(made: &mut usize, _: u32, device: i32) => *made = context::create(device)?;
+    Init cuCtxDestroy_v2(_: usize) => context::set_current(0)?;
+    Init cuCtxGetId(of: usize, id: &mut u64) => *id = context::id(of);
+    Init cuCtxGetCurrent(current: &mut usize) => *current = context::current();
+    Init cuCtxSetCurrent(current: usize) => context::set_current(current)?;
     Context cuCtxGetDevice(device: &mut i32) => *device = 0;
     Context cuCtxSynchronize() => host().synchronize_device()?;
-    Context cuCtxRecordEvent(context: usize, event: u64)
-        => require(context == PRIMARY_CONTEXT, INVALID_CONTEXT)?, host().record_device(EventHandle(event))?;
+    Context cuCtxRecordEvent(of: usize, event: u64)
+        => require(of == PRIMARY, INVALID_CONTEXT)?, host().record_device(EventHandle(event))?;
     Context cuProfilerStart() => host().set_profiling(true)?;
     Context cuProfilerStop() => host().set_profiling(false)?;
 
     Context cuMemGetInfo_v2(free: &mut u64, total: &mut u64)
-        => *free = host().memory_info()?.free, *total = CAPACITY;
+        => *free = device::free_memory()?, *total = CAPACITY;
     Context cuMemAlloc_v2(address: &mut u64, size: u64)
         => *address = memory::allocate(MemoryKind::Device, size)?;
     Context cuMemAllocManaged(address: &mut u64, size: u64, _: u32)
@@ -84,7 +88,7 @@ entry_points! {
         => check_stream(on)?, memory::free_without_waiting(address)?;
 
     Init cuMemGetAllocationGranularity(size: &mut u64, _: &CUmemAllocationProp, _: u32)
-        => *size = virtual_memory::memory()?.granularity();
+        => *size = virtual_memory::granularity()?;
     Context cuMemAddressReserve(address: &mut u64, size: u64, alignment: u64, _: u64, _: u64)
         => *address = virtual_memory::reserve(size, alignment)?;
     Context cuMemAddressFree(address: u64, size: u64) => virtual_memory::unreserve(address, size)?;
@@ -100,7 +104,8 @@ entry_points! {
     Context cuStreamCreate(handle: &mut u64, flags: u32)
         => *handle = host().create_stream(flags != 0)?, Held::Streams.gain();
     Context cuStreamDestroy_v2(handle: u64) => host().destroy_stream(handle)?, Held::Streams.lose();
-    Context cuStreamGetId(handle: u64, id: &mut u64) => *id = host().stream_serial(handle)?;
+    Context cuStreamGetId(handle: u64, id: &mut u64) => *id = context::find_stream(handle)?.1;
+    Init cuStreamGetCtx(handle: u64, of: &mut usize) => *of = context::find_stream(handle)?.0;
     Context cuStreamBeginCapture_v2(on: u64, _: u32) => check_stream(on)?, CAPTURING.store(on, SeqCst);
     Context cuStreamEndCapture(_: u64, _: usize) => CAPTURING.store(0, SeqCst);
     Context cuThreadExchangeStreamCaptureMode(mode: &mut u32) => *mode = 0;
@@ -145,7 +150,7 @@ fn stream(handle: u64) -> StreamHandle {
 
 fn check_stream(handle: u64) -> Outcome {
     if let StreamHandle::Explicit(handle) = stream(handle) {
-        host().stream_serial(handle)?;
+        context::find_stream(handle)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! not that a real driver gives them.
 
 mod codes;
+mod context;
 mod control;
 mod device;
 mod entry_points;

@@ -9,11 +9,11 @@ use rmm_core::backend::{Location, MemoryKind, PointerInfo, PointerKind, StreamHa
 use rmm_core::placement::Extent;
 
 use crate::codes::{
-    HOST_MEMORY_ALREADY_REGISTERED, HOST_MEMORY_NOT_REGISTERED, INVALID_VALUE, NOT_SUPPORTED, Outcome,
-    require,
+    HOST_MEMORY_ALREADY_REGISTERED, HOST_MEMORY_NOT_REGISTERED, INVALID_DEVICE, INVALID_VALUE, NOT_SUPPORTED,
+    Outcome, require,
 };
+use crate::context::host;
 use crate::control::{CONTROL, Feature, Held};
-use crate::device::host;
 
 static POOLS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 /// The end of each range, by its start.
@@ -98,6 +98,7 @@ pub fn describe(address: u64, places: &mut [&mut u64; 6]) -> Outcome {
 }
 
 pub fn prefetch(address: u64, size: u64, to: i32, stream: StreamHandle) -> Outcome {
+    require(CONTROL.has(Feature::ConcurrentManagedAccess), INVALID_DEVICE)?;
     Ok(host().prefetch(
         Extent::at(address, size),
         if to < 0 { Location::Host } else { Location::Here },

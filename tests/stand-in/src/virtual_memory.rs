@@ -1,20 +1,33 @@
 //! Reservations, chunks and mappings, with the driver's rules that the host backend does not enforce.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::CUmemAllocationProp;
 use parking_lot::Mutex;
-use rmm_core::backend::{ChunkHandle, VirtualMemory};
+use rmm_core::backend::{Backend, ChunkHandle, VirtualMemory};
 
-use crate::codes::{INVALID_VALUE, NOT_SUPPORTED, Outcome, require};
+use crate::codes::{INVALID_VALUE, NOT_SUPPORTED, Outcome, UNKNOWN, require};
+use crate::context::host;
 use crate::control::{CONTROL, Feature, Held};
-use crate::device::host;
 
-static MAPPED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+/// The chunk at each address.
+static MAPPED: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
 static RDMA_CHUNKS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
-pub fn memory() -> Outcome<&'static dyn VirtualMemory> {
-    host().virtual_memory().filter(|_| CONTROL.has(Feature::VirtualMemory)).ok_or(NOT_SUPPORTED)
+/// Chunks belong to the device, so any context will do.
+static MEMORY: OnceLock<Arc<dyn Backend>> = OnceLock::new();
+
+fn memory() -> Outcome<&'static dyn VirtualMemory> {
+    MEMORY
+        .get_or_init(host)
+        .virtual_memory()
+        .filter(|_| CONTROL.has(Feature::VirtualMemory))
+        .ok_or(NOT_SUPPORTED)
+}
+
+pub fn granularity() -> Outcome<u64> {
+    Ok(memory()?.granularity())
 }
 
 pub fn reserve(size: u64, alignment: u64) -> Outcome<u64> {
@@ -51,20 +64,21 @@ pub fn destroy_chunk(chunk: u64) -> Outcome {
 
 pub fn map(address: u64, size: u64, chunk: u64) -> Outcome {
     memory()?.map(address, size, ChunkHandle(chunk))?;
-    MAPPED.lock().insert(address);
+    MAPPED.lock().insert(address, chunk);
     Held::Mappings.gain();
     Ok(())
 }
 
 pub fn enable(address: u64, size: u64) -> Outcome {
-    require(MAPPED.lock().contains(&address), INVALID_VALUE)?;
+    let chunk = MAPPED.lock().get(&address).copied().ok_or(INVALID_VALUE)?;
+    require(CONTROL.has(Feature::AccessToRdmaChunks) || !RDMA_CHUNKS.lock().contains(&chunk), UNKNOWN)?;
     Ok(memory()?.enable(address, size)?)
 }
 
 pub fn unmap(address: u64, size: u64) -> Outcome {
     memory()?.unmap(address, size)?;
     let mut mapped = MAPPED.lock();
-    for start in mapped.range(address..address + size).copied().collect::<Vec<_>>() {
+    for start in mapped.range(address..address + size).map(|(&start, _)| start).collect::<Vec<_>>() {
         mapped.remove(&start);
         Held::Mappings.lose();
     }

@@ -1,5 +1,6 @@
 //! Layers that add one behaviour to any resource.
 
+mod aligned;
 mod allocation_log;
 mod events;
 mod limiting;
@@ -9,6 +10,7 @@ mod prefetch;
 mod statistics;
 mod tracking;
 
+pub use aligned::AlignedAdaptor;
 pub use allocation_log::{AllocationLog, LogTarget};
 pub use events::{EventAdaptor, EventHandler, EventOptions};
 pub use limiting::LimitingAdaptor;

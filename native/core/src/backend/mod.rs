@@ -10,15 +10,21 @@ use std::sync::Arc;
 
 pub use self::handles::{ChunkHandle, EventHandle, PoolHandle, StreamHandle};
 pub use self::optional::{Location, OptionalFeatures, PinOptions, PointerInfo, PointerKind};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The devices of one vendor, and each thread's choice among them.
 pub trait Platform: Send + Sync {
     fn name(&self) -> &'static str;
     fn device_count(&self) -> Result<u32>;
+    /// Unlike opening a device, this takes none of its memory, and works while another process has it to itself.
+    fn properties(&self, ordinal: u32) -> Result<Properties>;
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>>;
     /// The device that the calling thread is bound to, or 0.
     fn current_device(&self) -> Result<u32>;
+    /// What the calling thread is bound to, whoever bound it.
+    fn thread_binding(&self) -> Result<u64>;
+    /// Takes what [`Self::thread_binding`] returned on this thread.
+    fn restore_thread_binding(&self, binding: u64) -> Result<()>;
     fn driver_version(&self) -> Result<u32>;
 }
 
@@ -26,7 +32,10 @@ pub trait Platform: Send + Sync {
 pub trait Backend: Memory + Streams + OptionalFeatures + Send + Sync {
     /// Makes this the calling thread's device.
     fn bind_thread(&self) -> Result<()>;
-    fn properties(&self) -> Result<Properties>;
+    /// The same, unless the thread is in a context of its own making.
+    fn bind_thread_unless_taken(&self) -> Result<()> {
+        self.bind_thread()
+    }
     fn set_profiling(&self, enabled: bool) -> Result<()>;
 }
 
@@ -76,6 +85,10 @@ pub enum PoolExport {
 
 pub trait Memory {
     fn memory_info(&self) -> Result<MemoryInfo>;
+    /// Whether more than the free memory can be had, as where the host's page cache counts as used.
+    fn understates_free_memory(&self) -> bool {
+        false
+    }
     /// Returns `size > 0` bytes, 256-byte aligned and usable on any stream.
     fn allocate(&self, kind: MemoryKind, size: u64) -> Result<u64>;
     /// Work that is already queued may still use the block.
@@ -105,6 +118,10 @@ pub trait VirtualMemory {
     fn map(&self, address: u64, size: u64, chunk: ChunkHandle) -> Result<()>;
     /// Opens a run of freshly mapped chunks for reading and writing.
     fn enable(&self, address: u64, size: u64) -> Result<()>;
+    /// Makes plainer chunks from now on, if that may avoid this failure to enable some. Returns whether it may.
+    fn fall_back_after(&self, _failure: &Error) -> bool {
+        false
+    }
     /// Unmaps a run of whole chunks. It does not wait: no queued work may still use these addresses.
     fn unmap(&self, address: u64, size: u64) -> Result<()>;
 }
@@ -117,7 +134,8 @@ pub trait Streams {
     fn check_foreign_stream(&self, handle: u64) -> Result<()> {
         self.stream_serial(handle).map(drop)
     }
-    /// A number that, unlike its handle, no other stream of this process ever has.
+    /// A number that, unlike its handle, no other stream of this process ever has. It refuses a stream on which this
+    /// device's events cannot be recorded.
     fn stream_serial(&self, handle: u64) -> Result<u64>;
     /// Whether work given to the stream is being recorded into a graph instead of run.
     fn is_capturing(&self, _stream: StreamHandle) -> Result<bool> {
@@ -131,6 +149,11 @@ pub trait Streams {
     fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()>;
     /// Captures the queued work of every stream, those of exited threads and destroyed ones included.
     fn record_device(&self, event: EventHandle) -> Result<()>;
+    /// Whether [`Self::record_device`] works by waiting for the device. An event on the legacy stream must then cover
+    /// every thread's default stream.
+    fn blocks_to_record_device(&self) -> bool {
+        false
+    }
     fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()>;
     fn is_complete(&self, event: EventHandle) -> Result<bool>;
     fn synchronize_event(&self, event: EventHandle) -> Result<()>;

@@ -65,6 +65,11 @@ pub trait OptionalFeatures {
         Ok(())
     }
 
+    /// If the calling thread is in a context of its own on this device, waits for that context's work and returns true.
+    fn finish_other_context(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     fn describe(&self, _address: u64) -> Result<PointerInfo> {
         Ok(PointerInfo::UNREGISTERED)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::free_space::FreeSpace;
 use super::pending::Batch;
-use crate::backend::{ChunkHandle, VirtualMemory};
+use crate::backend::{ChunkHandle, MemoryInfo, VirtualMemory};
 use crate::error::{Bytes, retry_once};
 use crate::placement::planner::Plan;
 use crate::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
@@ -126,6 +126,14 @@ impl Chunks {
         let kept = ((self.spare() - exchanged) / self.spare_size()) as usize;
         self.discarded.extend(self.spares.drain(kept..));
         self.destroy_discarded()?;
+        match self.map_new_chunks(len) {
+            Err(error) if self.memory().fall_back_after(&error) => self.map_new_chunks(len),
+            outcome => outcome,
+        }
+    }
+
+    fn map_new_chunks(&mut self, len: u64) -> Result<Extent> {
+        self.ensure_gap(len)?;
         let gap = self.gaps.iter_from(len).filter(|gap| gap.len() >= len).min().expect("a gap was ensured");
         let target = gap.head(len);
 
@@ -267,9 +275,11 @@ impl Chunks {
     }
 
     fn require_free(&self, len: u64) -> Result<()> {
-        match self.device.backend().memory_info()?.free {
-            free if free >= len => Ok(()),
-            free => {
+        let backend = self.device.backend();
+        let MemoryInfo { free, total } = backend.memory_info()?;
+        match len <= if backend.understates_free_memory() { total } else { free } {
+            true => Ok(()),
+            false => {
                 Err(Error::OutOfMemory(format!("{} are needed, device free {}", Bytes(len), Bytes(free))))
             }
         }

@@ -7,7 +7,7 @@ use crate::device::Fence;
 use crate::placement::{Extent, coalesce};
 use crate::stream::StreamId;
 use crate::sync::AtomicU64;
-use crate::{Device, Result, Stream};
+use crate::{Device, Error, Result, Stream};
 
 /// Bounds the events that a stalled device can tie up, and the cost of looking through them.
 const MOST_BATCHES: usize = 64;
@@ -30,18 +30,34 @@ impl Batch {
         Arc::new(Self { stream, extents, fence: OnceLock::new(), has_passed: AtomicU64::new(0) })
     }
 
-    /// `caller` is the stream of the running call, which alone can vouch for a foreign handle.
+    /// `caller` is the stream of the running call, which alone can vouch for a foreign handle. This may run under the
+    /// backing's lock, so it never waits for the device.
     pub fn fence(&self, device: &Arc<Device>, caller: Stream) -> Result<&Fence> {
         if let Some(fence) = self.fence.get() {
             return Ok(fence);
         }
-        let fence = device.fence(if caller.id == self.stream.id { caller } else { self.stream })?;
+        if device.blocks_to_fence(self.stream_for(caller)) {
+            return Err(Error::MustWait);
+        }
+        let fence = device.fence(self.stream_for(caller))?;
         Ok(self.fence.get_or_init(|| fence))
+    }
+
+    /// Whether only [`wait_for_device`] can show that it has passed.
+    pub fn needs_device_wait(&self, device: &Device, caller: Stream) -> bool {
+        !self.has_passed() && self.fence.get().is_none() && device.blocks_to_fence(self.stream_for(caller))
+    }
+
+    fn stream_for(&self, caller: Stream) -> Stream {
+        if caller.id == self.stream.id { caller } else { self.stream }
     }
 
     /// Asks the driver whether the work is done.
     pub fn poll(&self, device: &Arc<Device>, caller: Stream) -> Result<bool> {
-        if !self.has_passed() && self.fence(device, caller)?.is_passed()? {
+        if !self.needs_device_wait(device, caller)
+            && !self.has_passed()
+            && self.fence(device, caller)?.is_passed()?
+        {
             self.has_passed.store(1, Release);
         }
         Ok(self.has_passed())
@@ -68,7 +84,7 @@ impl Pending {
         if self.0.len() >= MOST_BATCHES {
             self.join(|batch| batch.stream);
             if self.0.len() >= MOST_BATCHES * 3 / 4 {
-                self.join(|_| Stream::UNKNOWN);
+                self.join(|batch| batch.stream.widened());
             }
         }
         self.0.push(batch);
@@ -142,6 +158,13 @@ pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream)
             busy.push(batch.stream.id);
         }
     }
+    Ok(())
+}
+
+/// For batches that cannot be fenced. No lock may be held.
+pub(super) fn wait_for_device(batches: &[Arc<Batch>], device: &Device) -> Result<()> {
+    device.backend().synchronize_device()?;
+    batches.iter().for_each(|batch| batch.has_passed.store(1, Release));
     Ok(())
 }
 

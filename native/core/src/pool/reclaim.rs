@@ -32,7 +32,12 @@ impl Pool {
     pub(super) fn allocate_from_depot(&self, asked: u64, request: Request) -> Result<u64> {
         // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
         self.device.admit(request.stream)?;
-        let outcome = self.find_memory(asked, request);
+        let mut outcome = self.find_memory(asked, request);
+        while let Err(Error::MustWait) = outcome {
+            let batches = self.store.depot.lock().pending.all();
+            outcome = pending::wait_for_device(&batches, &self.device)
+                .and_then(|()| self.find_memory(asked, request));
+        }
         if outcome.is_err() {
             // The pool may have been closed while this call had some of its memory, or inside the upstream's callback.
             self.release_if_unused()?;

@@ -82,6 +82,7 @@ impl Pool {
         // The upkeep thread only asks these fences: recording one there could break a graph capture that began later.
         let moved = batches
             .iter()
+            .filter(|batch| !batch.has_passed())
             .try_for_each(|batch| batch.fence(&self.device, request.stream).map(drop))
             .and_then(|()| pending::wait_for(&batches, &self.device, request.stream))
             .and_then(|waited| chunks.move_chunks(&plan, batches).map(|()| waited));

@@ -7,7 +7,7 @@ use super::free_space::Fit;
 use super::lane::Lane;
 use super::pending::{self, Batch};
 use crate::placement::Effort;
-use crate::{Result, Stream};
+use crate::{Error, Result, Stream};
 
 /// One visit to the depot fetches memory for up to this many requests like the one that missed.
 const BLOCKS_PER_REFILL: u64 = 8;
@@ -26,7 +26,14 @@ impl Pool {
         drop(depot);
         pending::poll(&batches, &self.device, request.stream)?;
         depot = self.lock_depot()?;
-        Ok(depot.clear_fit(request, Effort::Quick).map(|fit| self.deliver(&mut depot, fit, request)))
+        if let Some(fit) = depot.clear_fit(request, Effort::Quick) {
+            return Ok(Some(self.deliver(&mut depot, fit, request)));
+        }
+        let in_the_way = depot.pending.touching(&[best.usable]);
+        drop(depot);
+        // Such batches never pass by themselves, so the pool would otherwise grow to its maximum around them.
+        let must_wait = in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream));
+        if must_wait { Err(Error::MustWait) } else { Ok(None) }
     }
 
     /// Answers a request from a fit that its stream may use. If its lane keeps such blocks, that gets some more.
@@ -92,16 +99,17 @@ impl Pool {
 
     /// Empties every lane into the depot.
     pub(super) fn drain(&self, depot: &mut Depot, caller: Stream) {
-        let (mut own, mut others) = (Vec::new(), Vec::new());
+        let mut groups = [caller, Stream::ANY_OWN, Stream::UNKNOWN].map(|stream| (stream, Vec::new()));
         // All are locked at once, or memory could dodge the drain by being freed and taken in turn.
         let mut threads: Vec<_> = self.lanes.iter().map(|lanes| lanes.lock()).collect();
         for lane in threads.iter_mut().flat_map(|lanes| lanes.iter_mut()).filter(|lane| lane.bytes() > 0) {
-            if lane.stream.id == caller.id { &mut own } else { &mut others }.append(&mut lane.shed(0));
+            let is_foreign = lane.stream.widened() == Stream::UNKNOWN;
+            let group = if lane.stream.id == caller.id { 0 } else { 1 + usize::from(is_foreign) };
+            groups[group].1.append(&mut lane.shed(0));
         }
         drop(threads);
-        depot.deposit(caller, &own);
-        depot.deposit(Stream::UNKNOWN, &others);
-        depot.counters.drains += u64::from(!own.is_empty() || !others.is_empty());
+        groups.iter().for_each(|(stream, pieces)| drop(depot.deposit(*stream, pieces)));
+        depot.counters.drains += u64::from(groups.iter().any(|(_, pieces)| !pieces.is_empty()));
     }
 
     /// Keeps the lanes and their budget in step with the pool.

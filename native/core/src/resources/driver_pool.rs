@@ -68,9 +68,9 @@ impl DriverPoolResource {
         closed.and(finished).and(retry_once(|| backend.destroy_pool(self.pool)))
     }
 
-    fn free_behind_everything(&self, address: u64) -> Result<()> {
+    fn free_out_of_reach(&self, address: u64, stream: Stream) -> Result<()> {
         let backend = self.device.backend();
-        let fenced = self.device.fence(Stream::UNKNOWN).and_then(|fence| fence.hold(self.spare_stream));
+        let fenced = self.device.fence(stream.widened()).and_then(|fence| fence.hold(self.spare_stream));
         if fenced.is_err() {
             backend.synchronize_device()?;
         }
@@ -97,7 +97,7 @@ impl MemoryResource for DriverPoolResource {
         let freed = self
             .device
             .try_on(stream, |handle| self.device.backend().pool_free(address, handle))
-            .unwrap_or_else(|| self.free_behind_everything(address));
+            .unwrap_or_else(|| self.free_out_of_reach(address, stream));
         freed.and(self.leave())
     }
 

@@ -10,7 +10,7 @@ use super::boundary::{after_the_block_is_gone, is_bad_argument};
 use super::streams::{self, ANY_STREAM};
 use super::{environment, standalone};
 use crate::process::leases::{self, Lease};
-use crate::process::{installed, runtime};
+use crate::process::{installed, other_contexts, runtime};
 
 /// Takes the size and the number of retries so far, and says whether to try again.
 pub type FailureCallback = Arc<dyn Fn(u64, u32) -> bool + Send + Sync>;
@@ -97,10 +97,17 @@ pub fn allocate_from(
                  allocate before the capture begins, and free after it ends"
             ))
         })?;
-        return Ok((chain.allocate(size, stream)?, Stream::remembered(stream.id, handle)));
+        let address = chain.allocate(size, stream)?;
+        let address = if streams::is_default(handle) {
+            other_contexts::hand_over(chain, address, stream, undo)?
+        } else {
+            address
+        };
+        return Ok((address, Stream::remembered(stream.id, handle)));
     }
     let idle = streams::idle_stream(device)?;
     let address = chain.allocate(size, idle)?;
+    // This also makes known a context of the caller's own, which the free then waits for.
     match device.on(idle, |idle| device.backend().synchronize_stream(idle)) {
         Ok(()) => Ok((address, Stream::UNKNOWN)),
         Err(error) => undo(address, idle).and(Err(error)),

@@ -9,6 +9,7 @@ mod pool_api;
 mod pools;
 mod standalone;
 mod streams;
+mod throw;
 mod torch;
 
 use std::collections::BTreeMap;

@@ -14,7 +14,7 @@ use rmm_core::{Error, MemoryResource, Result, Stream};
 
 use super::boundary::{after_the_block_is_gone, is_bad_argument};
 use super::{allocation, environment, streams};
-use crate::process::runtime;
+use crate::process::{other_contexts, runtime};
 
 struct Entry {
     handle: u64,
@@ -96,8 +96,11 @@ pub fn free(handle: u64, address: u64, size: u64, stream: u64) -> Result<()> {
         if stream.as_ref().is_err_and(is_bad_argument) {
             return stream.map(drop);
         }
-        let freed = pool.deallocate(address, size, *stream.as_ref().unwrap_or(&Stream::UNKNOWN));
-        after_the_block_is_gone(freed.and(stream.map(drop)))
+        let ordered_on = *stream.as_ref().unwrap_or(&Stream::UNKNOWN);
+        let taken_back = other_contexts::take_back(pool, ordered_on);
+        after_the_block_is_gone(
+            pool.deallocate(address, size, ordered_on).and(taken_back).and(stream.map(drop)),
+        )
     })
 }
 

@@ -10,6 +10,7 @@ use rmm_core::backend::StreamHandle;
 use rmm_core::stream::Vouching;
 use rmm_core::{Device, Result, Stream};
 
+use crate::process::other_contexts;
 use crate::process::runtime::{PER_THREAD_DEFAULT_STREAM, ordinal_of};
 
 /// Not a stream: the block may be used on all of them.
@@ -35,10 +36,15 @@ pub fn identify(device: &Device, handle: u64) -> Result<Option<Stream>> {
 }
 
 /// The thread's own stream, if the handle names that, without asking whether it is capturing. For this handle the
-/// driver answers that question under a lock that all threads share.
+/// driver answers that question under a lock that all threads share. `None` too if the thread may be in another context.
 #[inline]
 pub fn per_thread_unchecked(handle: u64) -> Option<Stream> {
-    (resolve_default(handle) == PER_THREAD_STREAM).then(Stream::per_thread)
+    (resolve_default(handle) == PER_THREAD_STREAM && !other_contexts::are_known()).then(Stream::per_thread)
+}
+
+#[inline]
+pub fn is_default(handle: u64) -> bool {
+    handle <= PER_THREAD_STREAM
 }
 
 #[inline]

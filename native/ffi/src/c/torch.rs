@@ -3,27 +3,28 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use super::allocation;
 use super::api::*;
 use super::boundary::{RMM_RS_OK, RMM_RS_OUT_OF_MEMORY, Status, guard};
 use super::streams::LEGACY_STREAM;
+use super::{allocation, throw};
 
-type Throw = unsafe extern "C-unwind" fn(*const c_char) -> !;
-
-/// For PyTorch only: on failure this throws std::runtime_error, since PyTorch would use a null pointer.
+/// For PyTorch only: on failure this throws c10::OutOfMemoryError or std::runtime_error, since PyTorch would use a null
+/// pointer. Size 0 gets a block too, since PyTorch tells blocks apart by their addresses.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn rmm_rs_torch_allocate(size: usize, device: i32, stream: *mut c_void) -> *mut c_void {
     let mut pointer = std::ptr::null_mut();
-    let status = rmm_rs_allocate(device, size, explicit(stream) as *mut c_void, Some(&mut pointer));
+    let status = rmm_rs_allocate(device, size.max(1), explicit(stream) as *mut c_void, Some(&mut pointer));
     if status != RMM_RS_OK {
         // Libraries that shrink a batch until it fits look for these words.
         let message = keep_message(if status == RMM_RS_OUT_OF_MEMORY { "CUDA out of memory. " } else { "" });
-        match find_throw() {
-            // SAFETY: the function has this signature and copies the message. This frame has nothing to
-            // drop, and its ABI lets the exception pass.
-            Some(throw) => unsafe { throw(message) },
-            None => warn_on_failure(status),
+        // SAFETY: the message is a C string. This frame has nothing to drop, and its ABI lets the exception pass.
+        unsafe {
+            if status == RMM_RS_OUT_OF_MEMORY {
+                throw::torch_out_of_memory(message);
+            }
+            throw::runtime_error(message);
         }
+        warn_on_failure(status);
     }
     pointer
 }
@@ -67,17 +68,6 @@ fn keep_message(prefix: &str) -> *const c_char {
     let message = CString::new(format!("{prefix}rmm-rs: {}", last_error())).unwrap_or_default();
     let pointer = message.as_ptr();
     MESSAGE.try_with(|kept| kept.replace(message)).map_or_else(|_| rmm_rs_last_error(), |_| pointer)
-}
-
-/// Looks in the C++ runtime that the caller has loaded, so that this library needs none.
-fn find_throw() -> Option<Throw> {
-    // SAFETY: both names are C strings. RTLD_NOLOAD runs no initializer, and the handle is never closed.
-    // The symbol is `[[noreturn]] void std::__throw_runtime_error(const char*)`, or null.
-    unsafe {
-        let runtime = libc::dlopen(c"libstdc++.so.6".as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
-        let symbol = libc::dlsym(runtime, c"_ZSt21__throw_runtime_errorPKc".as_ptr());
-        std::mem::transmute::<*mut c_void, Option<Throw>>(symbol)
-    }
 }
 
 fn warn_on_failure(status: Status) {

@@ -42,6 +42,12 @@ macro_rules! exports {
 }
 pub(crate) use exports;
 
+/// Turns a panic into an error.
+#[inline]
+pub fn catching<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+}
+
 /// The same driver failure is a different exception in `Cuda` than in the allocator.
 #[derive(Clone, Copy)]
 pub enum Api {
@@ -55,13 +61,10 @@ impl Api {
     /// Runs an export's body. On failure an exception is pending and the result is a dummy.
     #[inline]
     pub fn guard<T: Default>(self, env: EnvUnowned<'_>, body: impl FnOnce() -> Result<T>) -> T {
-        let error = match catch_unwind(AssertUnwindSafe(body)) {
-            Ok(Ok(value)) => return value,
-            Ok(Err(error)) => error,
-            Err(panic) => Error::from_panic(&*panic),
-        };
-        self.throw(env, error);
-        T::default()
+        catching(body).unwrap_or_else(|error| {
+            self.throw(env, error);
+            T::default()
+        })
     }
 
     /// [`Self::guard`] for a body that calls into the JVM, which costs ten times as much.

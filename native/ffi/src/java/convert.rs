@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use jni::objects::{JLongArray, JObject, JString};
-use jni::sys::jlong;
+use jni::sys::{jint, jlong};
 use jni::{Env, jni_sig, jni_str};
 use rmm_core::snapshot::Snapshot;
 use rmm_core::stream::{StreamId, Vouching};
-use rmm_core::{Error, MemoryResource, Resource, Result, Stream};
+use rmm_core::{Device, Error, MemoryResource, Resource, Result, Stream};
 
+use crate::process::runtime;
 use crate::process::settings::Setting;
 
 /// `BlockSource.pointer`, on its way to Java. That frees it only after its owner has been collected.
@@ -42,6 +43,16 @@ pub fn stream(handle: jlong, id: jlong, given: bool) -> Stream {
             Stream { id: StreamId(id as u64), handle: handle as u64, vouching }
         }
     }
+}
+
+/// Decodes `ThreadDevice.choice()`: the device of a virtual thread, or negative for that of the OS thread.
+pub fn device(choice: jint) -> Result<&'static Arc<Device>> {
+    if choice < 0 { runtime::current_device() } else { runtime::get()?.device(choice.into()) }
+}
+
+/// The same without opening the device.
+pub fn ordinal(choice: jint) -> Result<u32> {
+    u32::try_from(choice).or_else(|_| runtime::get()?.current_ordinal())
 }
 
 pub fn non_negative(what: &str, value: jlong) -> Result<u64> {

@@ -7,8 +7,8 @@ use rmm_core::placement::Extent;
 use rmm_core::{Error, Fault, Result};
 
 use super::boundary::exports;
-use super::convert::{non_negative, stream, to_long_array};
-use crate::process::runtime::{self, current_device};
+use super::convert::{device, non_negative, stream, to_long_array};
+use crate::process::runtime;
 
 const HOST: jint = -1;
 
@@ -23,58 +23,72 @@ exports!(
     #[class("ai.rapids.cudf.CudaMemory")]
     impl Cuda {
         fn host_allocate(
+            choice: jint,
             size: u64,
             portable: jboolean,
             mapped: jboolean,
             write_combined: jboolean,
         ) -> Result<u64> {
             let options = PinOptions { portable, mapped, write_combined };
-            current_device()?.backend().allocate_pinned_with(size, options)
+            device(choice)?.backend().allocate_pinned_with(size, options)
         }
 
-        fn host_free(device: jint, address: u64, size: u64) -> Result<()> {
+        fn host_free(ordinal: jint, address: u64, size: u64) -> Result<()> {
             let kind = MemoryKind::Pinned { threads: 1 };
-            runtime::get()?.device(device.into())?.backend().free(kind, address, size)
+            runtime::get()?.device(ordinal.into())?.backend().free(kind, address, size)
         }
 
-        fn pin_range(address: jlong, size: jlong, portable: jboolean, mapped: jboolean) -> Result<()> {
+        fn pin_range(
+            choice: jint,
+            address: jlong,
+            size: jlong,
+            portable: jboolean,
+            mapped: jboolean,
+        ) -> Result<()> {
             let options = PinOptions { portable, mapped, write_combined: false };
-            current_device()?.backend().pin(range(address, size)?, options)
+            device(choice)?.backend().pin(range(address, size)?, options)
         }
 
-        fn unpin_range(device: jint, address: u64) -> Result<()> {
-            runtime::get()?.device(device.into())?.backend().unpin(address)
+        fn unpin_range(ordinal: jint, address: u64) -> Result<()> {
+            runtime::get()?.device(ordinal.into())?.backend().unpin(address)
         }
 
         /// In the order of `CudaPointerInfo`'s constructor.
-        fn query(env: &mut Env, address: u64) -> Result<JLongArray<'local>> {
-            let info = current_device()?.backend().describe(address)?;
+        fn query(env: &mut Env, choice: jint, address: u64) -> Result<JLongArray<'local>> {
+            let info = device(choice)?.backend().describe(address)?;
             let prefetched_to: i64 = match info.prefetched_to {
                 Some(Location::Device(ordinal)) => ordinal.into(),
                 Some(Location::Host) => HOST.into(),
                 _ => -2,
             };
-            let (extent, device) = (info.extent, info.device.into());
+            let extent = info.extent;
             to_long_array(
                 env,
                 &[
                     info.kind as u64,
                     extent.start,
                     extent.len(),
-                    device,
+                    info.device.into(),
                     info.device_address,
                     prefetched_to as u64,
                 ],
             )
         }
 
-        fn prefetch_range(address: jlong, size: jlong, to: jint, handle: jlong, id: jlong) -> Result<()> {
+        fn prefetch_range(
+            choice: jint,
+            address: jlong,
+            size: jlong,
+            to: jint,
+            handle: jlong,
+            id: jlong,
+        ) -> Result<()> {
             let location = match to {
                 HOST => Location::Host,
-                _ => runtime::get()?.device(to.into()).map(|_| Location::Device(to as u32))?,
+                _ => runtime::get()?.is_open(to.into()).map(|_| Location::Device(to as u32))?,
             };
             let stream = stream(handle, id, true);
-            runtime::device_of(stream)?.prefetch(range(address, size)?, location, stream)
+            runtime::device_of(stream, device(choice)?)?.prefetch(range(address, size)?, location, stream)
         }
     }
 );

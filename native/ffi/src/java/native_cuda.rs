@@ -7,17 +7,18 @@ use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Error, Fault, Result};
 
 use super::boundary::exports;
-use super::convert::{from_jni, stream, to_long_array};
+use super::convert::{device, from_jni, ordinal, stream, to_long_array};
 use crate::process::events;
-use crate::process::runtime::{self, current_device};
+use crate::process::runtime;
 
 fn on_stream<T>(
+    choice: jint,
     handle: jlong,
     id: jlong,
     action: impl FnOnce(&dyn Backend, StreamHandle) -> Result<T>,
 ) -> Result<T> {
     let stream = stream(handle, id, true);
-    let device = runtime::device_of(stream)?;
+    let device = runtime::device_of(stream, device(choice)?)?;
     device.on(stream, |handle| action(device.backend(), handle))
 }
 
@@ -36,8 +37,26 @@ exports!(
         }
 
         /// Binds the thread to its device, and returns that device's ordinal.
-        fn bind_device() -> Result<u32> {
-            current_device().map(runtime::ordinal_of)
+        fn bind_device(choice: jint) -> Result<u32> {
+            device(choice).map(runtime::ordinal_of)
+        }
+
+        /// Like `bind_device`, but leaves a device alone that has no context yet.
+        fn current_device(choice: jint) -> Result<u32> {
+            let current = ordinal(choice)?;
+            if runtime::get()?.is_open(current.into())? {
+                device(choice).map(|_| current)
+            } else {
+                Ok(current)
+            }
+        }
+
+        fn thread_binding() -> Result<u64> {
+            runtime::get()?.platform.thread_binding()
+        }
+
+        fn restore_thread_binding(binding: u64) -> Result<()> {
+            runtime::get()?.platform.restore_thread_binding(binding)
         }
 
         fn adopted_device() -> Result<jint> {
@@ -46,6 +65,10 @@ exports!(
 
         fn set_device(ordinal: jint) -> Result<()> {
             runtime::get()?.device(ordinal.into())?.backend().bind_thread()
+        }
+
+        fn open_device(ordinal: jint) -> Result<()> {
+            runtime::get()?.device(ordinal.into()).map(drop)
         }
 
         fn driver_version() -> Result<u32> {
@@ -57,53 +80,67 @@ exports!(
             Ok(runtime::get()?.platform.driver_version()?.min(rmm_cuda::API_VERSION))
         }
 
-        fn capability_major() -> Result<jint> {
-            Ok(current_device()?.backend().properties()?.capability.0 as jint)
+        fn capability_major(ordinal: jint) -> Result<jint> {
+            Ok(runtime::get()?.properties(ordinal.into())?.capability.0 as jint)
         }
 
-        fn capability_minor() -> Result<jint> {
-            Ok(current_device()?.backend().properties()?.capability.1 as jint)
+        fn capability_minor(ordinal: jint) -> Result<jint> {
+            Ok(runtime::get()?.properties(ordinal.into())?.capability.1 as jint)
         }
 
-        fn compute_mode() -> Result<jint> {
-            Ok(current_device()?.backend().properties()?.sharing as jint)
+        fn compute_mode(ordinal: jint) -> Result<jint> {
+            Ok(runtime::get()?.properties(ordinal.into())?.sharing as jint)
         }
 
-        fn uuid(env: &mut Env) -> Result<JByteArray<'local>> {
-            env.byte_array_from_slice(&current_device()?.backend().properties()?.uuid).map_err(from_jni)
+        fn uuid(env: &mut Env, ordinal: jint) -> Result<JByteArray<'local>> {
+            env.byte_array_from_slice(&runtime::get()?.properties(ordinal.into())?.uuid).map_err(from_jni)
         }
 
         /// Free and total bytes.
-        fn memory_info(env: &mut Env) -> Result<JLongArray<'local>> {
-            let info = current_device()?.backend().memory_info()?;
+        fn memory_info(env: &mut Env, choice: jint) -> Result<JLongArray<'local>> {
+            let info = device(choice)?.backend().memory_info()?;
             to_long_array(env, &[info.free, info.total])
         }
 
-        fn synchronize_device() -> Result<()> {
-            current_device()?.backend().synchronize_device()
+        fn synchronize_device(choice: jint) -> Result<()> {
+            device(choice)?.backend().synchronize_device()
         }
 
-        fn set_profiling(enabled: jboolean) -> Result<()> {
-            current_device()?.backend().set_profiling(enabled)
+        fn set_profiling(choice: jint, enabled: jboolean) -> Result<()> {
+            device(choice)?.backend().set_profiling(enabled)
         }
 
-        fn copy(target: u64, source: u64, count: jlong, handle: jlong, id: jlong) -> Result<()> {
+        fn copy(
+            choice: jint,
+            target: u64,
+            source: u64,
+            count: jlong,
+            handle: jlong,
+            id: jlong,
+        ) -> Result<()> {
             let Some(count) = byte_count(count)? else { return Ok(()) };
-            on_stream(handle, id, |backend, stream| backend.copy(target, source, count, stream))
+            on_stream(choice, handle, id, |backend, stream| backend.copy(target, source, count, stream))
         }
 
-        fn fill(target: u64, value: jbyte, count: jlong, handle: jlong, id: jlong) -> Result<()> {
+        fn fill(
+            choice: jint,
+            target: u64,
+            value: jbyte,
+            count: jlong,
+            handle: jlong,
+            id: jlong,
+        ) -> Result<()> {
             let Some(count) = byte_count(count)? else { return Ok(()) };
-            on_stream(handle, id, |backend, stream| backend.fill(target, value as u8, count, stream))
+            on_stream(choice, handle, id, |backend, stream| backend.fill(target, value as u8, count, stream))
         }
 
         fn wait_for_flag(flag: u64, handle: jlong, id: jlong) -> Result<()> {
-            on_stream(handle, id, |backend, stream| backend.wait_for_flag(flag, stream))
+            on_stream(-1, handle, id, |backend, stream| backend.wait_for_flag(flag, stream))
         }
 
         /// Handle and id.
-        fn create_stream(env: &mut Env, non_blocking: jboolean) -> Result<JLongArray<'local>> {
-            let stream = current_device()?.create_stream(non_blocking)?;
+        fn create_stream(env: &mut Env, choice: jint, non_blocking: jboolean) -> Result<JLongArray<'local>> {
+            let stream = device(choice)?.create_stream(non_blocking)?;
             to_long_array(env, &[stream.handle, stream.id.0])
         }
 
@@ -112,27 +149,26 @@ exports!(
         }
 
         /// The id of the stream behind a handle, and 1 if another library made it.
-        fn identify_stream(env: &mut Env, handle: u64) -> Result<JLongArray<'local>> {
-            let stream = current_device()?.identify(handle)?;
+        fn identify_stream(env: &mut Env, choice: jint, handle: u64) -> Result<JLongArray<'local>> {
+            let stream = device(choice)?.identify(handle)?;
             to_long_array(env, &[stream.id.0, (stream.vouching != Vouching::None).into()])
         }
 
-        fn foreign_stream_id(handle: u64) -> Result<u64> {
-            let runtime = runtime::get()?;
-            Ok(runtime.device(runtime.current_ordinal()?.into())?.identify_foreign(handle)?.id.0)
+        fn foreign_stream_id(choice: jint, handle: u64) -> Result<u64> {
+            Ok(runtime::get()?.device(ordinal(choice)?.into())?.identify_foreign(handle)?.id.0)
         }
 
-        fn synchronize_stream(handle: jlong, id: jlong) -> Result<()> {
-            on_stream(handle, id, |backend, stream| backend.synchronize_stream(stream))
+        fn synchronize_stream(choice: jint, handle: jlong, id: jlong) -> Result<()> {
+            on_stream(choice, handle, id, |backend, stream| backend.synchronize_stream(stream))
         }
 
-        fn wait_for_event(event: jlong, handle: jlong, id: jlong) -> Result<()> {
+        fn wait_for_event(choice: jint, event: jlong, handle: jlong, id: jlong) -> Result<()> {
             let event = events::get(event as u64)?;
-            on_stream(handle, id, |backend, stream| backend.wait(stream, event.handle))
+            on_stream(choice, handle, id, |backend, stream| backend.wait(stream, event.handle))
         }
 
-        fn create_event(timing: jboolean, blocking_sync: jboolean) -> Result<u64> {
-            events::create(current_device()?, EventOptions { timing, blocking_sync })
+        fn create_event(choice: jint, timing: jboolean, blocking_sync: jboolean) -> Result<u64> {
+            events::create(device(choice)?, EventOptions { timing, blocking_sync })
         }
 
         fn close_event(event: u64) -> Result<()> {
@@ -140,9 +176,9 @@ exports!(
             Ok(())
         }
 
-        fn record_event(event: jlong, handle: jlong, id: jlong) -> Result<()> {
+        fn record_event(choice: jint, event: jlong, handle: jlong, id: jlong) -> Result<()> {
             let event = events::get(event as u64)?;
-            on_stream(handle, id, |backend, stream| backend.record(event.handle, stream))
+            on_stream(choice, handle, id, |backend, stream| backend.record(event.handle, stream))
         }
 
         fn is_event_complete(event: jlong) -> Result<jboolean> {
@@ -156,7 +192,7 @@ exports!(
         }
 
         fn fence_event_count() -> Result<jlong> {
-            Ok(current_device()?.events_made() as jlong)
+            Ok(runtime::current_device()?.events_made() as jlong)
         }
 
         /// Negative for none, both ways. Returns the previous override.

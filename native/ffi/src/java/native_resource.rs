@@ -8,8 +8,8 @@ use jni::Env;
 use jni::objects::{JByteArray, JLongArray, JObject, JString};
 use jni::sys::{jboolean, jint, jlong};
 use rmm_core::adaptors::{
-    DescribeCaller, EventAdaptor, EventOptions, LimitingAdaptor, ListingAdaptor, LogTarget, LoggingAdaptor,
-    PrefetchAdaptor, Statistics, StatisticsAdaptor, TrackingAdaptor,
+    AlignedAdaptor, DescribeCaller, EventAdaptor, EventOptions, LimitingAdaptor, ListingAdaptor, LogTarget,
+    LoggingAdaptor, PrefetchAdaptor, Statistics, StatisticsAdaptor, TrackingAdaptor,
 };
 use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::placement::Extent;
@@ -23,22 +23,27 @@ use rmm_core::{Error, MemoryResource, Resource, Result, chain};
 use super::boundary::exports;
 use super::callbacks::JavaObject;
 use super::convert::{
-    Pointer, export, from_jni, non_negative, optional_resource, read_longs, read_string, resource,
+    self, Pointer, export, from_jni, non_negative, optional_resource, read_longs, read_string, resource,
     snapshot_to_array, to_long_array, to_string,
 };
 use super::event_handler::JavaHandler;
 use crate::process::logs;
-use crate::process::runtime::current_device;
 
 exports!(
     #[class("ai.rapids.cudf.NativeResource")]
     impl Allocator {
-        fn new_direct(managed: jboolean) -> Result<Pointer> {
+        fn new_direct(choice: jint, managed: jboolean) -> Result<Pointer> {
             let kind = if managed { MemoryKind::Managed } else { MemoryKind::Device };
-            Ok(export(DirectResource::new(current_device()?.clone(), kind)))
+            Ok(export(DirectResource::new(convert::device(choice)?.clone(), kind)))
         }
 
-        fn new_async(size: jlong, threshold: jlong, fabric: jboolean, ipc: jboolean) -> Result<Pointer> {
+        fn new_async(
+            choice: jint,
+            size: jlong,
+            threshold: jlong,
+            fabric: jboolean,
+            ipc: jboolean,
+        ) -> Result<Pointer> {
             let sharing = match (fabric, ipc) {
                 (true, _) => PoolExport::Fabric,
                 (false, true) => PoolExport::FileDescriptor,
@@ -46,22 +51,25 @@ exports!(
             };
             let size = non_negative("the pool size", size)?;
             let threshold = non_negative("the release threshold", threshold)?;
-            DriverPoolResource::new(current_device()?.clone(), size, threshold, sharing).map(export)
+            DriverPoolResource::new(convert::device(choice)?.clone(), size, threshold, sharing).map(export)
         }
 
-        fn new_system() -> Result<Pointer> {
-            let device = current_device()?;
+        fn new_system(choice: jint) -> Result<Pointer> {
+            let device = convert::device(choice)?;
             device.backend().require_system_memory()?;
             Ok(export(DirectResource::new(device.clone(), MemoryKind::System)))
         }
 
-        fn new_headroom(headroom: jlong) -> Result<Pointer> {
-            HeadroomResource::new(current_device()?.clone(), non_negative("the headroom", headroom)?)
+        fn new_headroom(choice: jint, headroom: jlong) -> Result<Pointer> {
+            HeadroomResource::new(convert::device(choice)?.clone(), non_negative("the headroom", headroom)?)
                 .map(export)
         }
 
-        fn new_callback(env: &mut Env, bridge: JObject<'local>) -> Result<Pointer> {
-            Ok(export(CallbackResource::new(current_device()?.clone(), JavaObject::new(env, &bridge)?)))
+        fn new_callback(env: &mut Env, choice: jint, bridge: JObject<'local>) -> Result<Pointer> {
+            Ok(export(CallbackResource::new(
+                convert::device(choice)?.clone(),
+                JavaObject::new(env, &bridge)?,
+            )))
         }
 
         fn log_file_from_environment(env: &mut Env) -> Result<JString<'local>> {
@@ -191,6 +199,11 @@ exports!(
                 Arc::new(JavaHandler::new(env, &handler)?),
                 options,
             )))
+        }
+
+        fn new_aligned(upstream: Self, alignment: jlong, threshold: jlong) -> Result<Pointer> {
+            let alignment = non_negative("the alignment", alignment)?;
+            AlignedAdaptor::new(upstream, alignment, non_negative("the threshold", threshold)?).map(export)
         }
 
         fn new_prefetch(upstream: Self) -> Result<Pointer> {

@@ -4,14 +4,15 @@
 //! it from being freed during the call.
 
 use jni::objects::{JObject, JObjectArray};
-use jni::sys::{jboolean, jlong};
+use jni::sys::{jboolean, jint, jlong};
+use jni::{EnvUnowned, jni_sig, jni_str};
 use rmm_core::adaptors::TrackingAdaptor;
 use rmm_core::pool::LAST_REMAP;
 use rmm_core::{Error, Resource, Result, chain};
 
-use super::boundary::exports;
-use super::convert::{Pointer, from_jni, non_negative, optional_resource, resource, stream};
-use crate::process::{installed, pinned_pools, runtime};
+use super::boundary::{Api, catching, exports};
+use super::convert::{Pointer, device, from_jni, non_negative, optional_resource, ordinal, resource, stream};
+use crate::process::{installed, other_contexts, pinned_pools, runtime};
 
 exports!(
     #[class("ai.rapids.cudf.Rmm")]
@@ -23,25 +24,43 @@ exports!(
             handle: jlong,
             id: jlong,
         ) -> Result<u64> {
-            source.allocate(size, stream(handle, id, true))
+            let stream = stream(handle, id, true);
+            let address = source.allocate(size, stream)?;
+            if other_contexts::are_known() {
+                let undo = |address, stream| installed::free(source, address, size, stream);
+                return other_contexts::hand_over(&**source, address, stream, undo);
+            }
+            Ok(address)
         }
     }
 );
 
+/// A failure comes after the block has gone, unlike a stack overflow on the way here, after which Java tries again. So
+/// this tells the block's cleaner, which also keeps the resource alive, by clearing its stream.
+#[jni::jni_mangle("ai.rapids.cudf.Rmm")]
+pub fn native_free<'local>(
+    env: EnvUnowned<'local>,
+    _class: JObject<'local>,
+    cleaner: JObject<'local>,
+    source: &Resource,
+    address: u64,
+    size: u64,
+    handle: jlong,
+    id: jlong,
+) {
+    if let Err(error) = catching(|| installed::free(source, address, size, stream(handle, id, false))) {
+        Api::Allocator.guard_with_env(env, |env| -> Result<()> {
+            let signature = jni_sig!("Lai/rapids/cudf/StreamIdentity;");
+            env.set_field(&cleaner, jni_str!("stream"), signature, (&JObject::null()).into())
+                .map_err(from_jni)?;
+            Err(error)
+        });
+    }
+}
+
 exports!(
     #[class("ai.rapids.cudf.Rmm")]
     impl Allocator {
-        fn native_free(
-            _owner: JObject<'local>,
-            source: &Resource,
-            address: u64,
-            size: u64,
-            handle: jlong,
-            id: jlong,
-        ) -> Result<()> {
-            installed::free(source, address, size, stream(handle, id, false))
-        }
-
         fn native_device(_owner: JObject<'local>, source: &Resource) -> Result<u32> {
             Ok(runtime::ordinal_of(source.device()))
         }
@@ -74,9 +93,9 @@ exports!(
             installed::change(|installed| installed.initialize(Vec::new()))
         }
 
-        fn native_set_current_resource(env: &mut Env, owner: JObject<'local>) -> Result<()> {
-            let chain = optional_resource(env, &owner)?;
-            installed::change(|installed| installed.set_current(chain))
+        fn native_set_current_resource(env: &mut Env, choice: jint, owner: JObject<'local>) -> Result<()> {
+            let (here, chain) = (ordinal(choice)?, optional_resource(env, &owner)?);
+            installed::change(|installed| installed.set_current(here, chain))
         }
 
         fn native_set_resource(env: &mut Env, device: u32, owner: JObject<'local>) -> Result<()> {
@@ -117,12 +136,12 @@ exports!(
             Ok(())
         }
 
-        fn native_bind_device() -> Result<u32> {
-            runtime::current_device().map(runtime::ordinal_of)
+        fn native_bind_device(choice: jint) -> Result<u32> {
+            device(choice).map(runtime::ordinal_of)
         }
 
-        fn native_adopt_device() -> Result<()> {
-            runtime::get()?.adopt(Some(runtime::current_device()?))
+        fn native_adopt_device(choice: jint) -> Result<()> {
+            runtime::get()?.adopt(Some(device(choice)?))
         }
 
         fn native_release_device() -> Result<()> {

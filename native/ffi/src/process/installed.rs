@@ -13,6 +13,7 @@ use rmm_core::error::unless_exiting;
 use rmm_core::{Error, MemoryResource, Resource, Result, Stream, chain};
 
 use super::leases;
+use super::other_contexts;
 use super::runtime::{self, ordinal_of};
 
 static INSTALLED: RwLock<Installed> = RwLock::new(Installed::nothing(false));
@@ -65,10 +66,12 @@ pub fn free(source: &Resource, address: u64, size: u64, stream: Stream) -> Resul
         NONE => !chain::downcast(source).is_some_and(EventAdaptor::observes),
         observed => observed == address_of(source),
     };
-    unless_exiting(match has_the_right_handler {
+    let taken_back = other_contexts::take_back(&**source, stream);
+    let freed = match has_the_right_handler {
         true => source.deallocate(address, size, stream),
         false => free_and_report(source, address, size, stream),
-    })
+    };
+    unless_exiting(freed.and(taken_back))
 }
 
 #[cold]
@@ -111,10 +114,9 @@ impl Installed {
         Ok(())
     }
 
-    /// Replaces the calling thread's chain. The first chain, and the successor of a single one, may be on any device.
-    pub fn set_current(&mut self, chain: Option<Resource>) -> Result<()> {
+    /// Replaces the chain of the calling thread's device. The first chain, and the successor of a single one, may be on any device.
+    pub fn set_current(&mut self, here: u32, chain: Option<Resource>) -> Result<()> {
         let runtime = runtime::get()?;
-        let here = runtime.current_ordinal()?;
         match self.chains.keys().all(|&ordinal| ordinal == here && runtime.adopted() == Some(here)) {
             true => self.initialize(chain.into_iter().collect()),
             false => self.set(here, chain),

@@ -7,6 +7,7 @@ pub mod installed;
 pub mod leases;
 pub mod logs;
 pub mod nvtx;
+pub mod other_contexts;
 pub mod pinned_pools;
 pub mod runtime;
 pub mod settings;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rmm_core::backend::{MemoryKind, Platform};
+use rmm_core::backend::{MemoryKind, Platform, Properties};
 use rmm_core::resources::DirectResource;
 use rmm_core::{Device, Error, Fault, Resource, Result, Stream};
 use rmm_cuda::CudaPlatform;
@@ -97,17 +97,16 @@ pub fn get() -> Result<&'static Runtime> {
     RUNTIME.get().ok_or_else(|| Error::Closed("no backend has been started".into()))
 }
 
-/// The calling thread's device, after switching to the adopted one if there is one.
+/// The calling thread's device. The thread is switched to it, unless it is in a context of its own.
 pub fn current_device() -> Result<&'static Arc<Device>> {
     let runtime = get()?;
     let device = runtime.device(runtime.current_ordinal()?.into())?;
-    device.backend().bind_thread()?;
+    device.backend().bind_thread_unless_taken()?;
     Ok(device)
 }
 
-/// The device that made `stream`, or else the current one.
-pub fn device_of(stream: Stream) -> Result<&'static Arc<Device>> {
-    let current = current_device()?;
+/// The device that made `stream`, or else `current`.
+pub fn device_of(stream: Stream, current: &'static Arc<Device>) -> Result<&'static Arc<Device>> {
     let others = get()?.opened().filter(|device| !Arc::ptr_eq(device, current));
     Ok(others.into_iter().find(|device| device.owns(stream.id)).unwrap_or(current))
 }
@@ -123,15 +122,28 @@ impl Runtime {
         self.devices.len() as u32
     }
 
+    fn slot(&self, ordinal: i64) -> Result<&OnceLock<Arc<Device>>> {
+        usize::try_from(ordinal).ok().and_then(|index| self.devices.get(index)).ok_or_else(|| {
+            let count = self.devices.len();
+            Error::device(
+                Fault::InvalidDevice,
+                format!("there is no device {ordinal}; the device count is {count}"),
+            )
+        })
+    }
+
+    pub fn is_open(&self, ordinal: i64) -> Result<bool> {
+        self.slot(ordinal).map(|slot| slot.get().is_some())
+    }
+
+    /// It does not open the device.
+    pub fn properties(&self, ordinal: i64) -> Result<Properties> {
+        self.slot(ordinal).and_then(|_| self.platform.properties(ordinal as u32))
+    }
+
+    /// The first call for a device opens it, which makes a context there.
     pub fn device(&self, ordinal: i64) -> Result<&Arc<Device>> {
-        let slot =
-            usize::try_from(ordinal).ok().and_then(|index| self.devices.get(index)).ok_or_else(|| {
-                let count = self.devices.len();
-                Error::device(
-                    Fault::InvalidDevice,
-                    format!("there is no device {ordinal}; the device count is {count}"),
-                )
-            })?;
+        let slot = self.slot(ordinal)?;
         if let Some(device) = slot.get() {
             return Ok(device);
         }
@@ -162,7 +174,7 @@ impl Runtime {
 
     /// `None` lets each thread choose its device again.
     pub fn adopt(&self, device: Option<&Arc<Device>>) -> Result<()> {
-        device.map_or(Ok(()), |device| device.backend().bind_thread())?;
+        device.map_or(Ok(()), |device| device.backend().bind_thread_unless_taken())?;
         self.adopted.store(device.map_or(NOT_ADOPTED, ordinal_of), Relaxed);
         Ok(())
     }

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba import cuda
 
-from rmm_rs import ANY_STREAM, RmmError, counters
+from rmm_rs import ANY_STREAM, RmmError, counters, trim
 from rmm_rs._blocks import OwnedBlock
 
 __all__ = ["RMMNumbaManager"]
@@ -15,15 +15,31 @@ __all__ = ["RMMNumbaManager"]
 class RMMNumbaManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
     """Takes device memory from the pool. Pinned and managed memory stay Numba's."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._blocks: weakref.WeakSet[OwnedBlock] = weakref.WeakSet()
+        self._has_allocated = False
+
     def initialize(self) -> None:
         """Do nothing: the pool starts at its first allocation."""
 
     def memalloc(self, size: int) -> cuda.MemoryPointer:
         # Numba says nothing about the streams that will use an array.
         holder = [OwnedBlock(size, ANY_STREAM, self._device)]
+        self._blocks.add(holder[0])
+        self._has_allocated = True
         return cuda.MemoryPointer(
             weakref.proxy(self.context), c_void_p(holder[0].address), size, finalizer=holder.clear
         )
+
+    def reset(self) -> None:
+        """Free every array of this context, and give the memory back, since `cuda.close()` may destroy it next."""
+        for block in list(self._blocks):
+            block.free()
+        super().reset()
+        if self._has_allocated:
+            self._has_allocated = False
+            trim(device=self._device)
 
     def get_memory_info(self) -> cuda.MemoryInfo:
         """Return what can still be allocated, and the limit: the pool's, or without one the device's."""

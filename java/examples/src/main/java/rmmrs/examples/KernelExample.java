@@ -3,6 +3,8 @@ package rmmrs.examples;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
+import ai.rapids.cudf.NvtxColor;
+import ai.rapids.cudf.NvtxRange;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
 import org.bytedeco.cuda.cudart.CUfunc_st;
@@ -64,7 +66,9 @@ public final class KernelExample {
         host.setInt(4L * i, i);
       }
       values.copyFromHostBufferAsync(host, stream);
+      NvtxRange.pushRange("compute", NvtxColor.GREEN);
       launch(kernel, values, theirStream);
+      NvtxRange.popRange();
       host.copyFromDeviceBuffer(values, stream);
       for (int i = 0; i < COUNT; i++) {
         if (host.getInt(4L * i) != 3 * i + 1) {

@@ -93,8 +93,14 @@ public final class CallSite {
       SITES.clear();
       FRAMES.clear();
     }
-    Arrays.setAll(site.frames, index -> FRAMES.computeIfAbsent(site.frames[index], frame -> frame));
-    return SITES.computeIfAbsent(site, first -> first);
+    Arrays.setAll(site.frames, index -> intern(FRAMES, site.frames[index]));
+    return intern(SITES, site);
+  }
+
+  /** Not by computeIfAbsent, which a stack overflow can leave with a bin locked for good. */
+  private static <T> T intern(Map<T, T> table, T value) {
+    T known = table.putIfAbsent(value, value);
+    return known == null ? value : known;
   }
 
   private static Stream<String> in(String prefix, String... classes) {

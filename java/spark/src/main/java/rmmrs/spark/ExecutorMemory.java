@@ -4,7 +4,6 @@ import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmByteSize;
-import ai.rapids.cudf.RmmDevices;
 import ai.rapids.cudf.RmmException;
 import ai.rapids.cudf.RmmHolders;
 import java.nio.file.Path;
@@ -36,7 +35,7 @@ final class ExecutorMemory implements AutoCloseable {
       throw new IllegalStateException("spark.rmm.perThreadDefaultStream comes too late, since this JVM has used the "
           + "library before; start the JVM with -D" + PER_THREAD_PROPERTY);
     }
-    int device = assignedDevice(context);
+    int device = assignedDevice(context, settings);
     Cuda.setDevice(device);
     initializePool(settings, device);
     try {
@@ -69,7 +68,7 @@ final class ExecutorMemory implements AutoCloseable {
     }
   }
 
-  private static int assignedDevice(PluginContext context) {
+  private static int assignedDevice(PluginContext context, PluginSettings settings) {
     ResourceInformation gpus = context.resources().get("gpu");
     String[] addresses = gpus == null ? new String[0] : gpus.addresses();
     if (addresses.length == 0) {
@@ -81,8 +80,8 @@ final class ExecutorMemory implements AutoCloseable {
     if (addresses.length > 1) {
       LOG.warn("Spark assigned the GPUs {}, of which this executor takes the first", Arrays.toString(addresses));
     }
-    return GpuAddress.toDevice(addresses[0], System.getenv("CUDA_VISIBLE_DEVICES"), Cuda.getDeviceCount(),
-        device -> RmmDevices.callOn(device, Cuda::getGpuUuid));
+    return GpuAddress.toDevice(addresses[0], settings.gpuNumbering, System.getenv("CUDA_VISIBLE_DEVICES"),
+        Cuda.getDeviceCount(), Cuda::getGpuUuid);
   }
 
   /** Each cluster manager chooses them in its own way, and only the block manager has the answer in all versions. */

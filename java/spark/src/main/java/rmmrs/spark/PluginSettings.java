@@ -20,12 +20,14 @@ final class PluginSettings {
   private static final String PREFIX = "spark.rmm.";
   static final String POOL_SIZE = PREFIX + "pool.size";
   static final String PINNED_SIZE = PREFIX + "pinned.size";
+  static final String GPU_NUMBERING = PREFIX + "gpu.numbering";
   static final String BACKEND = PREFIX + "backend";
 
   final int mode;
   /** From the device's free bytes. */
   final LongUnaryOperator poolSize;
   final long pinnedSize;
+  final String gpuNumbering;
   final SpillOptions spilling = new SpillOptions();
   final boolean reclaimFailedTasks;
   /** Null unless it was given. */
@@ -42,6 +44,7 @@ final class PluginSettings {
     mode = read(PREFIX + "mode", "POOL", PluginSettings::mode);
     poolSize = read(POOL_SIZE, "90%", PluginSettings::poolSize);
     pinnedSize = read(PINNED_SIZE, "0", RmmByteSize::parse);
+    gpuNumbering = read(GPU_NUMBERING, "auto", text -> Values.choice(text, "auto", "machine", "visible"));
     // More than that would be memory that nobody has asked the cluster for.
     spilling.withHostLimit(read(PREFIX + "spill.hostLimit", known.get(PINNED_SIZE), RmmByteSize::parse));
     read(PREFIX + "retry.waitLimit", "60s", text -> spilling.withWaitLimit(duration(text)));

@@ -48,16 +48,27 @@ class SettingsTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, , 1", "5, '4,5', 1", "0, '1,0', 1", "0, 3, 0", "GPU-0A-01, , 1", "MIG-x, MIG-x, 0"})
-  void anAddressIsAnIndexOrAUuid(String address, String visible, int device) {
-    assertEquals(device, GpuAddress.toDevice(address, visible, 2, index -> new byte[] {10, (byte) index}));
+  @CsvSource({
+    "1, auto, , 1", "1, machine, , 1", "5, auto, '4,5', 1", "0, auto, 3, 0", "1, auto, '0,1', 1", "0, auto, '1,2', 0",
+    "2, auto, ' 1, 2 ', 1", "1, machine, '1,2', 0", "1, visible, '1,2', 1", "GPU-0A-01, auto, , 1",
+    "MIG-0a01, auto, , 1", "MIG-x, visible, MIG-x, 0",
+  })
+  void anAddressIsAnIndexOrAUuid(String address, String numbering, String visible, int device) {
+    assertEquals(device, toDevice(address, numbering, visible));
   }
 
   @ParameterizedTest
-  @CsvSource({"2", "GPU-0a02", "first"})
-  void anAddressOfNoDeviceIsNamed(String address) {
-    Exception e = assertThrows(IllegalArgumentException.class,
-        () -> GpuAddress.toDevice(address, null, 2, index -> new byte[] {10, (byte) index}));
-    assertTrue(e.getMessage().contains("'" + address + "'"), e.getMessage());
+  @CsvSource({
+    "2, auto, , none of the 2", "GPU-0a02, auto, , none of the 2", "first, auto, , none of the 2",
+    "0, machine, '1,2', none of the 2", "1, auto, '1,2', spark.rmm.gpu.numbering", "0, auto, '1,0', device 1 if",
+  })
+  void anAddressOfNoDeviceOrOfTwoIsNamed(String address, String numbering, String visible, String hint) {
+    String message =
+        assertThrows(IllegalArgumentException.class, () -> toDevice(address, numbering, visible)).getMessage();
+    assertTrue(message.contains("'" + address + "'") && message.contains(hint), message);
+  }
+
+  private static int toDevice(String address, String numbering, String visible) {
+    return GpuAddress.toDevice(address, numbering, visible, 2, index -> new byte[] {10, (byte) index});
   }
 }

@@ -1,6 +1,9 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.Rmm;
+import java.util.Collections;
+import java.util.Map;
+import java.util.WeakHashMap;
 import rmmrs.internal.SpillSupport;
 
 /** Answers a failed allocation: spill, else wait for those who are spilling, else ask the arbiter. */
@@ -9,7 +12,8 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
   private static final long LARGEST_REQUEST = 1L << 56;
 
   private final SpillStore store;
-  private final ThreadLocal<Shortage> shortages = new ThreadLocal<>();
+  /** Not a thread-local, which would keep the store and its class loader for as long as the thread lives. */
+  private final Map<Thread, Shortage> shortages = Collections.synchronizedMap(new WeakHashMap<>());
   private final Shortage.DeadEnd deadEnd = new Shortage.DeadEnd();
 
   ShortageHandler(SpillStore store) {
@@ -18,7 +22,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
 
   @Override
   public void onFirstFailure() {
-    shortages.set(null);
+    shortages.remove(Thread.currentThread());
   }
 
   @Override
@@ -29,10 +33,10 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     if (size < 0 || size > (poolSize < 0 ? LARGEST_REQUEST : Math.min(poolSize, LARGEST_REQUEST))) {
       return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, size);
     }
-    Shortage shortage = shortages.get();
+    Shortage shortage = shortages.get(Thread.currentThread());
     if (shortage == null || shortage.size != size) {
       shortage = new Shortage(store, size, deadEnd);
-      shortages.set(shortage);
+      shortages.put(Thread.currentThread(), shortage);
     }
     if (canRollBack) {
       store.arbiter.noteFailure(self.contender, shortage.failures++);

@@ -10,6 +10,8 @@ public enum Action {
   static Action named(String name) {
     switch (name.toLowerCase(Locale.ROOT).replace('\u00a0', ' ')) {
       case "allocate":
+      case "alloc":
+      case "realloc":
         return ALLOCATE;
       case "free":
         return FREE;

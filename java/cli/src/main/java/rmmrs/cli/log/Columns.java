@@ -13,32 +13,46 @@ final class Columns {
   }
 
   private static final String SEPARATORS = ",;\t|";
+  /** What the first form of RMM's log calls the columns. */
+  private static final List<String> EVENT_LOG_NAMES = Arrays.asList("THREAD", "START", "EVENTTYPE", "ADDRESS");
   static final Columns STANDARD = ofHeader("Thread,Time,Action,Pointer,Size,Stream");
 
   final char separator;
+  /** Whether it is the first form of RMM's log, which has times in seconds, no threads, and frees without a size. */
+  final boolean isEventLog;
+  /** Whether the last column is a file's path, which may have the separator in it. */
+  final boolean endsInLocation;
   /** The fields in the header, and how many of them a row needs. */
   final int width;
   final int neededWidth;
   private final int[] indexes;
 
-  private Columns(char separator, int[] indexes, int width) {
+  private Columns(char separator, int[] indexes, List<String> names, boolean isEventLog) {
+    this.isEventLog = isEventLog;
     this.separator = separator;
     this.indexes = indexes;
-    this.width = width;
+    width = names.size();
+    endsInLocation = names.get(width - 1).equals("LOCATION");
     neededWidth = Arrays.stream(indexes).max().orElse(0) + 1;
   }
 
   /** Returns null unless the line names the action, pointer and size columns. */
   static Columns ofHeader(String line) {
-    if (!line.toLowerCase(Locale.ROOT).contains("action")) {
+    String lowerCase = line.toLowerCase(Locale.ROOT);
+    if (!lowerCase.contains("action") && !lowerCase.contains("event")) {
       return null;
     }
     for (char separator : SEPARATORS.toCharArray()) {
       List<String> names = split(line, separator);
       // Drops units, as in "Size (bytes)", and marks, as in "# Thread".
       names.replaceAll(name -> name.toUpperCase(Locale.ROOT).replaceAll("\\(BYTES?\\)|[^A-Z0-9]", ""));
+      boolean isEventLog = names.contains("EVENTTYPE") && !names.contains(Column.ACTION.name());
+      if (isEventLog) {
+        names.replaceAll(name ->
+            EVENT_LOG_NAMES.contains(name) ? Column.values()[EVENT_LOG_NAMES.indexOf(name)].name() : name);
+      }
       int[] indexes = Arrays.stream(Column.values()).mapToInt(column -> names.indexOf(column.name())).toArray();
-      Columns columns = new Columns(separator, indexes, names.size());
+      Columns columns = new Columns(separator, indexes, names, isEventLog);
       if (columns.has(Column.ACTION) && columns.has(Column.POINTER) && columns.has(Column.SIZE)) {
         for (Column column : Column.values()) {
           if (names.lastIndexOf(column.name()) != indexes[column.ordinal()]) {

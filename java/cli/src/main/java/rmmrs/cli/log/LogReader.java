@@ -91,16 +91,16 @@ public final class LogReader implements AutoCloseable {
     }
     Allocation previous = row.size == 0 && row.action == Action.ALLOCATE ? null : live.remove(row.pointer);
     if (previous != null) {
-      if (row.action == Action.ALLOCATE) {
+      deferred = row.action == Action.ALLOCATE ? row : null;
+      if (row.action == Action.ALLOCATE && !row.isReallocation) {
         summary.notes.add(Kind.MISSING_FREE, row.line, row.text);
-        deferred = row;
-      } else if (row.size != previous.size) {
+      } else if (row.action == Action.FREE && row.size != previous.size && !row.lacksSize) {
         summary.notes.add(Kind.SIZE_MISMATCH, row.line, row.text);
       }
       return new Event(Action.FREE, previous, row.micros);
     }
     if (row.size == 0 || row.action == Action.FREE) {
-      return skip(row.size == 0 ? Kind.ZERO_SIZE : Kind.UNMATCHED_FREE, row);
+      return skip(row.size == 0 && !(row.lacksSize && row.pointer != 0) ? Kind.ZERO_SIZE : Kind.UNMATCHED_FREE, row);
     }
     Allocation allocation = new Allocation(row, stream(row));
     live.put(row.pointer, allocation);

@@ -1,6 +1,7 @@
 package rmmrs.cli.log;
 
 import java.math.BigDecimal;
+import java.math.BigInteger;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -22,6 +23,15 @@ final class Numbers {
     } catch (NumberFormatException e) {
       throw bad(name, text, "is too large");
     }
+  }
+
+  /** The same, but reads what is beyond a {@code long} as the largest. */
+  static long saturated(String name, String text, char separator) {
+    BigInteger value = new BigInteger(isDigits(text) ? text : digits(name, text, separator));
+    if (value.bitLength() > Long.SIZE) {
+      throw bad(name, text, "is too large");
+    }
+    return value.bitLength() < Long.SIZE ? value.longValue() : Long.MAX_VALUE;
   }
 
   /** Reads a pointer or a stream handle. */

@@ -81,7 +81,8 @@ final class RowReader {
 
   private Row parse(String line, Columns layout, List<String> fields, Action action) {
     // An unquoted comma in a number shifts every later field.
-    if (fields.size() > layout.width && !String.join("", fields.subList(layout.width, fields.size())).isEmpty()) {
+    if (fields.size() > layout.width && !layout.endsInLocation
+        && !String.join("", fields.subList(layout.width, fields.size())).isEmpty()) {
       throw new BadField("the row has " + fields.size() + " fields, but the header has " + layout.width);
     }
     Row row = new Row();
@@ -94,7 +95,12 @@ final class RowReader {
     if (action != Action.FAILURE) {
       row.pointer = Numbers.handle("pointer", layout.get(fields, Column.POINTER));
     }
-    row.size = Numbers.whole("size", layout.get(fields, Column.SIZE), layout.separator);
+    String size = layout.get(fields, Column.SIZE);
+    // A C client may ask for any 64-bit size, such as a negative one that it has cast.
+    row.size = action == Action.FAILURE ? Numbers.saturated("size", size, layout.separator)
+        : Numbers.whole("size", size, layout.separator);
+    row.lacksSize = layout.isEventLog && action == Action.FREE && row.size == 0;
+    row.isReallocation = layout.get(fields, Column.ACTION).equalsIgnoreCase("realloc");
     if (layout.has(Column.STREAM)) {
       row.stream = Numbers.handle("stream", layout.get(fields, Column.STREAM));
     }
@@ -105,7 +111,7 @@ final class RowReader {
       row.openColumn = layout.at(fields.size() - 1);
     }
     if (layout.has(Column.TIME)) {
-      row.micros = elapsedAt(layout.get(fields, Column.TIME));
+      row.micros = elapsedAt(layout.get(fields, Column.TIME), layout.isEventLog);
     }
     if (columns == null) {
       columns = layout;
@@ -114,8 +120,8 @@ final class RowReader {
     return row;
   }
 
-  private long elapsedAt(String time) {
-    LogClock.Reading reading = clock.advanceTo(time);
+  private long elapsedAt(String time, boolean isInSeconds) {
+    LogClock.Reading reading = isInSeconds ? clock.advanceToSeconds(time) : clock.advanceTo(time);
     if (reading != LogClock.Reading.FINE) {
       Kind kind = reading == LogClock.Reading.UNREADABLE ? Kind.UNREADABLE_TIME : Kind.CLOCK_STEPPED_BACK;
       notes.add(kind, lines.number(), time);
@@ -133,7 +139,7 @@ final class RowReader {
     }
     columns = header;
     for (Column column : Column.values()) {
-      if (!header.has(column)) {
+      if (!header.has(column) && !(header.isEventLog && column == Column.THREAD)) {
         notes.add(Kind.MISSING_COLUMN, lines.number(), column.name().toLowerCase(Locale.ROOT));
       }
     }

@@ -195,6 +195,34 @@ class LogReaderTest {
     assertEquals("Reading: 5,000 lines (25%)", err.toString().trim());
   }
 
+  @Test
+  void readsTheFirstFormOfRmmsLog() throws IOException {
+    String log = """
+        Event Type,Device ID,Address,Stream,Size (bytes),Free Memory,Total Memory,Current Allocs,\
+        Start,End,Elapsed,Location
+        Alloc,0,0x7f00a000,0,4096,0,0,1,9e-05,0.0001,1e-05,job.cu:10
+        Alloc,0,0x7f00b000,0x55d0,8192,0,0,2,1.50009,1.6,0.1,/a,b/job.cu:11
+        Free,0,0x7f00a000,0,0,0,0,1,2.00009,2.1,0.1,job.cu:20
+        Realloc,0,0x7f00b000,0x55d0,100,0,0,1,90000.00009,90001,1,job.cu:21
+        """;
+    Result expected = new Result(List.of("0 ALLOCATE 4096 0x0", "1500000 ALLOCATE 8192 0x55d0", "2000000 FREE 4096 0x0",
+        "90000000000 FREE 8192 0x55d0", "90000000000 ALLOCATE 100 0x55d0"), "");
+    assertEquals(expected, read(log));
+    assertEquals(expected, read(log.replace(',', ';').replace('.', ',').replace("\n", "\r\n")));
+    assertEquals("unmatchedFree", read(log + "Free,0,0x7f00c000,0,0,0,0,1,90002,90002,0,job.cu:22\n").notes);
+  }
+
+  @Test
+  void readsMicrosecondsAfterAColon() throws IOException {
+    assertEquals(new Result(EVENTS, ""), read(SAMPLE.replaceAll("(:\\d\\d)\\.", "$1:")));
+  }
+
+  @Test
+  void aFailureMayBeOfAnySize() throws IOException {
+    assertEquals("300000 FAILURE " + Long.MAX_VALUE + " 0x2 of thread 4712",
+        read(SAMPLE.replace("8388608", "18446744073709551615")).events.get(3));
+  }
+
   private Result read(String text) throws IOException {
     return read(text.getBytes(UTF_8));
   }

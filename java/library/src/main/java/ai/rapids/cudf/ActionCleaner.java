@@ -4,6 +4,8 @@ import java.util.Locale;
 
 /** Runs any action as a cleaner. */
 final class ActionCleaner extends OnceCleaner {
+  /** For what holds only a few bytes, and may stay reachable for as long as its class loader does. */
+  volatile boolean mayWaitForNextDaemon;
   private final String description;
   private final Runnable action;
 
@@ -19,6 +21,11 @@ final class ActionCleaner extends OnceCleaner {
     cleaner.addRef();
     cleaner.register(owner, ThreadState.current(), false);
     return cleaner;
+  }
+
+  @Override
+  boolean needsDaemon() {
+    return !mayWaitForNextDaemon;
   }
 
   @Override

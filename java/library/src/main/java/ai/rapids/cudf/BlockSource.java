@@ -23,17 +23,20 @@ class BlockSource {
   /** How much a thread's live bytes may grow here before it captures a call site. */
   volatile long growthStep = 16 << 20;
   volatile FailureReport lastFailure;
+  private final ActionCleaner destroyer;
 
   BlockSource(long pointer) {
     this.pointer = pointer;
-    ActionCleaner.watch(this, "resource", () -> Rmm.nativeDestroy(pointer)).noWarnLeakExpected();
+    destroyer = ActionCleaner.watch(this, "resource", () -> Rmm.nativeDestroy(pointer));
+    destroyer.noWarnLeakExpected();
+    destroyer.mayWaitForNextDaemon = true;
   }
 
   /** Plain memory of the calling thread's device. */
   static BlockSource plain() {
     NativeLibrary.startForAllocator();
     return PLAIN_BY_DEVICE.computeIfAbsent(
-        Rmm.nativeBindDevice(), device -> new BlockSource(Rmm.nativePlainMemory(device)));
+        Rmm.nativeBindDevice(ThreadDevice.choice()), device -> new BlockSource(Rmm.nativePlainMemory(device)));
   }
 
   final int device() {
@@ -45,14 +48,13 @@ class BlockSource {
     return null;
   }
 
-  /** A shortage is thrown as {@link Refused}. */
-  final long allocate(long size, StreamIdentity stream) {
-    return RmmByteSize.checked(size) == 0 ? 0 : Rmm.nativeAllocate(this, pointer, size, stream.handle, stream.id);
+  /** The native side refers to a Java object, and so to its class loader, until it is destroyed. */
+  final void noteJavaReference() {
+    destroyer.mayWaitForNextDaemon = false;
   }
 
-  final void free(long address, long size, long streamHandle, long streamId) {
-    if (address != 0) {
-      Rmm.nativeFree(this, pointer, address, size, streamHandle, streamId);
-    }
+  /** A shortage is thrown as {@link Refused}. */
+  final long allocate(long size, StreamIdentity stream) {
+    return RmmByteSize.checked(size) == 0 ? 0 : Rmm.nativeAllocate(this, pointer, size, stream.handle, stream.idHere());
   }
 }

@@ -58,6 +58,8 @@ final class CallSiteSampler {
   /** The next allocation of this size is captured. */
   private long soughtSize = -1;
   private long newestSource;
+  /** Still set at the next check if the heap or the stack had no room for the capture. */
+  private boolean isCapturing;
 
   /** {@code sizeOfASurvivor} gives that of one of the thread's open buffers that have no call site, or -1. */
   CallSiteSampler(LongSupplier sizeOfASurvivor) {
@@ -92,6 +94,10 @@ final class CallSiteSampler {
 
   /** Returns whether to capture the allocation that was counted last. */
   boolean isDue(long size, long step) {
+    if (isCapturing) {
+      backOff();
+    }
+    isCapturing = true;
     long allocated = bytes[ALLOCATED];
     long live = allocated - bytes[FREED];
     boolean hasGrown = live - high >= step;
@@ -114,6 +120,7 @@ final class CallSiteSampler {
       nextSample = allocated + distanceAt(debt);
     }
     scheduleCheck(step);
+    isCapturing = isDue;
     return isDue;
   }
 
@@ -124,6 +131,7 @@ final class CallSiteSampler {
     long cost = capturesAll ? 0 : (frames + FIXED_FRAMES) * DEBT_PER_FRAME;
     paidAt = addDebt(paidAt, cost, now);
     sharedPaidAt.updateAndGet(time -> addDebt(time, cost / THREADS_IN_SHARED_DEBT, now));
+    isCapturing = false;
     bytes[ALLOCATED] -= size;
     nextSample = bytes[ALLOCATED] + distanceAt(debtAt(now));
     scheduleCheck(step);
@@ -133,6 +141,14 @@ final class CallSiteSampler {
   private boolean watch(boolean isVeryLarge) {
     return WATCHED_AFTER_GROWTH - leftToWatch-- < CAPTURED_AFTER_GROWTH && isVeryLarge
         || ThreadLocalRandom.current().nextInt(WATCHED_AFTER_GROWTH) < CAPTURED_AFTER_GROWTH;
+  }
+
+  /** Each try on a full heap costs several collections. */
+  private void backOff() {
+    paidAt = clock.getAsLong() + MOST_DEBT + DEBT_PER_DOUBLING;
+    nextSample = bytes[ALLOCATED] + distanceAt(MOST_DEBT);
+    leftToWatch = 0;
+    soughtSize = -1;
   }
 
   private void startOver() {

@@ -4,7 +4,10 @@ import rmmrs.internal.Settings;
 
 /** Devices, streams and events. A call that fails throws {@link CudaException}. */
 public class Cuda {
-  /** The legacy default stream, or each thread's own if {@link #isPtdsEnabled()}. Closing it does nothing. */
+  /**
+   * The legacy default stream, or each platform thread's own if {@link #isPtdsEnabled()}. On a virtual thread it is
+   * always the legacy one. Closing it does nothing.
+   */
   public static final Stream DEFAULT_STREAM = new Stream(StreamIdentity.DEFAULT, false);
 
   /** A queue of device work that runs in order, behind the caller. */
@@ -20,8 +23,7 @@ public class Cuda {
      * @param isNonBlocking false if it and the legacy default stream are to wait for each other
      */
     public Stream(boolean isNonBlocking) {
-      NativeLibrary.start();
-      long[] handleAndId = NativeCuda.createStream(isNonBlocking);
+      long[] handleAndId = NativeCuda.createStream(ThreadDevice.choice(), isNonBlocking);
       long id = handleAndId[1];
       identity = new StreamIdentity(handleAndId[0], id);
       foreign = false;
@@ -40,30 +42,30 @@ public class Cuda {
 
     /**
      * Wraps a {@code cudaStream_t} that another library made; 0, 1 and 2 are the default streams. The stream
-     * must belong to the current device, and be alive now and whenever the wrapper is passed to a call; the
-     * driver cannot check that. It may be destroyed while buffers allocated on it are open. Closing the wrapper
-     * does nothing.
+     * must be alive now and whenever the wrapper is passed to a call; the driver cannot check that. It may be
+     * destroyed while buffers allocated on it are open. Closing the wrapper does nothing.
+     *
+     * @throws CudaException if the stream is of another device, or of a context from {@code cuCtxCreate}
      */
     public static Stream wrap(long handle) {
       if (handle >= 0 && handle <= 2) {
         StreamIdentity[] defaults = {StreamIdentity.IMPLICIT, StreamIdentity.LEGACY, StreamIdentity.PER_THREAD};
         return new Stream(defaults[(int) handle], false);
       }
-      NativeLibrary.start();
-      long[] idAndForeign = NativeCuda.identifyStream(handle);
+      long[] idAndForeign = NativeCuda.identifyStream(ThreadDevice.choice(), handle);
       return new Stream(new StreamIdentity(handle, idAndForeign[0]), idAndForeign[1] != 0);
     }
 
     /** Returns the {@code cudaStream_t}, for other libraries; 0 once closed. */
     public long getStream() {
       StreamIdentity known = identity;
-      return known == null ? 0 : known.handle;
+      return known == null ? 0 : known.handleHere();
     }
 
     /** Makes later work on this stream wait for what the event last captured. The caller does not wait. */
     public void waitOn(Event event) {
       StreamIdentity stream = identity();
-      NativeCuda.waitForEvent(event.number, stream.handle, stream.id);
+      NativeCuda.waitForEvent(ThreadDevice.choice(), event.number, stream.handle, stream.idHere());
     }
 
     /** Waits until the work queued so far is done. */
@@ -96,7 +98,7 @@ public class Cuda {
 
     /** The owner may have destroyed the stream and been given the same handle for a new one. */
     private StreamIdentity identifyAgain(StreamIdentity known) {
-      long id = NativeCuda.foreignStreamId(known.handle);
+      long id = NativeCuda.foreignStreamId(ThreadDevice.choice(), known.handle);
       if (id == known.id) {
         return known;
       }
@@ -123,8 +125,7 @@ public class Cuda {
      * @param blockingSync whether {@link #sync()} sleeps instead of spinning
      */
     public Event(boolean enableTiming, boolean blockingSync) {
-      NativeLibrary.start();
-      long created = NativeCuda.createEvent(enableTiming, blockingSync);
+      long created = NativeCuda.createEvent(ThreadDevice.choice(), enableTiming, blockingSync);
       number = created;
       cleaner = ActionCleaner.watch(this, "event", () -> NativeCuda.closeEvent(created));
     }
@@ -137,7 +138,7 @@ public class Cuda {
     /** Captures the work queued so far on a stream, in place of what was captured before. */
     public void record(Stream stream) {
       StreamIdentity on = StreamIdentity.of(stream);
-      NativeCuda.recordEvent(number, on.handle, on.id);
+      NativeCuda.recordEvent(ThreadDevice.choice(), number, on.handle, on.idHere());
     }
 
     /** Tells whether the captured work is done. */
@@ -194,12 +195,11 @@ public class Cuda {
 
   /** Returns the calling thread's device. */
   public static int getDevice() {
-    NativeLibrary.start();
-    return NativeCuda.bindDevice();
+    return NativeCuda.currentDevice(ThreadDevice.choice());
   }
 
   /**
-   * Chooses the calling thread's device.
+   * Chooses the calling thread's device, and makes that device's primary context current.
    *
    * @throws CudfException if {@link Rmm} is initialized on another one
    */
@@ -209,17 +209,20 @@ public class Cuda {
     if (adopted >= 0 && adopted != device) {
       throw new CudfException("Cannot change to device " + device + ": Rmm is initialized on device " + adopted);
     }
-    NativeCuda.setDevice(device);
+    ThreadDevice.set(device);
   }
 
-  /** Switches the calling thread to {@link Rmm}'s device, so that other CUDA libraries use it too. */
+  /**
+   * Switches the calling thread to {@link Rmm}'s device, so that other CUDA libraries use it too. A thread in a context
+   * from {@code cuCtxCreate} stays there.
+   */
   public static void autoSetDevice() {
-    getDevice();
+    freeZero();
   }
 
   /** Creates the current device's context now instead of at its first use. */
   public static void freeZero() {
-    getDevice();
+    NativeCuda.bindDevice(ThreadDevice.choice());
   }
 
   /** Returns the newest CUDA version that the driver supports, as in 12080 for 12.8; 0 on the host backend. */
@@ -236,39 +239,38 @@ public class Cuda {
 
   /** Returns the 9 of compute capability 9.0. */
   public static int getComputeCapabilityMajor() {
-    NativeLibrary.start();
-    return NativeCuda.capabilityMajor();
+    return NativeCuda.capabilityMajor(getDevice());
   }
 
   /** Returns the 0 of compute capability 9.0. */
   public static int getComputeCapabilityMinor() {
-    NativeLibrary.start();
-    return NativeCuda.capabilityMinor();
+    return NativeCuda.capabilityMinor(getDevice());
   }
 
   /** Returns who may use the current device. */
   public static CudaComputeMode getComputeMode() {
-    NativeLibrary.start();
-    return CudaComputeMode.values()[NativeCuda.computeMode()];
+    return CudaComputeMode.values()[NativeCuda.computeMode(getDevice())];
   }
 
-  /** Returns the 16 bytes that identify the current device. */
+  /** Returns the 16 bytes that identify the current device, or the MIG instance that it is. */
   public static byte[] getGpuUuid() {
-    NativeLibrary.start();
-    return NativeCuda.uuid();
+    return NativeCuda.uuid(getDevice());
+  }
+
+  /** Returns those of any device. It makes no context there, so it works while another process has the device. */
+  public static byte[] getGpuUuid(int device) {
+    return NativeCuda.uuid(ThreadDevice.checked(device));
   }
 
   /** Returns the current device's free and total memory. */
   public static CudaMemInfo memGetInfo() {
-    NativeLibrary.start();
-    long[] freeAndTotal = NativeCuda.memoryInfo();
+    long[] freeAndTotal = NativeCuda.memoryInfo(ThreadDevice.choice());
     return new CudaMemInfo(freeAndTotal[0], freeAndTotal[1]);
   }
 
   /** Waits for all work on the current device. */
   public static void deviceSynchronize() {
-    NativeLibrary.start();
-    NativeCuda.synchronizeDevice();
+    NativeCuda.synchronizeDevice(ThreadDevice.choice());
   }
 
   /** Fills device memory on the default stream, and waits for it. */
@@ -301,13 +303,11 @@ public class Cuda {
 
   /** Tells an attached profiler to start collecting. */
   public static void profilerStart() {
-    NativeLibrary.start();
-    NativeCuda.setProfiling(true);
+    NativeCuda.setProfiling(ThreadDevice.choice(), true);
   }
 
   /** Tells an attached profiler to stop collecting. */
   public static void profilerStop() {
-    NativeLibrary.start();
-    NativeCuda.setProfiling(false);
+    NativeCuda.setProfiling(ThreadDevice.choice(), false);
   }
 }

@@ -1,6 +1,9 @@
 package ai.rapids.cudf;
 
-/** A failed call to the device. Unless it is a {@link CudaFatalException}, the device is still usable. */
+/**
+ * A failed call to the device. If the error is known to spoil the device, or persists, it is a
+ * {@link CudaFatalException}.
+ */
 public class CudaException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 

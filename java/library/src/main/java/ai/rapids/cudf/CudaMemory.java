@@ -40,10 +40,10 @@ public final class CudaMemory {
       return HostMemoryBuffer.allocateRaw(0);
     }
     int device = Cuda.getDevice();
-    long address = hostAllocate(size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED),
-        has(flags, Flag.WRITE_COMBINED));
-    ActionCleaner free = new ActionCleaner("pinned host buffer", () -> hostFree(device, address, size));
-    return new HostMemoryBuffer(address, size, free, false);
+    return HostBlockCleaner.newBuffer("PINNED HOST BUFFER", size,
+        () -> hostAllocate(device, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED),
+            has(flags, Flag.WRITE_COMBINED)),
+        address -> hostFree(device, address, size));
   }
 
   /** Pins a pageable buffer in place. The pin holds a reference to it. */
@@ -67,7 +67,7 @@ public final class CudaMemory {
       throw new IllegalArgumentException("Cannot pin " + size + " existing bytes as " + Arrays.toString(flags));
     }
     int device = Cuda.getDevice();
-    pinRange(address, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED));
+    pinRange(device, address, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED));
     return new Pin(() -> {
       unpinRange(device, address);
       afterwards.run();
@@ -76,30 +76,32 @@ public final class CudaMemory {
 
   /** Tells the kind and extent of the memory at any address. */
   public static CudaPointerInfo describe(long address) {
-    NativeLibrary.start();
-    return new CudaPointerInfo(query(address));
+    return new CudaPointerInfo(query(ThreadDevice.choice(), address));
   }
 
-  /** Queues a move of managed memory to a device or to {@link #HOST}. Other memory is left alone. */
+  /**
+   * Queues a move of managed memory to a device or to {@link #HOST}. Other memory is left alone, and so is
+   * all on a device without concurrent managed access.
+   */
   public static void prefetch(long address, long size, int device, Cuda.Stream stream) {
-    NativeLibrary.start();
+    int choice = ThreadDevice.choice();
     StreamIdentity on = StreamIdentity.of(stream);
-    prefetchRange(address, size, device == HOST ? HOST : ThreadDevice.checked(device), on.handle, on.id);
+    prefetchRange(choice, address, size, device == HOST ? HOST : ThreadDevice.checked(device), on.handle, on.idHere());
   }
 
   private static boolean has(Flag[] flags, Flag flag) {
     return Arrays.asList(flags).contains(flag);
   }
 
-  private static native long hostAllocate(long size, boolean portable, boolean mapped, boolean writeCombined);
+  private static native long hostAllocate(int choice, long size, boolean portable, boolean mapped, boolean combined);
 
   private static native void hostFree(int device, long address, long size);
 
-  private static native void pinRange(long address, long size, boolean portable, boolean mapped);
+  private static native void pinRange(int choice, long address, long size, boolean portable, boolean mapped);
 
   private static native void unpinRange(int device, long address);
 
-  private static native long[] query(long address);
+  private static native long[] query(int choice, long address);
 
-  private static native void prefetchRange(long address, long size, int device, long streamHandle, long streamId);
+  private static native void prefetchRange(int choice, long address, long size, int device, long handle, long id);
 }

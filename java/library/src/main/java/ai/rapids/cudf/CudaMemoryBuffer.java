@@ -4,10 +4,12 @@ package ai.rapids.cudf;
 public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
   /** Takes ownership of memory from {@code cudaMalloc}, and frees it when closed. */
   public CudaMemoryBuffer(long address, long lengthInBytes, Cuda.Stream stream) {
-    super(address, RmmByteSize.checked(lengthInBytes), new DeviceBlockCleaner(RmmAllocationScope.followedThread(),
-        BlockSource.plain(), address, Math.max(lengthInBytes, 1), StreamIdentity.of(stream)));
-    DeviceBlockCleaner block = (DeviceBlockCleaner) cleaner;
-    block.noteCallSite(block.heldBytes(), block.source);
+    super(address, RmmByteSize.checked(lengthInBytes), cleanerOf(address, Math.max(lengthInBytes, 1), stream));
+    ((DeviceBlockCleaner) cleaner).account(false);
+  }
+
+  private CudaMemoryBuffer(BlockCleaner cleaner, ThreadState thread) {
+    super(cleaner.address, cleaner.deviceBytes(), cleaner, thread);
   }
 
   private CudaMemoryBuffer(long address, long length, CudaMemoryBuffer parent) {
@@ -21,20 +23,17 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
 
   /** The same as {@link Rmm#allocCuda}. */
   public static CudaMemoryBuffer allocate(long bytes, Cuda.Stream stream) {
-    StreamIdentity on = StreamIdentity.of(stream);
-    BlockSource plain = BlockSource.plain();
-    long address;
-    try {
-      address = plain.allocate(bytes, on);
-    } catch (Refused refused) {
-      throw refused.toError(plain, bytes, ThreadState.current());
-    }
-    try {
-      return new CudaMemoryBuffer(address, bytes, stream);
-    } catch (RuntimeException | Error e) {
-      plain.free(address, bytes, on.handle, on.id);
-      throw e;
-    }
+    DeviceBlockCleaner block = cleanerOf(0, bytes, stream);
+    CudaMemoryBuffer buffer = block.allocate(ThreadState.current(), CudaMemoryBuffer::new);
+    block.account(false);
+    return buffer;
+  }
+
+  private static DeviceBlockCleaner cleanerOf(long address, long size, Cuda.Stream stream) {
+    ThreadState thread = RmmAllocationScope.followedThread();
+    DeviceBlockCleaner block = new DeviceBlockCleaner(thread, BlockSource.plain(), size, StreamIdentity.of(stream));
+    block.address = address;
+    return block;
   }
 
   @Override

@@ -73,7 +73,7 @@ final class CurrentResource {
     if (now.adopted != null && thread.deviceOverrides == 0) {
       return now.adopted;
     }
-    return now.byDevice.isEmpty() ? null : now.byDevice.get(Rmm.nativeBindDevice());
+    return now.byDevice.isEmpty() ? null : now.byDevice.get(Rmm.nativeBindDevice(ThreadDevice.choice()));
   }
 
   static CurrentResource require() {
@@ -158,7 +158,7 @@ final class CurrentResource {
         throw new RmmException("The current resource is " + found + ", not the expected " + expected);
       }
       if (chain != null || found != null) {
-        install(chain, Rmm::nativeSetCurrentResource);
+        install(chain, entry -> Rmm.nativeSetCurrentResource(ThreadDevice.choice(), entry));
       }
       return found;
     });
@@ -224,9 +224,11 @@ final class CurrentResource {
         .forEach(each -> byDevice.put(each.device, each));
     snapshot = new Snapshot(byDevice, NativeCuda.adoptedDevice());
     Reclaiming.onChainsChanged();
+    LeakDaemon.isAnyResourceInstalled = !byDevice.isEmpty();
     if (byDevice.isEmpty()) {
       FlightEvents.disconnect();
     } else {
+      NativeLibrary.watchForExit();
       FlightEvents.connect(events -> all().values().forEach(each -> each.writeGauges(events)));
     }
   }

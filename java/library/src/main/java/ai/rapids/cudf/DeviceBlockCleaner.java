@@ -1,19 +1,18 @@
 package ai.rapids.cudf;
 
 /** Returns a block of device memory to the resource that made it. */
-final class DeviceBlockCleaner extends OnceCleaner {
+final class DeviceBlockCleaner extends BlockCleaner {
   final BlockSource source;
-  private final long address;
   private final long size;
-  private final StreamIdentity stream;
+  /** Null once the block has been freed. rmm.rs clears it too. */
+  private StreamIdentity stream;
   private boolean isCharged;
   /** Whether a spill store owns it. */
   boolean isSpillable;
 
-  DeviceBlockCleaner(ThreadState thread, BlockSource source, long address, long size, StreamIdentity stream) {
+  DeviceBlockCleaner(ThreadState thread, BlockSource source, long size, StreamIdentity stream) {
     super(thread);
     this.source = source;
-    this.address = address;
     this.size = size;
     this.stream = stream;
     origin = CallSiteSampler.isOn ? thread.sampler : null;
@@ -24,24 +23,45 @@ final class DeviceBlockCleaner extends OnceCleaner {
     return buffer.cleaner instanceof OnceCleaner ? ((OnceCleaner) buffer.cleaner).block() : null;
   }
 
-  /** Counts the block toward its scope's live bytes. */
-  void charge() {
-    if (scope != null) {
-      scope.charge(size);
+  /** Counts a new buffer toward its scope's live bytes, and perhaps captures its call site. */
+  void account(boolean chargesScope) {
+    if (chargesScope && scope != null) {
+      scope.add(size);
       isCharged = true;
+      scope.notePeak();
+    }
+    noteCallSite(size, source);
+  }
+
+  @Override
+  long obtain(ThreadState thread) {
+    for (int retries = 0; ; retries++) {
+      try {
+        return source.allocate(size, stream);
+      } catch (OutOfMemoryError failure) {
+        if (!thread.runDeferredReclaim(retries)) {
+          throw failure instanceof Refused ? ((Refused) failure).toError(source, size, thread) : failure;
+        }
+      }
     }
   }
 
+  /** After a stack overflow, another call goes on where this one stopped. */
   @Override
   void release(boolean leaked) {
     noteRelease(size);
     long announced = isCharged ? scope.announceFree(size) : 0;
     try {
-      source.free(address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.id);
+      if (stream != null && address != 0) {
+        Rmm.nativeFree(this, source.pointer, address, size, stream.handle,
+            leaked ? StreamIdentity.UNKNOWN_ID : stream.idHere());
+      }
+      stream = null;
     } finally {
       // Last, so that whoever sees an empty scope can have its memory.
       if (isCharged) {
-        scope.refund(size, announced);
+        scope.refund(stream == null ? size : 0, announced);
+        isCharged = stream != null;
       }
     }
   }

@@ -11,8 +11,8 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
   /** A request that fits into one chunk is never remapped for. */
   private static final long SMALLEST_CHUNK = 2 << 20;
 
-  private DeviceMemoryBuffer(long address, long length, DeviceBlockCleaner cleaner, ThreadState thread) {
-    super(address, length, cleaner, thread);
+  private DeviceMemoryBuffer(BlockCleaner cleaner, ThreadState thread) {
+    super(cleaner.address, cleaner.deviceBytes(), cleaner, thread);
   }
 
   private DeviceMemoryBuffer(long address, long length, DeviceMemoryBuffer parent) {
@@ -31,52 +31,28 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
 
   static DeviceMemoryBuffer allocateFrom(BlockSource source, long size, StreamIdentity stream, ThreadState thread) {
     if (thread.boundFor != source.handle) {
-      Rmm.nativeBindDevice();
+      Rmm.nativeBindDevice(ThreadDevice.choice());
       thread.boundFor = source.handle;
       thread.sampler.turnTo(source.handle);
     }
     RmmAllocationScope.admit(thread, size);
+    DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, size, stream);
     thread.countAllocationInFlight(1);
     try {
-      long address;
-      try {
-        address = source.allocate(size, stream);
-      } catch (OutOfMemoryError failure) {
-        address = allocateAfterReclaiming(source, size, stream, thread, failure);
-      }
-      DeviceBlockCleaner cleaner;
-      DeviceMemoryBuffer buffer;
-      try {
-        cleaner = new DeviceBlockCleaner(thread, source, address, size, stream);
-        buffer = new DeviceMemoryBuffer(address, size, cleaner, thread);
-        cleaner.charge();
-      } catch (OutOfMemoryError heapFull) {
-        source.free(address, size, stream.handle, stream.id);
-        throw heapFull;
-      }
-      cleaner.noteCallSite(size, source);
+      DeviceMemoryBuffer buffer = cleaner.allocate(thread, DeviceMemoryBuffer::new);
+      cleaner.account(true);
       FlightEvents events = FlightEvents.recording();
       if (events != null && size > SMALLEST_CHUNK) {
-        recordRemap(events, address, size);
+        recordRemap(events, buffer.address, size);
       }
       return buffer;
     } finally {
-      thread.countAllocationInFlight(-1);
-    }
-  }
-
-  private static long allocateAfterReclaiming(
-      BlockSource source, long size, StreamIdentity stream, ThreadState thread, OutOfMemoryError failure) {
-    for (int retries = 0; thread.runDeferredReclaim(retries); retries++) {
-      // The thread may have come back on another carrier.
-      Rmm.nativeBindDevice();
       try {
-        return source.allocate(size, stream);
-      } catch (OutOfMemoryError again) {
-        failure = again;
+        thread.countAllocationInFlight(-1);
+      } catch (StackOverflowError e) {
+        thread.landedUncounted++;
       }
     }
-    throw failure instanceof Refused ? ((Refused) failure).toError(source, size, thread) : failure;
   }
 
   private static void recordRemap(FlightEvents events, long address, long size) {
@@ -85,7 +61,7 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       if (nanos > 0) {
         events.remap(size, Rmm.nativeTakeRemappedBytes(), nanos);
       }
-    } catch (VirtualMachineError heapOrStackFull) {
+    } catch (VirtualMachineError | LinkageError heapOrStackFull) {
       // The buffer is whole, and is worth more than the event.
       return;
     }

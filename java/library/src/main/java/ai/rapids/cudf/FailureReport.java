@@ -53,7 +53,7 @@ final class FailureReport {
         events.failure(requestedBytes, message, holders);
       }
       return message + "\n" + holders;
-    } catch (VirtualMachineError heapOrStackFull) {
+    } catch (VirtualMachineError | LinkageError heapOrStackFull) {
       return message;
     }
   }

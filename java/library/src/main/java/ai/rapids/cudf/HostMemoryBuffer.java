@@ -40,9 +40,8 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Allocates pageable memory, whatever the default allocator is. */
   public static HostMemoryBuffer allocateRaw(long bytes) {
-    long address = HostMemory.allocate(RmmByteSize.checked(bytes));
-    ActionCleaner free = new ActionCleaner("host buffer", () -> HostMemory.free(address));
-    return new HostMemoryBuffer(address, bytes, free, false);
+    return HostBlockCleaner.newBuffer("HOST BUFFER", RmmByteSize.checked(bytes), () -> HostMemory.allocate(bytes),
+        HostMemory::free);
   }
 
   /**

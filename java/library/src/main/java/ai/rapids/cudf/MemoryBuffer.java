@@ -197,12 +197,10 @@ public abstract class MemoryBuffer implements AutoCloseable {
     }
   }
 
-  /** A leaked slice must not free the memory as if it were its user, on the cleaner's stream. */
+  /** A leaked slice must not free the memory as if it were its user, on the cleaner's stream. The monitor is held. */
   final void dropSliceReference(boolean leaked) {
     if (leaked && cleaner instanceof OnceCleaner) {
-      synchronized (this) {
-        dropReference(true);
-      }
+      dropReference(true);
     } else {
       close();
     }

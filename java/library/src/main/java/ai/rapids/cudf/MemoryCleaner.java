@@ -1,7 +1,5 @@
 package ai.rapids.cudf;
 
-import java.lang.ref.PhantomReference;
-import java.lang.ref.Reference;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
@@ -18,26 +16,12 @@ public final class MemoryCleaner {
   private static final Thread EXIT_HOOK = new Thread(MemoryCleaner::logWhatIsOpen, "rmm-leak-report");
 
   static {
-    Thread daemon = new Thread(MemoryCleaner::cleanCollected, "rmm-leak-cleaner");
-    daemon.setDaemon(true);
-    daemon.setContextClassLoader(null);
-    daemon.start();
     if (Settings.REF_COUNT_DEBUG) {
       try {
         Runtime.getRuntime().addShutdownHook(EXIT_HOOK);
       } catch (IllegalStateException e) {
         log().debug("The JVM is exiting already, so there will be no leak report", e);
       }
-    }
-  }
-
-  /** Work in the only form that the daemon's queue takes. */
-  private static final class Chore extends PhantomReference<Object> {
-    final Runnable work;
-
-    Chore(Runnable work) {
-      super(null, Registration.COLLECTED);
-      this.work = work;
     }
   }
 
@@ -51,9 +35,9 @@ public final class MemoryCleaner {
     /** Tells this cleaner from all others in logs. */
     public final long id;
     // Where its registration is. Closing reads this here, to spare a cache miss on the registration itself.
-    private Registration[] slots;
+    Registration[] slots;
     /** 0 before registration, and once claimed. */
-    private volatile int slotPlusOne;
+    volatile int slotPlusOne;
     private boolean blocksShutdown;
     private boolean leakExpected;
 
@@ -119,27 +103,28 @@ public final class MemoryCleaner {
 
     /** Runs this cleaner if {@code owner} is collected first. */
     final void register(Object owner, ThreadState thread, boolean blocking) {
+      LeakDaemon.ensureRunning();
       int slot = thread.findEmptySlot();
       slots = thread.slots();
       blocksShutdown = blocking && thread.allocatorCallbacks == 0;
-      slots[slot] = new Registration(owner, this);
+      Registration registration = new Registration(owner, this);
       SLOT.lazySet(this, slot + 1);
+      // Last, so that a stack overflow leaves it registered either wholly or not at all.
+      slots[slot] = registration;
     }
 
-    /** Returns the slot to exactly one caller, who must {@link #vacate} it, and -1 to all others. */
+    /**
+     * Returns the slot to exactly one caller, and -1 to all others. That caller empties the slot, which is enough,
+     * since an unreachable registration is never queued.
+     */
     final int claim() {
       return SLOT.getAndSet(this, 0) - 1;
-    }
-
-    /** An unreachable registration is never queued, so it need not be cleared. */
-    final void vacate(int slot) {
-      slots[slot] = null;
     }
 
     void unregister() {
       int slot = claim();
       if (slot >= 0) {
-        vacate(slot);
+        slots[slot] = null;
       }
     }
 
@@ -150,6 +135,11 @@ public final class MemoryCleaner {
 
     final boolean isClaimed() {
       return slotPlusOne == 0;
+    }
+
+    /** Whether the daemon must stay for it. */
+    boolean needsDaemon() {
+      return true;
     }
 
     /** Whether the memory is still held, for a cleaner that is registered. */
@@ -197,33 +187,9 @@ public final class MemoryCleaner {
     return blockers;
   }
 
-  /** Has the daemon do some work, which may throw nothing but an {@link OutOfMemoryError}. */
-  static void runLater(Runnable work) {
-    new Chore(work).enqueue();
-  }
-
-  /** Does nothing but make sure that the daemon runs. */
-  static void start() {}
-
   /** Looked up late, because starting a logging framework is slow and most programs never leak. */
   static Logger log() {
     return LoggerFactory.getLogger(MemoryCleaner.class);
-  }
-
-  private static void cleanCollected() {
-    while (true) {
-      try {
-        Reference<?> next = Registration.COLLECTED.remove();
-        if (next instanceof Chore) {
-          ((Chore) next).work.run();
-        } else {
-          cleanLeak(((Registration) next).cleaner, true);
-        }
-      } catch (InterruptedException | OutOfMemoryError e) {
-        // Neither a stray interrupt nor a full heap may end leak cleaning for the whole process.
-        continue;
-      }
-    }
   }
 
   static void cleanLeak(Cleaner cleaner, boolean report) {

@@ -1,12 +1,12 @@
 package ai.rapids.cudf;
 
-import java.util.function.LongSupplier;
+import java.util.function.IntToLongFunction;
 
 /** A built-in resource that wraps no other. */
 abstract class NativeLeaf implements RmmDeviceMemoryResource {
   final NativeResource layer;
 
-  NativeLeaf(LongSupplier create) {
+  NativeLeaf(IntToLongFunction create) {
     layer = NativeResource.leaf(create);
   }
 

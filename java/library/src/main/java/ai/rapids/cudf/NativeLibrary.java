@@ -7,6 +7,7 @@ import rmmrs.internal.Settings;
 /** Starts a backend. That is not done in a static initializer, so a failure names its cause and can be retried. */
 final class NativeLibrary {
   private static volatile String backend;
+  private static Thread exitHook;
 
   private NativeLibrary() {}
 
@@ -46,19 +47,32 @@ final class NativeLibrary {
       load();
       backend = startBackend(
           Settings.BACKEND, Settings.HOST_CAPACITY, Settings.HOST_DEVICES, Settings.PER_THREAD_DEFAULT_STREAM);
-      announceExit();
     }
     return backend;
   }
 
-  /** Native threads must stop calling into Java before the JVM stops. */
-  private static void announceExit() {
-    Thread hook = new Thread(NativeLibrary::noteExit, "rmm-exit");
-    hook.setContextClassLoader(null);
+  /** Native threads must stop calling an installed resource's handler before the JVM stops. */
+  static synchronized void watchForExit() {
+    if (exitHook == null) {
+      exitHook = new Thread(NativeLibrary::noteExit, "rmm-exit");
+      exitHook.setContextClassLoader(null);
+      try {
+        Runtime.getRuntime().addShutdownHook(exitHook);
+      } catch (IllegalStateException exitingAlready) {
+        noteExit();
+      }
+    }
+  }
+
+  /** For when no native block is left. A hook keeps its class loader alive. */
+  static synchronized void stopWatchingForExit() {
     try {
-      Runtime.getRuntime().addShutdownHook(hook);
+      if (exitHook != null) {
+        Runtime.getRuntime().removeShutdownHook(exitHook);
+      }
+      exitHook = null;
     } catch (IllegalStateException exitingAlready) {
-      noteExit();
+      return;
     }
   }
 

@@ -4,7 +4,7 @@ import java.io.File;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.LongSupplier;
+import java.util.function.IntToLongFunction;
 import java.util.function.Supplier;
 import java.util.function.ToLongFunction;
 
@@ -39,9 +39,9 @@ final class NativeResource extends BlockSource {
     return found;
   }
 
-  static NativeResource leaf(LongSupplier create) {
+  static NativeResource leaf(IntToLongFunction create) {
     NativeLibrary.startForAllocator();
-    return new NativeResource(create.getAsLong(), null);
+    return new NativeResource(create.applyAsLong(ThreadDevice.choice()), null);
   }
 
   static File defaultLogFile() {
@@ -87,15 +87,15 @@ final class NativeResource extends BlockSource {
     }
   }
 
-  static native long newDirect(boolean managed);
+  static native long newDirect(int choice, boolean managed);
 
-  static native long newAsync(long size, long releaseThreshold, boolean fabric, boolean ipc);
+  static native long newAsync(int choice, long size, long releaseThreshold, boolean fabric, boolean ipc);
 
-  static native long newSystem();
+  static native long newSystem(int choice);
 
-  static native long newHeadroom(long headroom);
+  static native long newHeadroom(int choice, long headroom);
 
-  static native long newCallback(Object bridge);
+  static native long newCallback(int choice, Object bridge);
 
   static native String logFileOfDevice(String path, int device);
 
@@ -138,6 +138,8 @@ final class NativeResource extends BlockSource {
 
   /** Without a tracker, the handler is a mere failure callback. */
   native long newEventAdaptor(NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug);
+
+  native long newAligned(long alignment, long threshold);
 
   native long newPrefetch();
 

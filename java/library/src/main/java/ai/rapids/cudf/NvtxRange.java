@@ -1,10 +1,16 @@
 package ai.rapids.cudf;
 
+import java.util.ArrayDeque;
+import java.util.Deque;
+
 /**
  * A named span on the calling thread, for profilers. Ranges nest, so each is closed on the thread that opened it,
  * innermost first. They are recorded only with {@code ai.rapids.cudf.nvtx.enabled=true}.
  */
 public class NvtxRange implements AutoCloseable {
+  /** NVTX keeps a stack for each OS thread, so a virtual thread gets ranges that any thread may end. */
+  private static final ThreadLocal<Deque<Long>> VIRTUAL_RANGES = ThreadLocal.withInitial(ArrayDeque::new);
+
   /** Opens a range. */
   public NvtxRange(String name, NvtxColor color) {
     this(name, color.colorBits);
@@ -23,7 +29,11 @@ public class NvtxRange implements AutoCloseable {
   /** Closes the calling thread's innermost range. */
   public static void popRange() {
     if (NativeNvtx.isEnabled()) {
-      NativeNvtx.pop();
+      if (!VirtualThreads.isCurrent()) {
+        NativeNvtx.pop();
+      } else if (!VIRTUAL_RANGES.get().isEmpty()) {
+        NativeNvtx.end(VIRTUAL_RANGES.get().pop());
+      }
     }
   }
 
@@ -34,7 +44,11 @@ public class NvtxRange implements AutoCloseable {
 
   private static void push(String name, int colorBits) {
     if (NativeNvtx.isEnabled()) {
-      NativeNvtx.push(String.valueOf(name), colorBits);
+      if (VirtualThreads.isCurrent()) {
+        VIRTUAL_RANGES.get().push(NativeNvtx.start(String.valueOf(name), colorBits));
+      } else {
+        NativeNvtx.push(String.valueOf(name), colorBits);
+      }
     }
   }
 }

@@ -113,12 +113,20 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
     if (slot < 0) {
       return false;
     }
+    boolean isDone = true;
     try {
       release(leaked);
+    } catch (StackOverflowError e) {
+      // Giving up the claim takes no call. The daemon finishes the release once the object has been collected.
+      isDone = false;
+      slotPlusOne = slot + 1;
+      throw e;
     } finally {
-      vacate(slot);
-      if (log) {
-        reportLeak();
+      if (isDone) {
+        slots[slot] = null;
+        if (log) {
+          reportLeak();
+        }
       }
     }
     return true;
@@ -145,7 +153,7 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
           peak.onCapture(source);
         }
       }
-    } catch (VirtualMachineError heapOrStackFull) {
+    } catch (VirtualMachineError | LinkageError heapOrStackFull) {
       // The buffer is whole, and is worth more than its call site.
       return;
     }

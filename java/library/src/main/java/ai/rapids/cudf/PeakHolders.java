@@ -44,7 +44,7 @@ final class PeakHolders {
         boolean isQueued = unread != null;
         unread = new Census(source.device());
         if (!isQueued) {
-          MemoryCleaner.runLater(this::readAll);
+          LeakDaemon.runLater(this::readAll);
         }
       }
     }

@@ -106,21 +106,12 @@ public final class PinnedMemoryPool implements AutoCloseable {
       return null;
     }
     long handle = pool.handle;
-    long address;
     try {
-      address = Rmm.nativePinnedAllocate(handle, bytes);
+      return HostBlockCleaner.newBuffer("PINNED HOST BUFFER", bytes, () -> Rmm.nativePinnedAllocate(handle, bytes),
+          address -> Rmm.nativePinnedFree(handle, address, bytes));
     } catch (RmmException shutDownMeanwhile) {
       return null;
     }
-    if (address == -1) {
-      return null;
-    }
-    Runnable free = () -> {
-      if (address != 0) {
-        Rmm.nativePinnedFree(handle, address, bytes);
-      }
-    };
-    return new HostMemoryBuffer(address, bytes, new ActionCleaner("pinned host buffer", free), false);
   }
 
   /** Allocates pinned memory, or else pageable memory from the default allocator. */

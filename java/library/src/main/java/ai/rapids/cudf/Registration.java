@@ -7,10 +7,6 @@ import java.lang.ref.ReferenceQueue;
 final class Registration extends PhantomReference<Object> {
   static final ReferenceQueue<Object> COLLECTED = new ReferenceQueue<>();
 
-  static {
-    MemoryCleaner.start();
-  }
-
   final MemoryCleaner.Cleaner cleaner;
 
   Registration(Object owner, MemoryCleaner.Cleaner cleaner) {

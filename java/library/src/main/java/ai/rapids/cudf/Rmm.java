@@ -247,7 +247,7 @@ public class Rmm {
   /** Makes every thread use the calling thread's device. {@link #initialize} does this itself. */
   public static void initDefaultCudaDevice() {
     Cuda.autoSetDevice();
-    CurrentResource.change(Rmm::nativeAdoptDevice);
+    CurrentResource.change(() -> nativeAdoptDevice(ThreadDevice.choice()));
   }
 
   /** Lets each thread choose its device again. {@link #shutdown()} does this itself. */
@@ -315,7 +315,7 @@ public class Rmm {
 
   static native long nativeAllocate(Object owner, long source, long size, long streamHandle, long streamId);
 
-  static native void nativeFree(Object owner, long source, long address, long size, long streamHandle, long streamId);
+  static native void nativeFree(Object cleaner, long source, long address, long size, long streamHandle, long streamId);
 
   static native int nativeDevice(Object owner, long source);
 
@@ -333,7 +333,7 @@ public class Rmm {
 
   static native void nativeShutdown();
 
-  static native void nativeSetCurrentResource(Object chainOrNull);
+  static native void nativeSetCurrentResource(int choice, Object chainOrNull);
 
   static native void nativeSetResource(int device, Object chainOrNull);
 
@@ -352,7 +352,7 @@ public class Rmm {
   static native void nativeResetScopedMaximum(Object owner, long chain, long value);
 
   /** Switches the thread to the adopted device if there is one, and returns its device. */
-  static native int nativeBindDevice();
+  static native int nativeBindDevice(int choice);
 
   static native long nativePlainMemory(int device);
 
@@ -374,7 +374,7 @@ public class Rmm {
 
   private static native void nativeFallbackFree(long address, long size);
 
-  private static native void nativeAdoptDevice();
+  private static native void nativeAdoptDevice(int choice);
 
   private static native void nativeReleaseDevice();
 }

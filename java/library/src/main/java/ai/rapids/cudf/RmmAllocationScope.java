@@ -214,8 +214,7 @@ public final class RmmAllocationScope implements AutoCloseable {
     return mentionsEnd && closed ? subject + ", which has ended" : subject;
   }
 
-  void charge(long size) {
-    add(size);
+  void notePeak() {
     // In this order, so that a free that ends in between cannot raise the peak.
     long beingFreed = bytes.get(BEING_FREED);
     long live = getLiveBytes() - beingFreed;
@@ -268,7 +267,7 @@ public final class RmmAllocationScope implements AutoCloseable {
     return true;
   }
 
-  private void add(long size) {
+  void add(long size) {
     if (isOwner()) {
       bytes.lazySet(BY_OWNER, bytes.get(BY_OWNER) + size);
     } else {

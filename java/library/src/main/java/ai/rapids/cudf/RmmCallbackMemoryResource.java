@@ -54,7 +54,8 @@ public class RmmCallbackMemoryResource extends NativeLeaf {
 
   /** Creates the resource. */
   public RmmCallbackMemoryResource(Allocator allocator, Deallocator deallocator) {
-    super(() -> NativeResource.newCallback(new Bridge(allocator, deallocator)));
+    super(choice -> NativeResource.newCallback(choice, new Bridge(allocator, deallocator)));
+    layer.noteJavaReference();
   }
 
   @Override

@@ -28,7 +28,7 @@ public class RmmCudaAsyncMemoryResource extends NativeLeaf {
   }
 
   private RmmCudaAsyncMemoryResource(long size, long releaseThreshold, boolean fabric, boolean ipc) {
-    super(() -> NativeResource.newAsync(size, releaseThreshold, fabric, ipc));
+    super(choice -> NativeResource.newAsync(choice, size, releaseThreshold, fabric, ipc));
     this.size = size;
     this.releaseThreshold = releaseThreshold;
   }

@@ -4,7 +4,7 @@ package ai.rapids.cudf;
 public class RmmCudaMemoryResource extends NativeLeaf {
   /** Creates the resource. */
   public RmmCudaMemoryResource() {
-    super(() -> NativeResource.newDirect(false));
+    super(choice -> NativeResource.newDirect(choice, false));
   }
 
   @Override

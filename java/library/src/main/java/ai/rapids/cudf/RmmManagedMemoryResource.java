@@ -4,7 +4,7 @@ package ai.rapids.cudf;
 public class RmmManagedMemoryResource extends NativeLeaf {
   /** Creates the resource. */
   public RmmManagedMemoryResource() {
-    super(() -> NativeResource.newDirect(true));
+    super(choice -> NativeResource.newDirect(choice, true));
   }
 
   @Override

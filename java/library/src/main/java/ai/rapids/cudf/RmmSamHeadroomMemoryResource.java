@@ -11,7 +11,7 @@ public class RmmSamHeadroomMemoryResource extends NativeLeaf {
    * @throws CudfException if the current device cannot use system memory
    */
   public RmmSamHeadroomMemoryResource(long headroom) {
-    super(() -> NativeResource.newHeadroom(headroom));
+    super(choice -> NativeResource.newHeadroom(choice, headroom));
     this.headroom = headroom;
   }
 

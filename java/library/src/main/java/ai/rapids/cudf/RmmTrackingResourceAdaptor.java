@@ -38,6 +38,9 @@ public class RmmTrackingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
       C wrapped, boolean captureStacks) {
     NativeResource listing = NativeResource.of(wrapped)
         .wrap(upstream -> upstream.newListing(captureStacks ? RmmAllocation::describeCaller : null));
+    if (captureStacks) {
+      listing.noteJavaReference();
+    }
     // It has nothing to release, and no user needs its handle.
     listing.close();
     return new RmmTrackingResourceAdaptor<>(wrapped, listing, listing);

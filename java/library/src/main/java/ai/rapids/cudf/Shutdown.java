@@ -12,6 +12,7 @@ final class Shutdown {
 
   static void run(long gcIntervalNanos, long maxWaitNanos) {
     CurrentResource.requireNoReadLock();
+    BlockCleaner.freeOrphans();
     // Waiting takes no lock, so that the callbacks of the frees it waits for can do anything.
     awaitBlockers(gcIntervalNanos, maxWaitNanos);
     CurrentResource.runExclusively(() -> {
@@ -25,6 +26,7 @@ final class Shutdown {
       try {
         requireNoBlockers();
         CurrentResource.change(Rmm::nativeShutdown);
+        NativeLibrary.stopWatchingForExit();
         closeAll(all);
       } finally {
         Rmm.nativeSetShuttingDown(false);
@@ -50,6 +52,7 @@ final class Shutdown {
 
   private static void requireNoBlockers() {
     boolean inFlight = ThreadState.anyAllocationInFlight();
+    BlockCleaner.freeOrphans();
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
     String nativeBlocks = RmmNative.outstanding();
     if (!blockers.isEmpty()) {

@@ -35,8 +35,19 @@ final class SliceCleaner extends OnceCleaner {
   void release(boolean leaked) {
     noteRelease(heldBytes());
     MemoryBuffer held = parent;
-    parent = null;
-    held.dropSliceReference(leaked);
+    if (held == null) {
+      return;
+    }
+    synchronized (held) {
+      int references = held.refCount;
+      try {
+        held.dropSliceReference(leaked);
+        references = -1;
+      } finally {
+        // After a stack overflow, the next call must know whether the reference is gone.
+        parent = held.refCount == references ? held : null;
+      }
+    }
   }
 
   @Override

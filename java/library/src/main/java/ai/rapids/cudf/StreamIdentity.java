@@ -26,18 +26,24 @@ final class StreamIdentity {
     return stream == null ? IMPLICIT : stream.identity();
   }
 
+  /** The id for a call of this thread. The per-thread stream would change with a virtual thread's carrier. */
+  long idHere() {
+    return id == PER_THREAD.id && VirtualThreads.isCurrent() ? LEGACY.id : id;
+  }
+
+  long handleHere() {
+    return idHere() == id ? handle : LEGACY.handle;
+  }
+
   void copy(long target, long source, long count) {
-    NativeLibrary.start();
-    NativeCuda.copy(target, source, count, handle, id);
+    NativeCuda.copy(ThreadDevice.choice(), target, source, count, handle, idHere());
   }
 
   void fill(long target, byte value, long count) {
-    NativeLibrary.start();
-    NativeCuda.fill(target, value, count, handle, id);
+    NativeCuda.fill(ThreadDevice.choice(), target, value, count, handle, idHere());
   }
 
   void sync() {
-    NativeLibrary.start();
-    NativeCuda.synchronizeStream(handle, id);
+    NativeCuda.synchronizeStream(ThreadDevice.choice(), handle, idHere());
   }
 }

@@ -2,26 +2,57 @@ package ai.rapids.cudf;
 
 import java.util.function.Supplier;
 
-/** Moves the calling thread to a device for a moment, whichever device all threads have adopted. */
+/**
+ * Which device a thread is on. The driver knows that for a platform thread. A virtual thread changes its carrier, so
+ * its device is kept here and passed to each native call.
+ */
 final class ThreadDevice {
+  /** Tells a native call to use the adopted device, or else that of the OS thread. */
+  static final int NO_CHOICE = -1;
+
   private ThreadDevice() {}
 
+  /** Starts the backend, and returns the argument by which a native call finds the calling thread's device. */
+  static int choice() {
+    NativeLibrary.start();
+    if (!VirtualThreads.isCurrent()) {
+      return NO_CHOICE;
+    }
+    ThreadState thread = ThreadState.current();
+    return thread.deviceOverrides == 0 && NativeCuda.adoptedDevice() >= 0 ? NO_CHOICE : thread.virtualDevice;
+  }
+
+  static void set(int device) {
+    if (VirtualThreads.isCurrent()) {
+      NativeCuda.openDevice(device);
+      ThreadState.current().virtualDevice = device;
+    } else {
+      NativeCuda.setDevice(device);
+    }
+  }
+
+  /** Moves the calling thread to a device for a moment, whichever device all threads have adopted. */
   static <T> T callOn(int device, Supplier<T> action) {
-    checked(device);
-    int before = Cuda.getDevice();
-    if (before == device) {
+    if (checked(device) == Cuda.getDevice()) {
+      NativeCuda.bindDevice(choice());
       return action.get();
     }
     ThreadState thread = ThreadState.current();
-    int outer = NativeCuda.overrideDevice(device);
+    boolean isVirtual = VirtualThreads.isCurrent();
+    long binding = isVirtual ? 0 : NativeCuda.threadBinding();
+    int outer = isVirtual ? thread.virtualDevice : NativeCuda.overrideDevice(device);
     thread.deviceOverrides++;
     try {
-      NativeCuda.setDevice(device);
+      set(device);
       return action.get();
     } finally {
       thread.deviceOverrides--;
-      NativeCuda.overrideDevice(outer);
-      NativeCuda.setDevice(before);
+      if (isVirtual) {
+        thread.virtualDevice = outer;
+      } else {
+        NativeCuda.overrideDevice(outer);
+        NativeCuda.restoreThreadBinding(binding);
+      }
     }
   }
 

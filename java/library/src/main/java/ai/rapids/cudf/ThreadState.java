@@ -1,16 +1,16 @@
 package ai.rapids.cudf;
 
 import java.lang.ref.WeakReference;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Deque;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.Consumer;
 import java.util.function.IntPredicate;
+import java.util.function.Predicate;
 
 /**
  * What one thread needs to make buffers without writing anything shared: ids, and slots for leak tracking.
@@ -31,12 +31,14 @@ final class ThreadState {
   private static final int SURVIVOR_PROBES = 512;
 
   private static final AtomicLong NEXT_ID_BLOCK = new AtomicLong();
-  /** Guarded by itself. */
-  private static final Deque<ThreadState> ALL = new ArrayDeque<>();
-  private static final ThreadLocal<ThreadState> CURRENT = new ThreadLocal<ThreadState>() {
+  /** It guards itself and {@link #lastProbed}. */
+  private static final List<ThreadState> ALL = new ArrayList<>();
+  private static int lastProbed;
+  /** Weak, or every thread that outlives the library would keep its class loader. {@link #ALL} keeps the states. */
+  private static final ThreadLocal<WeakReference<ThreadState>> CURRENT = new ThreadLocal<WeakReference<ThreadState>>() {
     @Override
-    protected ThreadState initialValue() {
-      return takeOverOrCreate();
+    protected WeakReference<ThreadState> initialValue() {
+      return new WeakReference<>(takeOverOrCreate());
     }
   };
 
@@ -62,11 +64,16 @@ final class ThreadState {
   /** Positive while {@link ThreadDevice#callOn} has the thread on another device. */
   int deviceOverrides;
 
+  /** The device of a virtual thread. */
+  int virtualDevice;
+
+  /** Allocations that have ended, but had no stack left to say so. Only the thread itself writes this. */
+  volatile long landedUncounted;
+
   /** The innermost scope that the thread is in, or null. */
   RmmAllocationScope scope;
   RmmAllocationScope.Membership membership;
 
-  private boolean isVirtual;
   private IntPredicate deferredReclaim;
 
   private WeakReference<Thread> owner;
@@ -93,7 +100,7 @@ final class ThreadState {
   }
 
   static ThreadState current() {
-    return CURRENT.get();
+    return CURRENT.get().get();
   }
 
   long nextId() {
@@ -136,7 +143,7 @@ final class ThreadState {
    * afterwards. Returns false on any other thread, and for a native library's allocation.
    */
   boolean deferUntilAllocatorReturns(IntPredicate reclaim) {
-    boolean defers = isVirtual && published.get(IN_FLIGHT) > 0;
+    boolean defers = VirtualThreads.isCurrent() && hasAllocationInFlight();
     deferredReclaim = defers ? reclaim : null;
     return defers;
   }
@@ -155,8 +162,17 @@ final class ThreadState {
 
   static boolean anyAllocationInFlight() {
     synchronized (ALL) {
-      return ALL.stream().anyMatch(state -> state.published.get(IN_FLIGHT) > 0);
+      return ALL.stream().anyMatch(ThreadState::hasAllocationInFlight);
     }
+  }
+
+  private boolean hasAllocationInFlight() {
+    return published.get(IN_FLIGHT) > landedUncounted;
+  }
+
+  static boolean anyRegistration(Predicate<Registration> test) {
+    return all().stream().anyMatch(state -> Arrays.stream(state.segments)
+        .anyMatch(slots -> Arrays.stream(slots).filter(Objects::nonNull).anyMatch(test)));
   }
 
   /** Sees every registration that happened before this call and is not yet removed. */
@@ -258,8 +274,8 @@ final class ThreadState {
     synchronized (ALL) {
       ThreadState state = null;
       for (int probes = Math.min(TAKEOVER_PROBES, ALL.size()); probes > 0 && state == null; probes--) {
-        ThreadState candidate = ALL.removeFirst();
-        ALL.addLast(candidate);
+        lastProbed = (lastProbed + 1) % ALL.size();
+        ThreadState candidate = ALL.get(lastProbed);
         Thread previous = candidate.owner.get();
         // Some thread pools wipe thread-locals between tasks, so the owner may be this very thread.
         if (previous == null || previous == self || !previous.isAlive()) {
@@ -268,14 +284,13 @@ final class ThreadState {
       }
       if (state == null) {
         state = new ThreadState();
-        ALL.addLast(state);
+        ALL.add(state);
       }
       RmmAllocationScope.leaveAllButOwn(state);
       state.owner = new WeakReference<>(self);
       state.boundFor = 0;
       state.deferredReclaim = null;
-      // Java 8 has no Thread.isVirtual.
-      state.isVirtual = self.getClass().getName().equals("java.lang.VirtualThread");
+      state.virtualDevice = 0;
       return state;
     }
   }

@@ -8,10 +8,11 @@
  * <ol>
  *   <li>The native library. {@code NativeLibrary} starts it, over {@code rmmrs.internal}. {@code NativeCuda},
  *       {@code NativeNvtx} and {@code HostMemory} are its calls that involve no resource.
- *   <li>Buffers, streams and cleaners. {@code OnceCleaner} is the base of {@code DeviceBlockCleaner},
- *       {@code SliceCleaner} and {@code ActionCleaner}. A {@code Registration} in a {@code ThreadState} finds a leak,
+ *   <li>Buffers, streams and cleaners. {@code OnceCleaner} is the base of {@code SliceCleaner},
+ *       {@code ActionCleaner} and {@code BlockCleaner}, which has one subclass for the device and one for the host. A
+ *       {@code Registration} in a {@code ThreadState} finds a leak, the {@code LeakDaemon} frees it,
  *       and {@code RefCountHistory} explains it. {@code BlockSource} and {@code StreamIdentity} say where a block
- *       returns to. {@code ThreadDevice} moves a thread to another device, and {@code MappedFiles} maps files.
+ *       returns to. {@code ThreadDevice} knows a thread's device, and {@code MappedFiles} maps files.
  *       A {@code CallSiteSampler} picks the stacks to capture. A {@code Census} of the slots, completed by a
  *       {@code CallSiteEstimator}, adds up to {@code Holders} of one {@code Share} each, which {@code HolderText}
  *       writes for {@code PeakHolders} and for the {@code FailureReport} of a {@code Refused} allocation.

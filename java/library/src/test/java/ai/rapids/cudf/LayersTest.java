@@ -19,10 +19,10 @@ import org.junit.jupiter.api.Test;
 class LayersTest {
   /** Lowest first. A class is in the first one that its name matches. */
   private static final List<String> LAYERS = List.of(
-      "Native(Library|Cuda|Nvtx)|HostMemory|.*Exception|Nvtx.*|RmmByteSize|RmmDiagnostics",
+      "Native(Library|Cuda|Nvtx)|HostMemory|.*Exception|Nvtx.*|VirtualThreads|RmmByteSize|RmmDiagnostics",
       "(?!DeviceBuffer).*(Buffer|View|Cleaner|Allocator)|Cuda.*|Thread.*|Registration|RefCountHistory|BlockSource"
           + "|StreamIdentity|MappedFiles|PinnedMemoryPool|RmmAllocation|RmmAllocationScope"
-          + "|CallSite.*|Census|Share|Holders|HolderText|PeakHolders|FailureReport|Refused",
+          + "|CallSite.*|Census|Share|Holders|HolderText|PeakHolders|FailureReport|Refused|LeakDaemon",
       "Native.*|Rmm.*(Resource|Adaptor)|Rmm(EventHandler|Statistics|PoolSnapshot|AllocationMode)|ResourceChains",
       ".*");
 

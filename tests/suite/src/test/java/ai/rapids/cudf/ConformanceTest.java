@@ -51,6 +51,7 @@ class ConformanceTest extends DeviceTest {
       case "statistics" -> new RmmStatisticsResourceAdaptor<>(under);
       case "failure" -> new RmmFailureCallbackResourceAdaptor<>(under, (size, retries) -> false);
       case "prefetch" -> new RmmPrefetchResourceAdaptor<>(under);
+      case "aligned" -> new RmmAlignedResourceAdaptor<>(under, 4096, 1000);
       default -> throw new IllegalArgumentException(name);
     };
   }
@@ -62,7 +63,8 @@ class ConformanceTest extends DeviceTest {
     "cuda binning", "cuda limit", "cuda log", "cuda track", "cuda statistics", "cuda failure", "cuda prefetch",
     "managed pool prefetch", "managed prefetch pool", "async binning", "callback pool", "system pool", "async fixed",
     "cuda pool binning limit log track statistics failure prefetch",
-    "cuda prefetch failure statistics track log limit binning pool", "cuda pool arena fixed",
+    "cuda prefetch failure statistics track log limit binning pool", "cuda pool arena fixed", "cuda pool aligned",
+    "async aligned pool",
   })
   void conforms(String layers) throws Exception {
     if (layers.matches("(system|headroom).*") && !onHost()) {

@@ -83,6 +83,20 @@ class CudaMemoryTest extends DeviceTest {
         jvm.set("nvtx.enabled", "true").run(CudaMemoryTest.class, "openRanges").succeeded().out());
   }
 
+  @Test
+  @Tag("process")
+  void aVirtualThreadsRangesDoNotDependOnItsCarrier() throws Exception {
+    String standIn = System.getProperty("rmmrs.test.stand-in");
+    assumeTrue(standIn != null);
+    assertEquals("start outer ff00ff00\nstart overlapping 12345678\nstart inner ffff0000\nend 77\nend 77\nend 77\n",
+        new Jvm(folder).withVirtualThreads().env("NVTX_INJECTION64_PATH", standIn + "/libcuda.so.1")
+            .set("nvtx.enabled", "true").run(CudaMemoryTest.class, "openRangesVirtually").succeeded().out());
+  }
+
+  static void openRangesVirtually() throws Exception {
+    VirtualThreadsTest.inVirtualThreads(1, unused -> openRanges());
+  }
+
   static void openRanges() {
     NvtxRange outer = new NvtxRange("outer", NvtxColor.GREEN);
     NvtxUniqueRange overlapping = new NvtxUniqueRange("overlapping", 0x12345678);

@@ -17,7 +17,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** What each kind of driver code becomes. */
 class DriverCodesTest extends StandInTest {
-  private static final int[] STICKY = {226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
+  private static final int[] STICKY = {214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
   private static final int DEINITIALIZED = 4;
   private static final int NOT_SUPPORTED = 801;
   private static final int FROM_THE_FUTURE = 31337;
@@ -60,6 +60,20 @@ class DriverCodesTest extends StandInTest {
         Rmm.shutdown();
       }
     });
+  }
+
+  @Test
+  void anyCodeIsFatalIfItPersists() throws Exception {
+    run(jvm(), "failForGoodWithAnUnlistedCode");
+  }
+
+  static void failForGoodWithAnUnlistedCode() {
+    initializeEmpty(POOL);
+    StandIn.failFrom("cuCtxSynchronize", 1, FROM_THE_FUTURE);
+    assertContains(assertThrowsExactly(CudaFatalException.class, Cuda::deviceSynchronize).getMessage(),
+        "cuCtxSynchronize", "31337", "every later call");
+    assertThrowsExactly(CudaFatalException.class, () -> Rmm.alloc(1));
+    assertThrowsExactly(CudaFatalException.class, Cuda::memGetInfo);
   }
 
   @Test

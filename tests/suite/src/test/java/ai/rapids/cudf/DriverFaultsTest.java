@@ -41,8 +41,8 @@ class DriverFaultsTest extends StandInTest {
   }
 
   static void initialize() {
-    initializing(PLAIN).reaching("cuCtxSetCurrent");
-    initializing(MANAGED).reaching("cuCtxSetCurrent");
+    initializing(PLAIN).reaching("cuCtxGetCurrent");
+    initializing(MANAGED).reaching("cuCtxGetCurrent");
     initializing(POOL).reaching("cuMemAddressReserve", "cuMemCreate", "cuMemMap", "cuMemSetAccess");
     initializing(ARENA).reaching("cuMemCreate");
     initializing(POOL | MANAGED).reaching("cuMemAllocManaged");

@@ -1,11 +1,15 @@
 package ai.rapids.cudf;
 
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertThrowsExactly;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.rapids.cudf.StandIn.Feature;
 import ai.rapids.cudf.StandIn.Held;
+import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 
@@ -71,28 +75,108 @@ class DriverFeaturesTest extends StandInTest {
   }
 
   @Test
-  void withoutContextEventsTheDeviceIsSynchronized() throws Exception {
-    run(jvmWithout("cuCtxRecordEvent"), "reuseAClosedStreamsMemory");
+  void withoutContextEventsOurStreamsAreOrderedWithoutSynchronizing() throws Exception {
+    run(jvmWithout("cuCtxRecordEvent"), "reuseMemoryOfHeldStreams");
   }
 
-  static void reuseAClosedStreamsMemory() {
+  static void reuseMemoryOfHeldStreams() throws Exception {
     for (int mode : new int[] {POOL, ASYNC}) {
       Rmm.initialize(mode, null, SIZE);
-      Cuda.Stream stream = new Cuda.Stream(true);
-      DeviceMemoryBuffer buffer = Rmm.alloc(SIZE, stream);
-      fill(buffer, 1, stream);
-      stream.close();
-      // A refusal is how the wait shows.
-      StandIn.failOnce("cuCtxSynchronize", 1, StandIn.UNKNOWN);
-      assertThrowsExactly(CudfException.class, buffer::close);
-      assertEquals("cuCtxSynchronize", StandIn.recover());
-      try (Cuda.Stream next = new Cuda.Stream(true); DeviceMemoryBuffer reused = Rmm.alloc(SIZE, next)) {
-        fill(reused, 2, next);
-        assertFilled(reused, 2, next);
+      // The gate fails the test if anything waits for the device.
+      try (Gate gate = new Gate(); Cuda.Stream open = new Cuda.Stream(true); Cuda.Stream next = new Cuda.Stream(true)) {
+        Cuda.Stream closed = new Cuda.Stream(true);
+        DeviceMemoryBuffer late = Rmm.alloc(SIZE / 2, closed);
+        gate.hold(closed);
+        fill(late, 1, closed);
+        closed.close();
+        late.close();
+        for (Cuda.Stream stream : List.of(open, Cuda.Stream.wrap(2))) {
+          inThreads(1, unused -> {
+            try (DeviceMemoryBuffer small = Rmm.alloc(KIB, stream)) {
+              gate.hold(stream);
+              fill(small, 1, stream);
+            }
+          });
+        }
+        try (DeviceMemoryBuffer reused = Rmm.alloc(SIZE, next)) {
+          fill(reused, 2, next);
+          gate.openLate();
+          assertFilled(reused, 2, next);
+        }
       }
       Rmm.shutdown();
     }
+  }
+
+  @Test
+  void askingAboutADeviceMakesNoContext() throws Exception {
+    run(jvm(), "askBesideAnExclusiveDevice");
+    run(jvmWithout("cuDeviceGetUuid_v2"), "readTheOldUuid");
+  }
+
+  static void askBesideAnExclusiveDevice() {
+    StandIn.lack(Feature.SOLE_GPU);
+    StandIn.lack(Feature.WHOLE_GPU);
+    assertEquals(List.of(0, CudaComputeMode.DEFAULT, 9),
+        List.of(Cuda.getDevice(), Cuda.getComputeMode(), Cuda.getComputeCapabilityMajor()));
+    assertArrayEquals(Cuda.getGpuUuid(0), Cuda.getGpuUuid());
+    assertEquals(List.of((byte) 'M', (byte) 1), List.of(Cuda.getGpuUuid(1)[0], Cuda.getGpuUuid(1)[15]));
+    assertThrowsExactly(IllegalArgumentException.class, () -> Cuda.getGpuUuid(2));
+    assertContains(assertThrowsExactly(CudaException.class, () -> RmmDevices.callOn(1, Cuda::memGetInfo)).getMessage(),
+        "DEVICE_UNAVAILABLE");
+    assertFalse(StandIn.hasContext());
+    Cuda.freeZero();
+    assertTrue(StandIn.hasContext());
+  }
+
+  static void readTheOldUuid() {
+    assertEquals('r', Cuda.getGpuUuid()[0]);
+  }
+
+  @Test
+  void chunksThatCannotBeUsedWithRdmaAreMadeWithout() throws Exception {
+    String log = jvm().run(getClass(), "lackAccessToRdmaChunks").succeeded().err();
+    assertEquals(2, log.split("cuMemSetAccess failed .* without GPUDirect RDMA", -1).length, log);
+  }
+
+  static void lackAccessToRdmaChunks() {
+    StandIn.lack(Feature.ACCESS_TO_RDMA_CHUNKS);
+    Rmm.initialize(POOL, null, SIZE);
+    assertEquals(List.of(4, 0), List.of(StandIn.count(Held.CHUNKS), StandIn.count(Held.RDMA_CHUNKS)));
+    assertWholePoolIsAllocatable();
+    Rmm.shutdown();
     assertArenaWorks();
+  }
+
+  @Test
+  void onAnIntegratedGpuTheDriverDecidesWhatFits() throws Exception {
+    run(jvm(), "shareTheHostsMemory");
+  }
+
+  static void shareTheHostsMemory() {
+    StandIn.lack(Feature.OWN_MEMORY);
+    assertEquals(MIB, Cuda.memGetInfo().free);
+    Rmm.initialize(POOL, null, 4 * GIB);
+    assertWholePoolIsAllocatable();
+    assertContains(assertThrows(OutOfMemoryError.class,
+        () -> new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), 13 * GIB, 13 * GIB)).getMessage(),
+        "cuMemCreate");
+  }
+
+  @Test
+  void withoutConcurrentManagedAccessAPrefetchDoesNothing() throws Exception {
+    run(jvm(), "prefetchInVain");
+  }
+
+  static void prefetchInVain() {
+    StandIn.lack(Feature.CONCURRENT_MANAGED_ACCESS);
+    try (RmmDeviceMemoryResource resource = new RmmPrefetchResourceAdaptor<>(new RmmManagedMemoryResource());
+        DeviceBuffer buffer = new DeviceBuffer(KIB, null, resource)) {
+      buffer.copyFrom(new byte[] {5});
+      buffer.prefetch();
+      buffer.prefetch(CudaMemory.HOST);
+      assertEquals(5, buffer.toBytes()[0]);
+    }
   }
 
   @Test

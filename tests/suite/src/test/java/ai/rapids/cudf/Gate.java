@@ -30,7 +30,7 @@ public final class Gate implements AutoCloseable {
 
   public void hold(Cuda.Stream stream) {
     StreamIdentity identity = stream.identity();
-    NativeCuda.waitForFlag(flag, identity.handle, identity.id);
+    NativeCuda.waitForFlag(flag, identity.handle, identity.idHere());
   }
 
   /** For a test in which waiting for the held stream is allowed. */

@@ -20,6 +20,9 @@ final class NativeClient {
 
   static native long allocate(long size, long stream, boolean onNewThread);
 
+  /** Returns the result code, or -1 if the driver has no such function. */
+  static native int driver(String function, long first, long second, long third, long fourth);
+
   static native void free(long block, boolean onNewThread);
 
   static native void freeOnStream(long block, long stream);

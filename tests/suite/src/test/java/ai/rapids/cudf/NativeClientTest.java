@@ -10,6 +10,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -213,7 +214,8 @@ class NativeClientTest extends SpillingTest {
   void pyTorchGetsAnExceptionAndNotANullPointer() {
     Rmm.initialize(POOL, null, MIB);
     assertContains(failureOf(() -> NativeClient.torchAllocate(2 * MIB, 0)), "CUDA out of memory. rmm-rs: requested");
-    assertEquals(0, NativeClient.torchAllocate(0, 0));
+    Set.of(NativeClient.torchAllocate(0, 0), NativeClient.torchAllocate(0, 0))
+        .forEach(empty -> NativeClient.torchRecordStreamAndFree(empty, 0));
     NativeClient.torchRecordStreamAndFree(0, 0);
     NativeClient.torchRecordStreamAndFree(NativeClient.torchAllocate(MIB, 0), 0);
     assertWholePoolIsAllocatable();

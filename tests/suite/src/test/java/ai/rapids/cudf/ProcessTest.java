@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.File;
 import java.io.IOException;
+import java.lang.ref.WeakReference;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Files;
@@ -16,11 +17,15 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 import rmmrs.internal.LibraryLoader;
+import rmmrs.spill.MemoryTask;
+import rmmrs.spill.SpillOptions;
+import rmmrs.spill.SpillStore;
 
 /** Settings, loading and exiting, each in a JVM of its own. */
 @Tag("process")
@@ -106,6 +111,59 @@ class ProcessTest extends DeviceTest {
       urls.add(new File(entry).toURI().toURL());
     }
     return new URLClassLoader(urls.toArray(new URL[0]), ClassLoader.getPlatformClassLoader()).loadClass(type.getName());
+  }
+
+  @Test
+  void aClassLoaderThatHasShutDownGoesWithItsThreads() throws Exception {
+    new Jvm(folder).run(ProcessTest.class, "dropLoaders").succeeded();
+  }
+
+  /** An application in a container, whose threads outlive it. It leaves closed things in static fields. */
+  public static final class Application implements Runnable {
+    private static final List<Object> KEPT = new ArrayList<>();
+
+    @Override
+    public void run() {
+      Rmm.initialize(POOL, null, MIB);
+      Rmm.setEventHandler(new Recorder());
+      try (SpillStore store = SpillStore.install(new SpillOptions().withHostLimit(GIB));
+          MemoryTask task = store.openTask("request"); DeviceMemoryBuffer buffer = Rmm.alloc(KIB)) {
+        store.allocate(MIB / 2, null);
+        task.retry(() -> Rmm.alloc(MIB / 2)).close();
+        KEPT.addAll(List.of(buffer, Rmm.getCurrentDeviceResource()));
+      }
+      new RmmCallbackMemoryResource((size, stream) -> 0, (address, size, stream) -> { }).close();
+      Rmm.allocCuda(KIB, null).close();
+      HostMemoryBuffer.allocateRaw(1).noWarnLeakExpected();
+      Rmm.shutdown();
+    }
+  }
+
+  private static WeakReference<ClassLoader> runApplication() throws Exception {
+    Class<?> application = loadAgain(Application.class);
+    ((Runnable) application.getConstructor().newInstance()).run();
+    return new WeakReference<>(application.getClassLoader());
+  }
+
+  static void dropLoaders() throws Exception {
+    List<WeakReference<ClassLoader>> loaders = List.of(runApplication(), runApplication(), runApplication());
+    collectUntil(() -> loaders.stream().allMatch(loader -> loader.get() == null));
+    assertEquals(List.of(), Thread.getAllStackTraces().keySet().stream().map(Thread::getName)
+        .filter(name -> name.startsWith("rmm-")).toList());
+  }
+
+  @Test
+  void aLeakAfterTheCleanerHasEndedStartsAnother() throws Exception {
+    assertContains(new Jvm(folder).run(ProcessTest.class, "leakAfterAPause").succeeded().err(), "WAS LEAKED");
+  }
+
+  static void leakAfterAPause() throws Exception {
+    BooleanSupplier hasEnded =
+        () -> Thread.getAllStackTraces().keySet().stream().noneMatch(thread -> thread.getName().startsWith("rmm-leak"));
+    HostMemoryBuffer.allocateRaw(1).close();
+    collectUntil(hasEnded);
+    HostMemoryBuffer.allocateRaw(1);
+    collectUntil(hasEnded);
   }
 
   static void useTwoLoaders() throws Exception {

@@ -17,7 +17,10 @@ import java.util.concurrent.locks.LockSupport;
 final class StandIn {
   enum Held { ALLOCATIONS, CHUNKS, MAPPINGS, RESERVATIONS, POOLS, REGISTRATIONS, STREAMS, RDMA_CHUNKS }
 
-  enum Feature { VIRTUAL_MEMORY, MEMORY_POOLS, FABRIC_HANDLES, RDMA, MANAGED_MEMORY }
+  enum Feature {
+    VIRTUAL_MEMORY, MEMORY_POOLS, FABRIC_HANDLES, RDMA, MANAGED_MEMORY, CONCURRENT_MANAGED_ACCESS,
+    ACCESS_TO_RDMA_CHUNKS, OWN_MEMORY, WHOLE_GPU, SOLE_GPU
+  }
 
   static final String ANY_CALL = "";
   static final int OUT_OF_MEMORY = 2;
@@ -32,6 +35,7 @@ final class StandIn {
   private static final int STICKY = CODE + Integer.BYTES;
   private static final int LACKING = STICKY + Integer.BYTES;
   private static final int HELD = LACKING + Integer.BYTES;
+  private static final int HAS_CONTEXT = HELD + Integer.BYTES * Held.values().length;
   private static final ByteBuffer CONTROL = mapControlFile();
 
   private StandIn() {}
@@ -68,6 +72,10 @@ final class StandIn {
     CONTROL.putInt(LACKING, CONTROL.getInt(LACKING) | 1 << feature.ordinal());
   }
 
+  static boolean hasContext() {
+    return CONTROL.getInt(HAS_CONTEXT) != 0;
+  }
+
   static int count(Held kind) {
     return CONTROL.getInt(HELD + Integer.BYTES * kind.ordinal());
   }
@@ -79,6 +87,7 @@ final class StandIn {
   /** A closed async resource keeps a stream for late frees until it is collected, so this waits for that. */
   static Map<Held, Integer> leakedSince(Map<Held, Integer> earlier) {
     for (int round = 0; round < MOST_COLLECTIONS && heldBeyond(earlier).containsKey(Held.STREAMS); round++) {
+      LeakDaemon.ensureRunning();
       System.gc();
       LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(5));
     }

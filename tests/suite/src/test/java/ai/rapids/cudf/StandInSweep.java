@@ -85,7 +85,7 @@ final class StandInSweep {
     }
   }
 
-  private static final String CONTEXT_LOOKUP = "cuCtxGetCurrent";
+  private static final Set<String> CONTEXT_LOOKUPS = Set.of("cuCtxGetCurrent", "cuCtxGetId");
 
   private final Consumer<Trial> scenario;
   private final Set<String> reached = new TreeSet<>();
@@ -137,7 +137,8 @@ final class StandInSweep {
 
   /** The backend looks the context up before each call, so refusing the look-up is refusing that call. */
   private static String purposeOf(Trial trial, List<Trial> trials) {
-    return CONTEXT_LOOKUP.equals(trial.refused) ? trials.get(trial.nth).refused : trial.refused;
+    return trials.stream().skip(trial.nth - 1).map(later -> later.refused).filter(call -> !call.isEmpty())
+        .filter(call -> !CONTEXT_LOOKUPS.contains(call)).findFirst().orElse(trial.refused);
   }
 
   private void judge(Trial trial, String call) {

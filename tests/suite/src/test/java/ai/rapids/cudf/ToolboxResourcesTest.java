@@ -155,6 +155,23 @@ class ToolboxResourcesTest extends DeviceTest {
   }
 
   @Test
+  void anAlignedAdaptorAlignsFromItsThresholdAndGivesEverythingBack() {
+    RmmTrackingResourceAdaptor<?> under =
+        new RmmTrackingResourceAdaptor<>(new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), MIB, MIB), 256);
+    RmmDeviceMemoryResource aligned = own(new RmmAlignedResourceAdaptor<>(under, 4096, 1000));
+    try (DeviceMemoryBuffer small = aligned.allocateBuffer(999);
+        DeviceMemoryBuffer first = aligned.allocateBuffer(1000);
+        DeviceMemoryBuffer second = aligned.allocateBuffer(4097)) {
+      assertEquals(List.of(0L, 0L), List.of(first.getAddress() % 4096, second.getAddress() % 4096));
+      assertEquals(small.getLength() + 3 * 4096 + 2 * (4096 - 256), under.getTotalBytesAllocated());
+    }
+    assertThrows(OutOfMemoryError.class, () -> aligned.allocateBuffer(Long.MAX_VALUE));
+    under.allocateBuffer(MIB).close();
+    assertContains(assertThrows(IllegalArgumentException.class, () -> new RmmAlignedResourceAdaptor<>(under, 3000))
+        .getMessage(), "power of two, not 3000");
+  }
+
+  @Test
   void trackersListWhatIsOutstanding() {
     var regions = RmmTrackingResourceAdaptor.withRecords(new RmmCudaMemoryResource(), true);
     Rmm.setCurrentDeviceResource(new RmmTrackingResourceAdaptor<>(new RmmPoolMemoryResource<>(regions, MIB, MIB), 256),

@@ -1,0 +1,105 @@
+//! Drivers before CUDA 12.5, which have no event that covers the whole device.
+#![cfg(not(loom))]
+
+mod rig;
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rig::{CHUNK, Rig};
+use rmm_core::backend::Streams;
+use rmm_core::pool::Pool;
+use rmm_core::{MemoryResource, Stream};
+
+const POOL: u64 = 64 * CHUNK;
+
+fn pool(initial: u64) -> Rig<Pool> {
+    let rig = Rig::pool(true, initial, POOL);
+    rig.checker.become_old_driver();
+    rig
+}
+
+fn foreign(rig: &Rig<Pool>) -> Stream {
+    rig.resource.device().identify(rig.checker.create_stream(true).unwrap()).unwrap()
+}
+
+fn unvouched(stream: Stream) -> Stream {
+    Stream::remembered(stream.id, stream.handle)
+}
+
+#[test]
+fn open_closed_and_other_threads_streams_need_no_synchronizing() {
+    let rig = pool(POOL);
+    let (open, closed) = (rig.stream(), rig.stream());
+    let late = rig.take(8 * CHUNK, closed).unwrap();
+    rig.dirty(256, open);
+    rig.dirty(256, closed);
+    rig.resource.device().close_stream(closed.id).unwrap();
+    rig.free(late, closed);
+    std::thread::scope(|scope| scope.spawn(|| rig.dirty(256, Stream::per_thread())).join().unwrap());
+
+    rig.take(POOL, rig.stream()).unwrap();
+    assert_eq!((rig.checker.device_waits(), rig.checker.is_all_awaited()), (0, false));
+}
+
+#[test]
+fn a_foreign_streams_memory_is_waited_for_only_by_whoever_needs_it() {
+    for size in [256, POOL / 2] {
+        let rig = pool(POOL);
+        let stream = foreign(&rig);
+        rig.free(rig.take(size, stream).unwrap(), unvouched(stream));
+        rig.dirty(CHUNK, rig.stream());
+        assert_eq!(rig.checker.device_waits(), 0);
+
+        rig.take(POOL, rig.stream()).unwrap();
+        assert_eq!(rig.checker.device_waits(), 1);
+    }
+}
+
+#[test]
+fn a_pool_does_not_grow_around_memory_that_cannot_be_fenced() {
+    let rig = pool(0);
+    let stream = rig.stream();
+    for _ in 0..20 {
+        rig.free(rig.take(8 * CHUNK, stream).unwrap(), Stream::UNKNOWN);
+    }
+    assert_eq!(rig.resource.snapshot().unwrap().mapped_bytes, 8 * CHUNK);
+}
+
+#[test]
+fn no_lock_of_the_pool_is_held_while_the_device_is_synchronized() {
+    let rig = pool(POOL);
+    let stream = foreign(&rig);
+    rig.free(rig.take(256, stream).unwrap(), unvouched(stream));
+    let taker = rig.stream();
+
+    // After each driver call that comes before the wait, the next may be the wait. The last answer is thus for that.
+    let (pool, checker) = (Arc::downgrade(&rig.resource), Arc::downgrade(&rig.checker));
+    let were_locks_free = Arc::new(AtomicBool::new(false));
+    let answer = were_locks_free.clone();
+    rig.checker.observe_calls(move || {
+        let Some(pool) =
+            pool.upgrade().filter(|_| checker.upgrade().is_some_and(|it| it.device_waits() == 0))
+        else {
+            return;
+        };
+        let (done, outcome) = mpsc::channel();
+        std::thread::spawn(move || done.send((pool.address_ranges(), pool.snapshot())).is_ok());
+        answer.store(outcome.recv_timeout(Duration::from_secs(2)).is_ok(), SeqCst);
+    });
+    rig.take(POOL, taker).unwrap();
+    assert_eq!((rig.checker.device_waits(), were_locks_free.load(SeqCst)), (1, true));
+}
+
+#[test]
+fn the_drivers_pool_takes_back_a_closed_streams_block_without_synchronizing() {
+    let rig = Rig::driver_pool();
+    rig.checker.become_old_driver();
+    let (closed, waits) = (rig.stream(), rig.checker.device_waits());
+    let block = rig.take(CHUNK, closed).unwrap();
+    rig.resource.device().close_stream(closed.id).unwrap();
+    rig.free(block, closed);
+    rig.take(CHUNK, rig.stream()).unwrap();
+    assert_eq!(rig.checker.device_waits(), waits);
+}
