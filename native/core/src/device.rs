@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -46,24 +46,29 @@ impl Device {
 
     fn make_stream(&self, non_blocking: bool) -> Result<Arc<OwnedStream>> {
         let handle = self.backend.create_stream(non_blocking)?;
-        Ok(Arc::new(OwnedStream { handle, backend: Some(self.backend.clone()) }))
+        Ok(Arc::new(OwnedStream { handle, is_collected: false.into(), backend: Some(self.backend.clone()) }))
     }
 
     /// The handle is destroyed once the calls that are using it have returned.
-    pub fn close_stream(self: &Arc<Self>, id: StreamId) -> Result<()> {
-        let collected =
-            if self.backend.blocks_to_record_device() { self.collect_last_work(id) } else { Ok(()) };
+    pub fn close_stream(&self, id: StreamId) -> Result<()> {
+        // This comes while the stream is still listed, so that every fence finds its work in one place or the other.
+        let listed = self.streams.read().get(&id).cloned().filter(|_| self.backend.blocks_to_record_device());
+        let collected = listed.map_or(Ok(()), |owned| {
+            owned.is_collected.store(true, SeqCst);
+            self.collect_last_work(&owned)
+        });
         let closed = self.streams.write().remove(&id);
         closed.and_then(Arc::into_inner).map_or(Ok(()), |mut unused| unused.destroy()).and(collected)
     }
 
-    /// Comes while the stream is still listed, so that every fence finds its work in one place or the other.
-    fn collect_last_work(self: &Arc<Self>, id: StreamId) -> Result<()> {
-        let collect = |handle| {
-            let collected = self.blank_fence().and_then(|fence| self.collect([handle], fence.event));
-            collected.or_else(|error| self.backend.synchronize_stream(handle).and(Err(error))).map(drop)
-        };
-        unless_exiting(self.try_on(Stream::remembered(id, 0), collect).unwrap_or(Ok(())))
+    fn collect_last_work(&self, owned: &OwnedStream) -> Result<()> {
+        let handle = StreamHandle::Explicit(owned.handle);
+        let collected = self.take_event().and_then(|event| {
+            let collected = self.collect([handle], event);
+            self.spare_events.lock().push(event);
+            collected.map(drop)
+        });
+        unless_exiting(collected.or_else(|error| self.backend.synchronize_stream(handle).and(Err(error))))
     }
 
     /// Orders the collector behind some streams, and returns it.
@@ -112,7 +117,14 @@ impl Device {
             }
             Origin::Owned => {
                 let owned = self.streams.read().get(&stream.id).cloned()?;
-                Some(action(StreamHandle::Explicit(owned.handle)))
+                let outcome = action(StreamHandle::Explicit(owned.handle));
+                // A close has raced this call, and may have missed its work.
+                if owned.is_collected.load(SeqCst)
+                    && let Err(error) = self.collect_last_work(&owned)
+                {
+                    log::warn!("could not fence closed stream {:#x}: {error}", owned.handle);
+                }
+                Some(outcome)
             }
         }
     }
@@ -143,8 +155,8 @@ impl Device {
 
     /// Marks the work queued on `stream` so far; that of others too if the stream is out of reach.
     pub fn fence(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
-        let fence = self.blank_fence()?;
-        let event = fence.event;
+        let event = self.take_event()?;
+        let fence = Fence { event, device: self.clone() };
         self.try_on(stream, |handle| self.backend.record(event, handle)).unwrap_or_else(|| {
             match self.backend.blocks_to_record_device() && stream.widened() == Stream::ANY_OWN {
                 true => self.record_own_streams(event),
@@ -161,13 +173,13 @@ impl Device {
             && self.try_on(stream, |_| ()).is_none()
     }
 
-    fn blank_fence(self: &Arc<Self>) -> Result<Fence> {
+    fn take_event(&self) -> Result<EventHandle> {
         let spare = self.spare_events.lock().pop();
         let event = spare.map_or_else(|| self.backend.create_event(EventOptions::default()), Ok)?;
         if spare.is_none() {
             self.events_made.fetch_add(1, Relaxed);
         }
-        Ok(Fence { event, device: self.clone() })
+        Ok(event)
     }
 
     fn record_own_streams(&self, event: EventHandle) -> Result<()> {
@@ -211,6 +223,8 @@ impl Device {
 
 struct OwnedStream {
     handle: u64,
+    /// Set by a close on an old driver, before the collector is ordered behind the stream.
+    is_collected: AtomicBool,
     /// `None` once destroyed.
     backend: Option<Arc<dyn Backend>>,
 }

@@ -23,9 +23,6 @@ pub enum Error {
     Closed(String),
     #[error("{action}: {source}")]
     Io { action: String, source: std::io::Error },
-    /// A step of the pool cannot go on until it has let go of its locks and waited for the device. No caller sees this.
-    #[error("internal error: a wait for the device was left out")]
-    MustWait,
     /// A fault of this library itself.
     #[error("internal error: {0}")]
     Internal(String),

@@ -21,6 +21,12 @@ impl StreamId {
         Self((origin as u64) << Self::ORIGIN_SHIFT | serial & ((1 << Self::ORIGIN_SHIFT) - 1))
     }
 
+    /// Whether another library made the stream.
+    #[inline]
+    pub fn is_foreign(self) -> bool {
+        self.origin() == Origin::Foreign
+    }
+
     pub(crate) fn origin(self) -> Origin {
         [Origin::BuiltIn, Origin::Thread, Origin::Owned, Origin::Foreign]
             [(self.0 >> Self::ORIGIN_SHIFT) as usize]
@@ -59,11 +65,7 @@ impl Stream {
 
     /// The narrower of [`Self::ANY_OWN`] and [`Self::UNKNOWN`] that covers this stream.
     pub(crate) fn widened(self) -> Self {
-        if self.id.origin() == Origin::Foreign || self.id == Self::UNKNOWN.id {
-            Self::UNKNOWN
-        } else {
-            Self::ANY_OWN
-        }
+        if self.id.is_foreign() || self.id == Self::UNKNOWN.id { Self::UNKNOWN } else { Self::ANY_OWN }
     }
 
     #[inline]

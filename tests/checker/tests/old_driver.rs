@@ -8,6 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rig::{CHUNK, Rig};
+use rmm_checker::Failure;
 use rmm_core::backend::Streams;
 use rmm_core::pool::Pool;
 use rmm_core::{MemoryResource, Stream};
@@ -55,6 +56,90 @@ fn a_foreign_streams_memory_is_waited_for_only_by_whoever_needs_it() {
         rig.take(POOL, rig.stream()).unwrap();
         assert_eq!(rig.checker.device_waits(), 1);
     }
+}
+
+#[test]
+fn a_call_that_races_a_close_is_covered() {
+    let rig = pool(POOL);
+    let (device, stream) = (rig.resource.device(), rig.stream());
+    let block = rig.take(POOL, stream).unwrap();
+    let touch_late = |handle| {
+        device.close_stream(stream.id).unwrap();
+        rig.checker.touch(block.start, block.len(), handle);
+    };
+    device.try_on(stream, touch_late).unwrap();
+    rig.free(block, stream);
+    rig.take(POOL, rig.stream()).unwrap();
+    assert_eq!(rig.checker.device_waits(), 0);
+}
+
+#[test]
+fn memory_is_not_taken_from_whoever_waits_for_it() {
+    let rig = Arc::new(pool(POOL));
+    let (stream, taker) = (foreign(&rig), rig.stream());
+    rig.free(rig.take(256, stream).unwrap(), unvouched(stream));
+
+    // The wait is the only driver call with the whole pool live.
+    let (weak, was_kept) = (Arc::downgrade(&rig), Arc::new(AtomicBool::new(false)));
+    let (answer, main) = (was_kept.clone(), std::thread::current().id());
+    rig.checker.observe_calls(move || {
+        if let Some(rig) = weak.upgrade().filter(|_| std::thread::current().id() == main) {
+            let (done, live) = mpsc::channel();
+            std::thread::spawn(move || done.send(rig.resource.snapshot().unwrap().live_bytes).is_ok());
+            answer.store(live.recv_timeout(Duration::from_secs(2)) == Ok(POOL), SeqCst);
+        }
+    });
+    rig.resource.allocate(POOL, taker).unwrap();
+    assert_eq!((rig.checker.device_waits(), was_kept.load(SeqCst)), (1, true));
+}
+
+/// Leaves every second chunk free, and in use by a stream that cannot be fenced.
+fn pool_with_unfenced_holes() -> Rig<Pool> {
+    let rig = pool(POOL);
+    let stream = foreign(&rig);
+    let mut blocks: Vec<_> = (0..POOL / CHUNK).map(|_| rig.take(CHUNK, stream).unwrap()).collect();
+    blocks.sort();
+    blocks.iter().step_by(2).for_each(|&block| rig.free(block, unvouched(stream)));
+    rig
+}
+
+#[test]
+fn a_remap_waits_once_for_chunks_that_cannot_be_fenced() {
+    let rig = pool_with_unfenced_holes();
+    let taker = rig.stream();
+    rig.take(8 * CHUNK + 256, taker).unwrap();
+    assert_eq!((rig.counters().remaps, rig.checker.device_waits()), (1, 1));
+    while rig.take(CHUNK / 4, rig.stream()).is_ok() {}
+    assert_eq!(rig.checker.device_waits(), 1);
+}
+
+#[test]
+fn a_failure_on_the_way_leaves_the_memory_ordered() {
+    for skip in 0.. {
+        let rig = pool_with_unfenced_holes();
+        let taker = rig.stream();
+        rig.checker.fail_after(skip, Failure::Driver);
+        let block = rig.take(8 * CHUNK + 256, taker);
+        if rig.checker.cancel_failure() {
+            break;
+        }
+        block.into_iter().for_each(|block| rig.free(block, taker));
+        while rig.take(CHUNK / 4, taker).is_ok() {}
+        assert_eq!(rig.resource.snapshot().unwrap().live_bytes, POOL, "after {skip} calls");
+    }
+}
+
+#[test]
+fn a_batch_without_a_fence_does_not_hide_its_streams_later_ones() {
+    let rig = pool(POOL);
+    let stream = foreign(&rig);
+    let [small, kept, large] = [24, 8, 32].map(|chunks| rig.take(chunks * CHUNK, stream).unwrap());
+    rig.free(small, unvouched(stream));
+    rig.free(large, stream);
+    rig.checker.finish_all_streams();
+    assert_eq!(rig.take(large.len(), rig.stream()).unwrap(), large);
+    assert_eq!((rig.counters().cross_stream_waits, rig.checker.device_waits()), (0, 0));
+    rig.free(kept, stream);
 }
 
 #[test]

@@ -1,26 +1,31 @@
 //! Contexts. Each has streams and events of its own, and all share the device's memory.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use rmm_core::backend::{Backend, Platform};
 
 use crate::codes::{DEVICE_UNAVAILABLE, INVALID_CONTEXT, INVALID_HANDLE, Outcome, require};
-use crate::control::CONTROL;
+use crate::control::{CONTROL, Feature};
 use crate::device::{check_ordinal, platform};
 
 /// A handle is one more than its index. Handles are opaque to callers, so any value but null will do.
 pub const PRIMARY: usize = 1;
 
 static CONTEXTS: RwLock<Vec<Arc<dyn Backend>>> = RwLock::new(Vec::new());
+static SECOND_PRIMARY: OnceLock<usize> = OnceLock::new();
 static RESETS: AtomicU64 = AtomicU64::new(0);
 
 thread_local!(static CURRENT: Cell<usize> = const { Cell::new(0) });
 
 pub fn current() -> usize {
     CURRENT.get()
+}
+
+pub fn current_device() -> i32 {
+    (SECOND_PRIMARY.get() == Some(&current())).into()
 }
 
 pub fn set_current(context: usize) -> Outcome {
@@ -34,13 +39,16 @@ pub fn host() -> Arc<dyn Backend> {
 
 pub fn retain_primary(ordinal: i32) -> Outcome<usize> {
     check_ordinal(ordinal)?;
-    require(ordinal == 0, DEVICE_UNAVAILABLE)?;
+    require(ordinal == 0 || !CONTROL.has(Feature::RivalOnSecondGpu), DEVICE_UNAVAILABLE)?;
     let mut contexts = CONTEXTS.write();
     if contexts.is_empty() {
         contexts.push(platform().open(0)?);
         CONTROL.note_context();
     }
-    Ok(PRIMARY)
+    if ordinal == 1 && SECOND_PRIMARY.get().is_none() {
+        contexts.push(platform().open(0)?);
+    }
+    Ok(if ordinal == 0 { PRIMARY } else { *SECOND_PRIMARY.get_or_init(|| contexts.len()) })
 }
 
 /// Makes a context, and makes it current.

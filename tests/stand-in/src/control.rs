@@ -39,6 +39,8 @@ pub enum Feature {
     WholeGpu,
     /// Without this, there is a second device.
     SoleGpu,
+    /// Without this, the second device can be used too.
+    RivalOnSecondGpu,
 }
 
 /// Padded with zeros.

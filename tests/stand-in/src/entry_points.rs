@@ -47,7 +47,7 @@ entry_points! {
     Init cuCtxGetId(of: usize, id: &mut u64) => *id = context::id(of);
     Init cuCtxGetCurrent(current: &mut usize) => *current = context::current();
     Init cuCtxSetCurrent(current: usize) => context::set_current(current)?;
-    Context cuCtxGetDevice(device: &mut i32) => *device = 0;
+    Context cuCtxGetDevice(device: &mut i32) => *device = context::current_device();
     Context cuCtxSynchronize() => host().synchronize_device()?;
     Context cuCtxRecordEvent(of: usize, event: u64)
         => require(of == PRIMARY, INVALID_CONTEXT)?, host().record_device(EventHandle(event))?;

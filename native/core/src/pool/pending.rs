@@ -7,7 +7,7 @@ use crate::device::Fence;
 use crate::placement::{Extent, coalesce};
 use crate::stream::StreamId;
 use crate::sync::AtomicU64;
-use crate::{Device, Error, Result, Stream};
+use crate::{Device, Result, Stream};
 
 /// Bounds the events that a stalled device can tie up, and the cost of looking through them.
 const MOST_BATCHES: usize = 64;
@@ -31,16 +31,13 @@ impl Batch {
     }
 
     /// `caller` is the stream of the running call, which alone can vouch for a foreign handle. This may run under the
-    /// backing's lock, so it never waits for the device.
-    pub fn fence(&self, device: &Arc<Device>, caller: Stream) -> Result<&Fence> {
-        if let Some(fence) = self.fence.get() {
-            return Ok(fence);
+    /// backing's lock, so it gives `None` where it would have to wait for the device.
+    pub fn fence(&self, device: &Arc<Device>, caller: Stream) -> Result<Option<&Fence>> {
+        if self.fence.get().is_none() && !device.blocks_to_fence(self.stream_for(caller)) {
+            let fence = device.fence(self.stream_for(caller))?;
+            self.fence.get_or_init(|| fence);
         }
-        if device.blocks_to_fence(self.stream_for(caller)) {
-            return Err(Error::MustWait);
-        }
-        let fence = device.fence(self.stream_for(caller))?;
-        Ok(self.fence.get_or_init(|| fence))
+        Ok(self.fence.get())
     }
 
     /// Whether only [`wait_for_device`] can show that it has passed.
@@ -54,10 +51,7 @@ impl Batch {
 
     /// Asks the driver whether the work is done.
     pub fn poll(&self, device: &Arc<Device>, caller: Stream) -> Result<bool> {
-        if !self.needs_device_wait(device, caller)
-            && !self.has_passed()
-            && self.fence(device, caller)?.is_passed()?
-        {
+        if !self.has_passed() && self.fence(device, caller)?.map_or(Ok(false), Fence::is_passed)? {
             self.has_passed.store(1, Release);
         }
         Ok(self.has_passed())
@@ -154,7 +148,8 @@ impl Pending {
 pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream) -> Result<()> {
     let mut busy: Vec<StreamId> = Vec::new();
     for batch in batches {
-        if !busy.contains(&batch.stream.id) && !batch.poll(device, caller)? {
+        // A batch that could not be fenced says nothing about its stream.
+        if !busy.contains(&batch.stream.id) && !batch.poll(device, caller)? && batch.fence.get().is_some() {
             busy.push(batch.stream.id);
         }
     }
@@ -168,12 +163,23 @@ pub(super) fn wait_for_device(batches: &[Arc<Batch>], device: &Device) -> Result
     Ok(())
 }
 
-/// Orders `stream` behind the batches of other streams, and returns whether there were any.
-pub(super) fn wait_for(batches: &[Arc<Batch>], device: &Arc<Device>, stream: Stream) -> Result<bool> {
-    let mut waited = false;
+/// What it takes for a stream to use memory that others have freed.
+#[derive(Default)]
+pub(super) struct Waits {
+    pub any: bool,
+    /// Those that are left for [`wait_for_device`].
+    pub unfenced: Vec<Arc<Batch>>,
+}
+
+/// Orders `stream` behind the batches of other streams.
+pub(super) fn wait_for(batches: &[Arc<Batch>], device: &Arc<Device>, stream: Stream) -> Result<Waits> {
+    let mut waits = Waits::default();
     for batch in batches.iter().filter(|batch| batch.stream.id != stream.id && !batch.has_passed()) {
-        batch.fence(device, stream)?.hold(stream)?;
-        waited = true;
+        match batch.fence(device, stream)? {
+            Some(fence) => fence.hold(stream)?,
+            None => waits.unfenced.push(batch.clone()),
+        }
+        waits.any = true;
     }
-    Ok(waited)
+    Ok(waits)
 }

@@ -1,5 +1,6 @@
 //! What the pool does when neither the lane nor the depot has a clear fit: grow, wait, drain, remap, or give up.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Pool;
@@ -8,11 +9,11 @@ use super::band::{Band, Request};
 use super::chunks::Chunks;
 use super::depot::Depot;
 use super::free_space::Fit;
-use super::pending;
+use super::pending::{self, Batch};
 use super::remap::Reach;
 use crate::placement::Effort;
 use crate::sync::BriefGuard;
-use crate::{Error, Result};
+use crate::{Error, Result, Stream};
 
 /// An idle device passes a new fence well within this, and the cheapest remap takes about as long.
 const GRACE: Duration = Duration::from_micros(100);
@@ -20,9 +21,22 @@ const GRACE: Duration = Duration::from_micros(100);
 const FIRST_WAIT: Duration = Duration::from_micros(25);
 const LONGEST_WAIT: Duration = Duration::from_millis(1);
 
+/// A block that has been taken for a request.
+pub(super) struct Grant {
+    pub address: u64,
+    /// Its earlier users that an old driver cannot fence. The request waits for them once it holds no lock.
+    pub unfenced: Vec<Arc<Batch>>,
+}
+
+impl Grant {
+    pub fn ready(address: u64) -> Self {
+        Self { address, unfenced: Vec::new() }
+    }
+}
+
 /// How a search of the pool's present memory ended.
 pub(super) enum Search<'a> {
-    Served(u64),
+    Served(Grant),
     /// After a final search, the depot shows all free memory: it has been locked since the lanes were drained.
     Missed(BriefGuard<'a, Depot>),
 }
@@ -32,12 +46,7 @@ impl Pool {
     pub(super) fn allocate_from_depot(&self, asked: u64, request: Request) -> Result<u64> {
         // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
         self.device.admit(request.stream)?;
-        let mut outcome = self.find_memory(asked, request);
-        while let Err(Error::MustWait) = outcome {
-            let batches = self.store.depot.lock().pending.all();
-            outcome = pending::wait_for_device(&batches, &self.device)
-                .and_then(|()| self.find_memory(asked, request));
-        }
+        let outcome = self.find_memory(asked, request).and_then(|grant| self.await_unfenced(grant, request));
         if outcome.is_err() {
             // The pool may have been closed while this call had some of its memory, or inside the upstream's callback.
             self.release_if_unused()?;
@@ -45,12 +54,23 @@ impl Pool {
         outcome
     }
 
+    /// The block is kept meanwhile. Otherwise it could be used and freed anew during every wait.
+    fn await_unfenced(&self, Grant { address, mut unfenced }: Grant, request: Request) -> Result<u64> {
+        if !unfenced.is_empty() {
+            unfenced.append(&mut self.store.depot.lock().pending.all());
+            pending::wait_for_device(&unfenced, &self.device).inspect_err(|_| {
+                self.store.depot.lock().deposit(Stream::UNKNOWN, &[request.block_at(address)]);
+            })?;
+        }
+        Ok(address)
+    }
+
     /// Another thread may hold the backing for milliseconds, so this keeps looking for memory that is freed meanwhile.
-    fn find_memory(&self, asked: u64, request: Request) -> Result<u64> {
+    fn find_memory(&self, asked: u64, request: Request) -> Result<Grant> {
         let mut wait = Duration::ZERO;
         loop {
-            if let Some(address) = self.refill(request)? {
-                return Ok(address);
+            if let Some(grant) = self.refill(request)? {
+                return Ok(grant);
             }
             let depot = self.lock_depot()?;
             // Counting the lanes' bytes interrupts every thread, so it is left for when they could matter.
@@ -75,7 +95,7 @@ impl Pool {
             }
             if !may_grow {
                 let mut depot = match self.search(None, false, request)? {
-                    Search::Served(address) => return Ok(address),
+                    Search::Served(grant) => return Ok(grant),
                     Search::Missed(depot) => depot,
                 };
                 if self.is_beyond_remapping(&mut depot, request) {
@@ -100,7 +120,7 @@ impl Pool {
         misses(depot)
     }
 
-    fn reclaim(&self, backing: &mut Backing, asked: u64, request: Request) -> Result<u64> {
+    fn reclaim(&self, backing: &mut Backing, asked: u64, request: Request) -> Result<Grant> {
         // Growing comes first because, unlike the steps after it, it ties no stream to another.
         let mut growth = backing.growth_for(request.size);
         // The last growth that the upstream turned down, with its reason.
@@ -109,13 +129,13 @@ impl Pool {
             if let Some(least) = growth {
                 match self.serve_or_grow(backing, least, request) {
                     Ok(None) => {}
-                    Ok(Some(address)) => return Ok(address),
+                    Ok(Some(grant)) => return Ok(grant),
                     Err(Error::OutOfMemory(cause)) => refusal = Some((least, cause)),
                     Err(error) => return Err(error),
                 }
             }
             let depot = match self.search(backing.chunks(), true, request) {
-                Ok(Search::Served(address)) => return Ok(address),
+                Ok(Search::Served(grant)) => return Ok(grant),
                 Ok(Search::Missed(depot)) => depot,
                 // Mapping takes a little of the device's memory, which a wait does not.
                 Err(error) if error.is_out_of_memory() => return self.serve_as_it_is(request, |_| error),
@@ -141,9 +161,9 @@ impl Pool {
     }
 
     /// The thread that had the backing before this one may have grown the pool already.
-    fn serve_or_grow(&self, backing: &mut Backing, least: u64, request: Request) -> Result<Option<u64>> {
-        if let Some(address) = self.refill(request)? {
-            return Ok(Some(address));
+    fn serve_or_grow(&self, backing: &mut Backing, least: u64, request: Request) -> Result<Option<Grant>> {
+        if let Some(grant) = self.refill(request)? {
+            return Ok(Some(grant));
         }
         let mut depot = self.grow(backing, least, backing.growth_step(&self.options, request.size))?;
         depot.require_open()?;
@@ -155,9 +175,9 @@ impl Pool {
         &self,
         request: Request,
         refusal: impl FnOnce(BriefGuard<'_, Depot>) -> Error,
-    ) -> Result<u64> {
+    ) -> Result<Grant> {
         match self.search(None, true, request)? {
-            Search::Served(address) => Ok(address),
+            Search::Served(grant) => Ok(grant),
             Search::Missed(depot) => Err(refusal(depot)),
         }
     }
@@ -226,13 +246,18 @@ impl Pool {
     }
 
     /// Takes a fit that other streams may still be using, and orders the request's stream behind them.
-    fn take_behind_wait(&self, mut depot: BriefGuard<'_, Depot>, fit: Fit, request: Request) -> Result<u64> {
+    pub(super) fn take_behind_wait(
+        &self,
+        mut depot: BriefGuard<'_, Depot>,
+        fit: Fit,
+        request: Request,
+    ) -> Result<Grant> {
         let extent = depot.take(fit, request, 0);
         let batches = depot.pending.touching(&[extent]);
         depot.counters.cross_stream_waits += 1;
         drop(depot);
-        pending::wait_for(&batches, &self.device, request.stream)
+        let waits = pending::wait_for(&batches, &self.device, request.stream)
             .inspect_err(|_| self.store.depot.lock().space.add(request.block_at(extent.start)))?;
-        Ok(extent.start)
+        Ok(Grant { address: extent.start, unfenced: waits.unfenced })
     }
 }

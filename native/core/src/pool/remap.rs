@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use super::band::{BANDS, Band, Piece, Request};
 use super::chunks::Chunks;
 use super::depot::Depot;
-use super::reclaim::Search;
+use super::reclaim::{Grant, Search};
 use super::{Pool, pending};
-use crate::Result;
 use crate::error::Bytes;
 use crate::placement::planner::{Plan, plan};
 use crate::placement::{Effort, Extent, ExtentSet, total_len};
 use crate::sync::BriefGuard;
+use crate::{Result, Stream};
 
 /// How many of the longest holes a plan tries to extend.
 const SEEDS: usize = 16;
@@ -85,20 +85,21 @@ impl Pool {
             .filter(|batch| !batch.has_passed())
             .try_for_each(|batch| batch.fence(&self.device, request.stream).map(drop))
             .and_then(|()| pending::wait_for(&batches, &self.device, request.stream))
-            .and_then(|waited| chunks.move_chunks(&plan, batches).map(|()| waited));
+            .and_then(|waits| chunks.move_chunks(&plan, batches).map(|()| waits));
 
         let mut depot = self.store.depot.lock();
         depot.moving = 0;
-        let waited =
+        let waits =
             moved.inspect_err(|_| claimed.iter().for_each(|&part| _ = depot.space.set.insert(part)))?;
-        // Whatever used these chunks at their old addresses is now ahead on the request's stream.
+        // Whatever used these chunks at their old addresses is now ahead on the request's stream, if it could be fenced.
+        let last_user = if waits.unfenced.is_empty() { request.stream } else { Stream::UNKNOWN };
         let leftovers = plan.targets.iter().flat_map(|target| target.without(plan.window));
         let leftovers: Vec<Piece> = leftovers.map(|extent| Piece { extent, band: Band::LARGE }).collect();
         depot.space.note_use(request.band, request.size);
         depot.space.note_use(Band::LARGE, total_len(leftovers.iter().map(|piece| piece.extent)));
-        let batch = depot.deposit(request.stream, &leftovers);
+        let batch = depot.deposit(last_user, &leftovers);
         let bytes = total_len(plan.sources);
-        depot.counters.cross_stream_waits += u64::from(waited);
+        depot.counters.cross_stream_waits += u64::from(waits.any);
         depot.counters.remaps += 1;
         depot.counters.remapped_bytes += bytes;
         let time = started.elapsed();
@@ -109,7 +110,7 @@ impl Pool {
         // Whoever needs the batch next tries again, and reports the failure.
         let _ = batch.map(|batch| batch.poll(&self.device, request.stream));
         self.store.start_upkeep(chunks);
-        Ok(Search::Served(plan.window.start))
+        Ok(Search::Served(Grant { address: plan.window.start, unfenced: waits.unfenced }))
     }
 
     /// Shows the planner only what can matter, so that the lock is held briefly however many holes there are.

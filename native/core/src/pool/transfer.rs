@@ -6,15 +6,16 @@ use super::depot::Depot;
 use super::free_space::Fit;
 use super::lane::Lane;
 use super::pending::{self, Batch};
+use super::reclaim::Grant;
 use crate::placement::Effort;
-use crate::{Error, Result, Stream};
+use crate::{Result, Stream};
 
 /// One visit to the depot fetches memory for up to this many requests like the one that missed.
 const BLOCKS_PER_REFILL: u64 = 8;
 
 impl Pool {
-    /// Serves a request from memory that its stream can use as it is.
-    pub(super) fn refill(&self, request: Request) -> Result<Option<u64>> {
+    /// Serves a request from memory that its stream can use without being tied to another.
+    pub(super) fn refill(&self, request: Request) -> Result<Option<Grant>> {
         let mut depot = self.store.depot.lock();
         depot.require_open()?;
         self.note_visit(&mut depot);
@@ -32,17 +33,21 @@ impl Pool {
         let in_the_way = depot.pending.touching(&[best.usable]);
         drop(depot);
         // Such batches never pass by themselves, so the pool would otherwise grow to its maximum around them.
-        let must_wait = in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream));
-        if must_wait { Err(Error::MustWait) } else { Ok(None) }
+        if !in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream)) {
+            return Ok(None);
+        }
+        let depot = self.lock_depot()?;
+        let best = depot.best_fit(request, Effort::Quick);
+        best.map(|fit| self.take_behind_wait(depot, fit, request)).transpose()
     }
 
     /// Answers a request from a fit that its stream may use. If its lane keeps such blocks, that gets some more.
-    pub(super) fn deliver(&self, depot: &mut Depot, fit: Fit, request: Request) -> u64 {
+    pub(super) fn deliver(&self, depot: &mut Depot, fit: Fit, request: Request) -> Grant {
         depot.counters.refills += 1;
         let allowed = self.budget.largest_refill().min(depot.space.allowance(request.band, request.size));
         let wanted = allowed.min(BLOCKS_PER_REFILL * request.size);
         if !self.budget.covers(request.size) || wanted < 2 * request.size {
-            return depot.take(fit, request, 0).start;
+            return Grant::ready(depot.take(fit, request, 0).start);
         }
         self.with_lane(depot, request.stream, |lane, depot| {
             let first = depot.take(fit, request, wanted);
@@ -58,7 +63,7 @@ impl Pool {
                 room -= extent.len();
                 lane.put(Piece { extent, band: request.band });
             }
-            address
+            Grant::ready(address)
         })
     }
 

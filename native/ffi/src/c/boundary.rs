@@ -75,6 +75,6 @@ fn status_of(error: &Error) -> Status {
         Error::Device { .. } => RMM_RS_DEVICE_ERROR,
         Error::Io { .. } => RMM_RS_IO_ERROR,
         Error::Callback(_) => RMM_RS_CALLBACK_FAILED,
-        Error::Internal(_) | Error::MustWait => RMM_RS_INTERNAL_ERROR,
+        Error::Internal(_) => RMM_RS_INTERNAL_ERROR,
     }
 }

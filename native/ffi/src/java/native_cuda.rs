@@ -150,12 +150,13 @@ exports!(
 
         /// The id of the stream behind a handle, and 1 if another library made it.
         fn identify_stream(env: &mut Env, choice: jint, handle: u64) -> Result<JLongArray<'local>> {
-            let stream = device(choice)?.identify(handle)?;
+            let stream = runtime::identify_anywhere(device(choice)?, |device| device.identify(handle))?;
             to_long_array(env, &[stream.id.0, (stream.vouching != Vouching::None).into()])
         }
 
         fn foreign_stream_id(choice: jint, handle: u64) -> Result<u64> {
-            Ok(runtime::get()?.device(ordinal(choice)?.into())?.identify_foreign(handle)?.id.0)
+            let current = runtime::get()?.device(ordinal(choice)?.into())?;
+            Ok(runtime::identify_anywhere(current, |device| device.identify_foreign(handle))?.id.0)
         }
 
         fn synchronize_stream(choice: jint, handle: jlong, id: jlong) -> Result<()> {

@@ -25,6 +25,10 @@ exports!(
             id: jlong,
         ) -> Result<u64> {
             let stream = stream(handle, id, true);
+            if stream.id.is_foreign() && runtime::get()?.opened().nth(1).is_some() {
+                // Java knows only that the stream is of some open device.
+                source.device().identify_foreign(stream.handle)?;
+            }
             let address = source.allocate(size, stream)?;
             if other_contexts::are_known() {
                 let undo = |address, stream| installed::free(source, address, size, stream);
@@ -158,9 +162,10 @@ exports!(
             Ok(())
         }
 
-        fn native_pinned_create(initial: jlong, maximum: jlong, threads: u32) -> Result<u64> {
+        fn native_pinned_create(choice: jint, initial: jlong, maximum: jlong, threads: u32) -> Result<u64> {
             let initial = non_negative("the pinned pool's size", initial)?;
-            pinned_pools::create(initial, non_negative("the pinned pool's maximum size", maximum)?, threads)
+            let maximum = non_negative("the pinned pool's maximum size", maximum)?;
+            pinned_pools::create(device(choice)?, initial, maximum, threads)
         }
 
         fn native_pinned_release(pool: u64) -> Result<()> {
@@ -180,12 +185,12 @@ exports!(
             pinned_pools::prefer(pool)
         }
 
-        fn native_fallback_configure(size: jlong) -> Result<jboolean> {
-            pinned_pools::configure_default(non_negative("the pinned pool's size", size)?)
+        fn native_fallback_configure(choice: jint, size: jlong) -> Result<jboolean> {
+            pinned_pools::configure_default(non_negative("the pinned pool's size", size)?, || device(choice))
         }
 
-        fn native_fallback_allocate(size: jlong) -> Result<u64> {
-            pinned_pools::allocate_with_fallback(non_negative("the size", size)?)
+        fn native_fallback_allocate(choice: jint, size: jlong) -> Result<u64> {
+            pinned_pools::allocate_with_fallback(non_negative("the size", size)?, || device(choice))
         }
 
         fn native_fallback_free(address: u64, size: jlong) -> Result<()> {

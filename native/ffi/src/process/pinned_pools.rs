@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use rmm_core::resources::PinnedResource;
-use rmm_core::{Error, Result};
-
-use super::runtime;
+use rmm_core::{Device, Error, Result};
 
 const DEFAULT_POOL_MAXIMUM: u64 = 64 << 20;
 
@@ -32,9 +30,8 @@ struct Fallback {
     owners: BTreeMap<u64, Arc<PinnedResource>>,
 }
 
-pub fn create(initial_size: u64, maximum_size: u64, threads: u32) -> Result<u64> {
-    let device = runtime::current_device()?.clone();
-    let pool = Arc::new(PinnedResource::pooled(device, initial_size, maximum_size, threads)?);
+pub fn create(device: &Arc<Device>, initial_size: u64, maximum_size: u64, threads: u32) -> Result<u64> {
+    let pool = Arc::new(PinnedResource::pooled(device.clone(), initial_size, maximum_size, threads)?);
     // Random, so that neither a made-up number nor one from another class loader names a pool.
     let number = RandomState::new().hash_one(Arc::as_ptr(&pool)) >> 2 | 1 << 61;
     POOLS.write().insert(number, Entry { pool, released: false });
@@ -98,23 +95,30 @@ pub fn prefer(number: u64) -> Result<u64> {
 }
 
 /// Returns false if the default pool has been configured or used already.
-pub fn configure_default(size: u64) -> Result<bool> {
+pub fn configure_default(size: u64, device: impl FnOnce() -> Result<&'static Arc<Device>>) -> Result<bool> {
     let mut fallback = FALLBACK.lock();
     if fallback.defaults.is_some() {
         return Ok(false);
     }
-    fallback.defaults = Some(make_defaults(size, size)?);
+    fallback.defaults = Some(make_defaults(device()?, size, size)?);
     Ok(true)
 }
 
-fn make_defaults(initial_size: u64, maximum_size: u64) -> Result<Vec<Arc<PinnedResource>>> {
-    let device = runtime::current_device()?;
+fn make_defaults(
+    device: &Arc<Device>,
+    initial_size: u64,
+    maximum_size: u64,
+) -> Result<Vec<Arc<PinnedResource>>> {
     let pool =
         (maximum_size > 0).then(|| PinnedResource::pooled(device.clone(), initial_size, maximum_size, 1));
     Ok(pool.transpose()?.into_iter().chain([PinnedResource::direct(device.clone())]).map(Arc::new).collect())
 }
 
-pub fn allocate_with_fallback(size: u64) -> Result<u64> {
+/// `device` is asked only if the default pool has yet to be made.
+pub fn allocate_with_fallback(
+    size: u64,
+    device: impl FnOnce() -> Result<&'static Arc<Device>>,
+) -> Result<u64> {
     if size == 0 {
         return Ok(0);
     }
@@ -128,7 +132,7 @@ pub fn allocate_with_fallback(size: u64) -> Result<u64> {
     let mut fallback = FALLBACK.lock();
     let defaults = match &fallback.defaults {
         Some(defaults) => defaults.clone(),
-        None => fallback.defaults.insert(make_defaults(0, DEFAULT_POOL_MAXIMUM)?).clone(),
+        None => fallback.defaults.insert(make_defaults(device()?, 0, DEFAULT_POOL_MAXIMUM)?).clone(),
     };
     drop(fallback);
     let mut outcome = allocate_and_record(&defaults[0], size);

@@ -111,6 +111,17 @@ pub fn device_of(stream: Stream, current: &'static Arc<Device>) -> Result<&'stat
     Ok(others.into_iter().find(|device| device.owns(stream.id)).unwrap_or(current))
 }
 
+/// Identifies a stream on `current`, or else on the open device that it is of.
+pub fn identify_anywhere(
+    current: &Arc<Device>,
+    identify: impl Fn(&Device) -> Result<Stream>,
+) -> Result<Stream> {
+    identify(current).or_else(|refusal| {
+        let mut others = get()?.opened().filter(|device| !Arc::ptr_eq(device, current));
+        others.find_map(|device| identify(device).ok()).ok_or(refusal)
+    })
+}
+
 pub fn ordinal_of(device: &Arc<Device>) -> u32 {
     let is_it = |slot: &OnceLock<_>| slot.get().is_some_and(|opened| Arc::ptr_eq(opened, device));
     let found = RUNTIME.get().and_then(|runtime| runtime.devices.iter().position(is_it));

@@ -2,7 +2,7 @@ package ai.rapids.cudf;
 
 import java.util.Locale;
 
-/** Runs any action as a cleaner. */
+/** Runs any action as a cleaner. One that overflows its stack is run again, and must go on where it stopped. */
 final class ActionCleaner extends OnceCleaner {
   /** For what holds only a few bytes, and may stay reachable for as long as its class loader does. */
   volatile boolean mayWaitForNextDaemon;

@@ -24,10 +24,12 @@ abstract class BlockCleaner extends OnceCleaner {
   final <B> B allocate(ThreadState thread, BiFunction<BlockCleaner, ThreadState, B> newBuffer) {
     address = obtain(thread);
     try {
-      return address == NO_BLOCK ? null : newBuffer.apply(this, thread);
-    } catch (OutOfMemoryError heapFull) {
-      release(false);
-      throw heapFull;
+      try {
+        return address == NO_BLOCK ? null : newBuffer.apply(this, thread);
+      } catch (RuntimeException | OutOfMemoryError | LinkageError | InternalError e) {
+        release(false);
+        throw e;
+      }
     } catch (StackOverflowError e) {
       // Any call could overflow again, so another thread frees the block.
       synchronized (ORPHANS_LOCK) {

@@ -45,7 +45,8 @@ public class Cuda {
      * must be alive now and whenever the wrapper is passed to a call; the driver cannot check that. It may be
      * destroyed while buffers allocated on it are open. Closing the wrapper does nothing.
      *
-     * @throws CudaException if the stream is of another device, or of a context from {@code cuCtxCreate}
+     * @throws CudaException if the stream is of a device that this library has not used, or of a context from
+     *     {@code cuCtxCreate}
      */
     public static Stream wrap(long handle) {
       if (handle >= 0 && handle <= 2) {

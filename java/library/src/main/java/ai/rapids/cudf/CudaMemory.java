@@ -50,7 +50,8 @@ public final class CudaMemory {
   public static Pin pin(HostMemoryBuffer buffer, Flag... flags) {
     buffer.retainForSlice(0, buffer.getLength());
     try {
-      return pin(buffer.getAddress(), buffer.getLength(), buffer::close, flags);
+      SliceCleaner reference = new SliceCleaner(buffer);
+      return pin(buffer.getAddress(), buffer.getLength(), () -> reference.release(false), flags);
     } catch (RuntimeException | Error e) {
       buffer.close();
       throw e;
@@ -68,8 +69,12 @@ public final class CudaMemory {
     }
     int device = Cuda.getDevice();
     pinRange(device, address, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED));
+    boolean[] isPinned = {true};
     return new Pin(() -> {
-      unpinRange(device, address);
+      if (isPinned[0]) {
+        unpinRange(device, address);
+        isPinned[0] = false;
+      }
       afterwards.run();
     });
   }

@@ -57,18 +57,27 @@ final class LeakDaemon {
     while (true) {
       try {
         Reference<?> next = Registration.COLLECTED.remove(QUIET_MILLIS);
-        BlockCleaner.freeOrphans();
         if (next instanceof Chore) {
           ((Chore) next).work.run();
         } else if (next != null) {
-          MemoryCleaner.cleanLeak(((Registration) next).cleaner, true);
-        } else if (mayEnd(isNeeded())) {
+          clean(((Registration) next).cleaner);
+        }
+        BlockCleaner.freeOrphans();
+        if (next == null && mayEnd(isNeeded())) {
           return;
         }
       } catch (InterruptedException | OutOfMemoryError e) {
         // Neither a stray interrupt nor a full heap may end leak cleaning for the whole process.
         continue;
       }
+    }
+  }
+
+  private static void clean(MemoryCleaner.Cleaner cleaner) {
+    MemoryCleaner.cleanLeak(cleaner, true);
+    // A user's callback has overflowed this thread's own stack, and nobody else will finish the release.
+    if (cleaner instanceof OnceCleaner && !cleaner.isClean()) {
+      MemoryCleaner.cleanLeak(cleaner, true);
     }
   }
 

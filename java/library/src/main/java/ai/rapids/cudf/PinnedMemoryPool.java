@@ -22,7 +22,7 @@ public final class PinnedMemoryPool implements AutoCloseable {
     }
     NativeLibrary.startForAllocator();
     this.size = size;
-    handle = Rmm.nativePinnedCreate(size, size, threads);
+    handle = Rmm.nativePinnedCreate(ThreadDevice.choice(), size, size, threads);
     if (servesFallback) {
       Rmm.nativeFallbackPrefer(handle);
     }
@@ -128,7 +128,7 @@ public final class PinnedMemoryPool implements AutoCloseable {
   /** The same as {@link Rmm#configureDefaultCudfPinnedPoolSize}. */
   public static boolean configureDefaultCudfPinnedPoolSize(long size) {
     NativeLibrary.startForAllocator();
-    return Rmm.nativeFallbackConfigure(size);
+    return Rmm.nativeFallbackConfigure(ThreadDevice.choice(), size);
   }
 
   @Override

@@ -259,7 +259,7 @@ public class Rmm {
   /** Creates a pool of pinned host memory and returns its handle. Most programs want {@link PinnedMemoryPool}. */
   public static long newPinnedPoolMemoryResource(long initSize, long maxSize) {
     NativeLibrary.startForAllocator();
-    return nativePinnedCreate(initSize, maxSize, PinnedMemoryPool.defaultThreads());
+    return nativePinnedCreate(ThreadDevice.choice(), initSize, maxSize, PinnedMemoryPool.defaultThreads());
   }
 
   /** Ends a pinned pool. Its live blocks stay valid, and its memory is released when the last is freed. */
@@ -302,7 +302,7 @@ public class Rmm {
   /** Allocates pinned memory from the chosen pool, else the default pinned pool, else the driver. */
   public static long allocFromFallbackPinnedPool(long size) {
     NativeLibrary.startForAllocator();
-    return nativeFallbackAllocate(size);
+    return nativeFallbackAllocate(ThreadDevice.choice(), size);
   }
 
   /** Frees a block from {@link #allocFromFallbackPinnedPool}. */
@@ -358,7 +358,7 @@ public class Rmm {
 
   static native void nativeDestroy(long pointer);
 
-  static native long nativePinnedCreate(long initialSize, long maximumSize, int threads);
+  static native long nativePinnedCreate(int choice, long initialSize, long maximumSize, int threads);
 
   static native void nativePinnedRelease(long pool);
 
@@ -368,9 +368,9 @@ public class Rmm {
 
   static native long nativeFallbackPrefer(long pool);
 
-  static native boolean nativeFallbackConfigure(long size);
+  static native boolean nativeFallbackConfigure(int choice, long size);
 
-  private static native long nativeFallbackAllocate(long size);
+  private static native long nativeFallbackAllocate(int choice, long size);
 
   private static native void nativeFallbackFree(long address, long size);
 

@@ -271,6 +271,7 @@ final class ThreadState {
 
   private static ThreadState takeOverOrCreate() {
     Thread self = Thread.currentThread();
+    WeakReference<Thread> owner = new WeakReference<>(self);
     synchronized (ALL) {
       ThreadState state = null;
       for (int probes = Math.min(TAKEOVER_PROBES, ALL.size()); probes > 0 && state == null; probes--) {
@@ -284,10 +285,11 @@ final class ThreadState {
       }
       if (state == null) {
         state = new ThreadState();
+        state.owner = owner;
         ALL.add(state);
       }
       RmmAllocationScope.leaveAllButOwn(state);
-      state.owner = new WeakReference<>(self);
+      state.owner = owner;
       state.boundFor = 0;
       state.deferredReclaim = null;
       state.virtualDevice = 0;

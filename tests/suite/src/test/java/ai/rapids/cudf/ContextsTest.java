@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertThrowsExactly;
+import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.util.Arrays;
@@ -78,6 +79,24 @@ class ContextsTest extends StandInTest {
     }
     NativeClient.free(block, false);
     assertWholePoolIsAllocatable();
+  }
+
+  @Test
+  void aWrappedStreamServesItsOwnDeviceFromAnyThread() throws Exception {
+    assumeFalse(onRealDevice(), "needs two devices");
+    runBesideAClient("wrapTheSecondDevicesStream");
+  }
+
+  static void wrapTheSecondDevicesStream() {
+    StandIn.lack(StandIn.Feature.SOLE_GPU);
+    StandIn.lack(StandIn.Feature.RIVAL_ON_SECOND_GPU);
+    try (RmmDeviceMemoryResource first = new RmmCudaMemoryResource();
+        RmmDeviceMemoryResource second = RmmDevices.callOn(1, RmmCudaMemoryResource::new)) {
+      Cuda.Stream stream = Cuda.Stream.wrap(RmmDevices.callOn(1, ContextsTest::createStream));
+      second.allocateBuffer(KIB, stream).close();
+      assertContains(assertThrows(RuntimeException.class, () -> first.allocateBuffer(KIB, stream)).getMessage(),
+          "is not of the primary context of device 0");
+    }
   }
 
   @ParameterizedTest

@@ -37,15 +37,32 @@ class StackOverflowTest extends DeviceTest {
       for (Supplier<MemoryBuffer> source : sources) {
         // A class that overflows its stack while it is first initialized is lost for good, whatever it does.
         source.get().close();
-        FutureTask<Void> sweep = new FutureTask<>(() -> sweep(source), null);
-        new Thread(null, sweep, "deep", 256 * KIB).start();
-        sweep.get();
+        inDeepThread(() -> sweep(source));
       }
     }
+    HostMemoryBuffer[] pageable = new HostMemoryBuffer[500];
+    Arrays.setAll(pageable, unused -> HostMemoryBuffer.allocateRaw(16 * KIB));
+    inDeepThread(() -> unpinAtEachDepth(pageable));
+    collectUntil(() -> Arrays.stream(pageable).allMatch(buffer -> buffer.getRefCount() == 1));
+    List.of(pageable).forEach(HostMemoryBuffer::close);
     collectUntil(() -> Rmm.getTotalBytesAllocated() == 0 && MemoryCleaner.shutdownBlockers().isEmpty());
     collectUntil(() -> isPinnedPoolEmpty() && (!onHost() || Cuda.memGetInfo().free == deviceFree));
     assertWholePoolIsAllocatable();
     Rmm.shutdown();
+  }
+
+  private static void inDeepThread(Runnable work) throws Exception {
+    FutureTask<Void> task = new FutureTask<>(work, null);
+    new Thread(null, task, "deep", 256 * KIB).start();
+    task.get();
+  }
+
+  private static void unpinAtEachDepth(HostMemoryBuffer[] buffers) {
+    CudaMemory.Pin[] pins = new CudaMemory.Pin[buffers.length];
+    Arrays.setAll(pins, index -> CudaMemory.pin(buffers[index]));
+    pins[0].close();
+    int[] next = {1};
+    atEachDepth(() -> pins[next[0]++].close());
   }
 
   private static boolean isPinnedPoolEmpty() {

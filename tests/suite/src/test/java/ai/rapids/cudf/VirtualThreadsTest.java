@@ -102,6 +102,20 @@ class VirtualThreadsTest extends DeviceTest {
     });
   }
 
+  @Test
+  void pinnedPoolsAreMadeOnTheThreadsDevice() throws Exception {
+    jvm().set("backend", "host").set("host.devices", "2").run(getClass(), "pinOnTheSecondDevice").succeeded();
+  }
+
+  static void pinOnTheSecondDevice() throws Exception {
+    inVirtualThreads(1, unused -> {
+      Cuda.setDevice(1);
+      long pool = Rmm.newPinnedPoolMemoryResource(MIB, MIB);
+      assertEquals(1, CudaMemory.describe(Rmm.allocFromPinnedPool(pool, KIB)).getDevice());
+      assertEquals(1, CudaMemory.describe(Rmm.allocFromFallbackPinnedPool(KIB)).getDevice());
+    });
+  }
+
   private static Void assertOn(int device, CyclicBarrier together) {
     assertDoesNotThrow(() -> together.await());
     try (RmmDeviceMemoryResource resource = new RmmCudaMemoryResource(); DeviceMemoryBuffer buffer = Rmm.alloc(1)) {
