@@ -8,7 +8,8 @@ use jni::sys::{jboolean, jint, jlong};
 use jni::{EnvUnowned, jni_sig, jni_str};
 use rmm_core::adaptors::TrackingAdaptor;
 use rmm_core::pool::LAST_REMAP;
-use rmm_core::{Error, Resource, Result, chain};
+use rmm_core::stream::StreamId;
+use rmm_core::{Error, Resource, Result, Stream, chain};
 
 use super::boundary::{Api, catching, exports};
 use super::convert::{Pointer, device, from_jni, non_negative, optional_resource, ordinal, resource, stream};
@@ -24,20 +25,28 @@ exports!(
             handle: jlong,
             id: jlong,
         ) -> Result<u64> {
-            let stream = stream(handle, id, true);
-            if stream.id.is_foreign() && runtime::get()?.opened().nth(1).is_some() {
-                // Java knows only that the stream is of some open device.
-                source.device().identify_foreign(stream.handle)?;
+            match StreamId(id as u64).is_foreign() || other_contexts::are_known() {
+                false => source.allocate(size, stream(handle, id, true)),
+                true => allocate_beside_others(source, size, stream(handle, id, true)),
             }
-            let address = source.allocate(size, stream)?;
-            if other_contexts::are_known() {
-                let undo = |address, stream| installed::free(source, address, size, stream);
-                return other_contexts::hand_over(&**source, address, stream, undo);
-            }
-            Ok(address)
         }
     }
 );
+
+/// For another library's stream, or a process in which one has made a context.
+#[inline(never)]
+fn allocate_beside_others(source: &Resource, size: u64, stream: Stream) -> Result<u64> {
+    if stream.id.is_foreign() && runtime::get()?.opened().nth(1).is_some() {
+        // Java knows only that the stream is of some open device.
+        source.device().identify_foreign(stream.handle)?;
+    }
+    let address = source.allocate(size, stream)?;
+    if !other_contexts::are_known() {
+        return Ok(address);
+    }
+    let undo = |address, stream| installed::free(source, address, size, stream);
+    other_contexts::hand_over(&**source, address, stream, undo)
+}
 
 /// A failure comes after the block has gone, unlike a stack overflow on the way here, after which Java tries again. So
 /// this tells the block's cleaner, which also keeps the resource alive, by clearing its stream.

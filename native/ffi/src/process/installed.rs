@@ -66,15 +66,28 @@ pub fn free(source: &Resource, address: u64, size: u64, stream: Stream) -> Resul
         NONE => !chain::downcast(source).is_some_and(EventAdaptor::observes),
         observed => observed == address_of(source),
     };
+    unless_exiting(match has_the_right_handler && !other_contexts::are_known() {
+        true => source.deallocate(address, size, stream),
+        false => free_slowly(source, address, size, stream, has_the_right_handler),
+    })
+}
+
+#[cold]
+fn free_slowly(
+    source: &Resource,
+    address: u64,
+    size: u64,
+    stream: Stream,
+    has_the_right_handler: bool,
+) -> Result<()> {
     let taken_back = other_contexts::take_back(&**source, stream);
     let freed = match has_the_right_handler {
         true => source.deallocate(address, size, stream),
         false => free_and_report(source, address, size, stream),
     };
-    unless_exiting(freed.and(taken_back))
+    freed.and(taken_back)
 }
 
-#[cold]
 fn free_and_report(source: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
     fn report(handlers: &[&EventAdaptor], size: u64, free: &dyn Fn() -> Result<()>) -> Result<()> {
         let Some((outermost, rest)) = handlers.split_first() else { return free() };
