@@ -1,8 +1,8 @@
 //! A backend behind the rule that no dead stream handle is ever touched.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -20,6 +20,8 @@ pub struct Device {
     events_made: AtomicU64,
     /// Where the driver cannot record the whole device: a stream that is made to wait for all of ours.
     collector: Mutex<Option<Arc<OwnedStream>>>,
+    /// On such a driver, the closed streams that running calls may still use.
+    closing: Mutex<Vec<Weak<OwnedStream>>>,
 }
 
 impl Device {
@@ -30,6 +32,7 @@ impl Device {
             spare_events: Mutex::default(),
             events_made: 0.into(),
             collector: Mutex::default(),
+            closing: Mutex::default(),
         })
     }
 
@@ -54,6 +57,10 @@ impl Device {
         // This comes while the stream is still listed, so that every fence finds its work in one place or the other.
         let listed = self.streams.read().get(&id).cloned().filter(|_| self.backend.blocks_to_record_device());
         let collected = listed.map_or(Ok(()), |owned| {
+            let mut closing = self.closing.lock();
+            closing.retain(|earlier| earlier.strong_count() > 0);
+            closing.push(Arc::downgrade(&owned));
+            drop(closing);
             owned.is_collected.store(true, SeqCst);
             self.collect_last_work(&owned)
         });
@@ -183,8 +190,9 @@ impl Device {
     }
 
     fn record_own_streams(&self, event: EventHandle) -> Result<()> {
-        let open: Vec<_> = self.streams.read().values().cloned().collect();
-        let handles = open.iter().map(|owned| StreamHandle::Explicit(owned.handle));
+        let mut usable: Vec<_> = self.streams.read().values().cloned().collect();
+        usable.extend(self.closing.lock().iter().filter_map(Weak::upgrade));
+        let handles = usable.iter().map(|owned| StreamHandle::Explicit(owned.handle));
         self.backend.record(event, self.collect(handles.chain([StreamHandle::Legacy]), event)?)
     }
 

@@ -74,6 +74,20 @@ fn a_call_that_races_a_close_is_covered() {
 }
 
 #[test]
+fn a_free_inside_a_call_that_races_a_close_is_covered() {
+    let rig = pool(POOL);
+    let (device, stream) = (rig.resource.device(), rig.stream());
+    let block = rig.take(POOL, stream).unwrap();
+    let free_late = |handle| {
+        device.close_stream(stream.id).unwrap();
+        rig.checker.touch(block.start, block.len(), handle);
+        rig.free(block, stream);
+    };
+    device.try_on(stream, free_late).unwrap();
+    assert_eq!(rig.take(POOL, rig.stream()).unwrap(), block);
+}
+
+#[test]
 fn memory_is_not_taken_from_whoever_waits_for_it() {
     let rig = Arc::new(pool(POOL));
     let (stream, taker) = (foreign(&rig), rig.stream());

@@ -1,4 +1,4 @@
-//! Movement between lanes and the depot. None of it makes one stream wait for another.
+//! Movement between lanes and the depot.
 
 use super::Pool;
 use super::band::{Piece, Request};
@@ -14,7 +14,7 @@ use crate::{Result, Stream};
 const BLOCKS_PER_REFILL: u64 = 8;
 
 impl Pool {
-    /// Serves a request from memory that its stream can use without being tied to another.
+    /// Serves a request from memory that its stream can use as it is, or that an old driver cannot fence.
     pub(super) fn refill(&self, request: Request) -> Result<Option<Grant>> {
         let mut depot = self.store.depot.lock();
         depot.require_open()?;

@@ -25,25 +25,31 @@ exports!(
             handle: jlong,
             id: jlong,
         ) -> Result<u64> {
-            match StreamId(id as u64).is_foreign() || other_contexts::are_known() {
-                false => source.allocate(size, stream(handle, id, true)),
-                true => allocate_beside_others(source, size, stream(handle, id, true)),
+            if StreamId(id as u64).is_foreign() {
+                require_stream_of(source, handle as u64)?;
+            }
+            // The allocation itself may be the first to notice another context.
+            match source.allocate(size, stream(handle, id, true)) {
+                Ok(address) if other_contexts::are_known() => {
+                    hand_over(source, address, size, stream(handle, id, true))
+                }
+                outcome => outcome,
             }
         }
     }
 );
 
-/// For another library's stream, or a process in which one has made a context.
+/// Java knows only that a wrapped stream is of some open device.
 #[inline(never)]
-fn allocate_beside_others(source: &Resource, size: u64, stream: Stream) -> Result<u64> {
-    if stream.id.is_foreign() && runtime::get()?.opened().nth(1).is_some() {
-        // Java knows only that the stream is of some open device.
-        source.device().identify_foreign(stream.handle)?;
+fn require_stream_of(source: &Resource, handle: u64) -> Result<()> {
+    match runtime::get()?.opened().nth(1) {
+        Some(_) => source.device().identify_foreign(handle).map(drop),
+        None => Ok(()),
     }
-    let address = source.allocate(size, stream)?;
-    if !other_contexts::are_known() {
-        return Ok(address);
-    }
+}
+
+#[cold]
+fn hand_over(source: &Resource, address: u64, size: u64, stream: Stream) -> Result<u64> {
     let undo = |address, stream| installed::free(source, address, size, stream);
     other_contexts::hand_over(&**source, address, stream, undo)
 }

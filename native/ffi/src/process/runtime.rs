@@ -105,10 +105,17 @@ pub fn current_device() -> Result<&'static Arc<Device>> {
     Ok(device)
 }
 
-/// The device that made `stream`, or else `current`.
+/// The device that `stream` is of, or else `current`. The caller vouches for the stream.
 pub fn device_of(stream: Stream, current: &'static Arc<Device>) -> Result<&'static Arc<Device>> {
-    let others = get()?.opened().filter(|device| !Arc::ptr_eq(device, current));
-    Ok(others.into_iter().find(|device| device.owns(stream.id)).unwrap_or(current))
+    let mut others = get()?.opened().filter(|device| !Arc::ptr_eq(device, current)).peekable();
+    let has_it = |device: &&Arc<Device>| match stream.id.is_foreign() {
+        true => device.identify_foreign(stream.handle).is_ok(),
+        false => device.owns(stream.id),
+    };
+    if others.peek().is_none() || has_it(&current) {
+        return Ok(current);
+    }
+    Ok(others.find(has_it).unwrap_or(current))
 }
 
 /// Identifies a stream on `current`, or else on the open device that it is of.

@@ -81,6 +81,7 @@ public class Cuda {
         identity = null;
         cleaner.delRef();
         cleaner.clean(false);
+        MemoryBuffer.keepReachable(this, null);
       }
     }
 
@@ -161,6 +162,7 @@ public class Cuda {
     public void close() {
       cleaner.delRef();
       cleaner.clean(false);
+      MemoryBuffer.keepReachable(this, null);
     }
 
     @Override

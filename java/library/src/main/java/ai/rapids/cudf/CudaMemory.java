@@ -29,6 +29,7 @@ public final class CudaMemory {
     @Override
     public void close() {
       cleaner.clean(false);
+      MemoryBuffer.keepReachable(this, null);
     }
   }
 
@@ -48,12 +49,17 @@ public final class CudaMemory {
 
   /** Pins a pageable buffer in place. The pin holds a reference to it. */
   public static Pin pin(HostMemoryBuffer buffer, Flag... flags) {
+    SliceCleaner reference = new SliceCleaner(buffer);
+    Runnable dropOnce = () -> {
+      synchronized (buffer) {
+        reference.release(false);
+      }
+    };
     buffer.retainForSlice(0, buffer.getLength());
     try {
-      SliceCleaner reference = new SliceCleaner(buffer);
-      return pin(buffer.getAddress(), buffer.getLength(), () -> reference.release(false), flags);
+      return pin(buffer.getAddress(), buffer.getLength(), dropOnce, flags);
     } catch (RuntimeException | Error e) {
-      buffer.close();
+      dropOnce.run();
       throw e;
     }
   }
@@ -68,15 +74,23 @@ public final class CudaMemory {
       throw new IllegalArgumentException("Cannot pin " + size + " existing bytes as " + Arrays.toString(flags));
     }
     int device = Cuda.getDevice();
-    pinRange(device, address, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED));
-    boolean[] isPinned = {true};
-    return new Pin(() -> {
+    boolean[] isPinned = {false};
+    // Made first, so that nothing can fail between pinning and having an owner.
+    Pin pin = new Pin(() -> {
       if (isPinned[0]) {
         unpinRange(device, address);
         isPinned[0] = false;
       }
       afterwards.run();
     });
+    try {
+      pinRange(device, address, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED));
+    } catch (RuntimeException | Error e) {
+      pin.close();
+      throw e;
+    }
+    isPinned[0] = true;
+    return pin;
   }
 
   /** Tells the kind and extent of the memory at any address. */

@@ -93,7 +93,10 @@ class ContextsTest extends StandInTest {
     try (RmmDeviceMemoryResource first = new RmmCudaMemoryResource();
         RmmDeviceMemoryResource second = RmmDevices.callOn(1, RmmCudaMemoryResource::new)) {
       Cuda.Stream stream = Cuda.Stream.wrap(RmmDevices.callOn(1, ContextsTest::createStream));
-      second.allocateBuffer(KIB, stream).close();
+      try (DeviceMemoryBuffer buffer = second.allocateBuffer(KIB, stream)) {
+        fill(buffer, 3, stream);
+        assertFilled(buffer, 3, stream);
+      }
       assertContains(assertThrows(RuntimeException.class, () -> first.allocateBuffer(KIB, stream)).getMessage(),
           "is not of the primary context of device 0");
     }
@@ -133,6 +136,27 @@ class ContextsTest extends StandInTest {
       assertFilled(reused, 2, next);
     }
     next.close();
+  }
+
+  @Test
+  void theAllocationThatFirstMeetsAnotherContextIsOrdered() throws Exception {
+    runBesideAClient("allocateBehindHeldWork");
+  }
+
+  static void allocateBehindHeldWork() {
+    Rmm.initialize(POOL, null, SIZE);
+    try (Gate gate = new Gate(); Cuda.Stream earlier = new Cuda.Stream(true); Cuda.Event done = new Cuda.Event()) {
+      DeviceMemoryBuffer buffer = Rmm.alloc(SIZE, earlier);
+      gate.hold(earlier);
+      fill(buffer, 1, earlier);
+      done.record(earlier);
+      buffer.close();
+      createContext();
+      gate.openSoon();
+      try (DeviceMemoryBuffer reused = Rmm.alloc(SIZE)) {
+        assertEquals(List.of(SIZE, true), List.of(reused.getLength(), done.hasCompleted()));
+      }
+    }
   }
 
   @Test

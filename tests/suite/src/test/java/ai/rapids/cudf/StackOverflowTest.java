@@ -44,6 +44,11 @@ class StackOverflowTest extends DeviceTest {
     Arrays.setAll(pageable, unused -> HostMemoryBuffer.allocateRaw(16 * KIB));
     inDeepThread(() -> unpinAtEachDepth(pageable));
     collectUntil(() -> Arrays.stream(pageable).allMatch(buffer -> buffer.getRefCount() == 1));
+    CudaMemory.pin(pageable[0].getAddress(), KIB).close();
+    int[] next = {0};
+    inDeepThread(() -> atEachDepth(() -> CudaMemory.pin(pageable[next[0]++].getAddress(), KIB).close()));
+    collectUntil(() -> Arrays.stream(pageable)
+        .allMatch(buffer -> CudaMemory.describe(buffer.getAddress()).getKind() == CudaPointerInfo.Kind.UNREGISTERED));
     List.of(pageable).forEach(HostMemoryBuffer::close);
     collectUntil(() -> Rmm.getTotalBytesAllocated() == 0 && MemoryCleaner.shutdownBlockers().isEmpty());
     collectUntil(() -> isPinnedPoolEmpty() && (!onHost() || Cuda.memGetInfo().free == deviceFree));
