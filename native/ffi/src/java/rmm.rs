@@ -28,13 +28,12 @@ exports!(
             if StreamId(id as u64).is_foreign() {
                 require_stream_of(source, handle as u64)?;
             }
-            // The allocation itself may be the first to notice another context.
-            match source.allocate(size, stream(handle, id, true)) {
-                Ok(address) if other_contexts::are_known() => {
-                    hand_over(source, address, size, stream(handle, id, true))
-                }
-                outcome => outcome,
+            let address = source.allocate(size, stream(handle, id, true))?;
+            // Asked afterwards, since the allocation itself may be the first to notice another context.
+            if other_contexts::are_known() {
+                return hand_over(source, address, size, stream(handle, id, true));
             }
+            Ok(address)
         }
     }
 );
