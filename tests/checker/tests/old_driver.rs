@@ -10,6 +10,7 @@ use std::time::Duration;
 use rig::{CHUNK, Rig};
 use rmm_checker::Failure;
 use rmm_core::backend::Streams;
+use rmm_core::placement::Extent;
 use rmm_core::pool::Pool;
 use rmm_core::{MemoryResource, Stream};
 
@@ -58,16 +59,23 @@ fn a_foreign_streams_memory_is_waited_for_only_by_whoever_needs_it() {
     }
 }
 
+/// Writes the whole pool on a stream that is closed during the call, and runs `before_return` still inside it.
+fn write_across_a_close(rig: &Rig<Pool>, before_return: impl FnOnce(Extent, Stream)) -> (Extent, Stream) {
+    let (device, stream) = (rig.resource.device(), rig.stream());
+    let block = rig.take(POOL, stream).unwrap();
+    let write_late = |handle| {
+        device.close_stream(stream.id).unwrap();
+        rig.checker.touch(block.start, block.len(), handle);
+        before_return(block, stream);
+    };
+    device.try_on(stream, write_late).unwrap();
+    (block, stream)
+}
+
 #[test]
 fn a_call_that_races_a_close_is_covered() {
     let rig = pool(POOL);
-    let (device, stream) = (rig.resource.device(), rig.stream());
-    let block = rig.take(POOL, stream).unwrap();
-    let touch_late = |handle| {
-        device.close_stream(stream.id).unwrap();
-        rig.checker.touch(block.start, block.len(), handle);
-    };
-    device.try_on(stream, touch_late).unwrap();
+    let (block, stream) = write_across_a_close(&rig, |_, _| ());
     rig.free(block, stream);
     rig.take(POOL, rig.stream()).unwrap();
     assert_eq!(rig.checker.device_waits(), 0);
@@ -76,14 +84,7 @@ fn a_call_that_races_a_close_is_covered() {
 #[test]
 fn a_free_inside_a_call_that_races_a_close_is_covered() {
     let rig = pool(POOL);
-    let (device, stream) = (rig.resource.device(), rig.stream());
-    let block = rig.take(POOL, stream).unwrap();
-    let free_late = |handle| {
-        device.close_stream(stream.id).unwrap();
-        rig.checker.touch(block.start, block.len(), handle);
-        rig.free(block, stream);
-    };
-    device.try_on(stream, free_late).unwrap();
+    let (block, _) = write_across_a_close(&rig, |block, stream| rig.free(block, stream));
     assert_eq!(rig.take(POOL, rig.stream()).unwrap(), block);
 }
 
@@ -111,9 +112,7 @@ fn memory_is_not_taken_from_whoever_waits_for_it() {
 fn pool_with_unfenced_holes() -> Rig<Pool> {
     let rig = pool(POOL);
     let stream = foreign(&rig);
-    let mut blocks: Vec<_> = (0..POOL / CHUNK).map(|_| rig.take(CHUNK, stream).unwrap()).collect();
-    blocks.sort();
-    blocks.iter().step_by(2).for_each(|&block| rig.free(block, unvouched(stream)));
+    rig.make_holes_freed_on(stream, unvouched(stream));
     rig
 }
 

@@ -41,9 +41,9 @@ exports!(
 /// Java knows only that a wrapped stream is of some open device.
 #[inline(never)]
 fn require_stream_of(source: &Resource, handle: u64) -> Result<()> {
-    match runtime::get()?.opened().nth(1) {
-        Some(_) => source.device().identify_foreign(handle).map(drop),
-        None => Ok(()),
+    match runtime::get()?.has_several_open() {
+        true => source.device().identify_foreign(handle).map(drop),
+        false => Ok(()),
     }
 }
 

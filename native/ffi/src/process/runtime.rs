@@ -107,15 +107,15 @@ pub fn current_device() -> Result<&'static Arc<Device>> {
 
 /// The device that `stream` is of, or else `current`. The caller vouches for the stream.
 pub fn device_of(stream: Stream, current: &'static Arc<Device>) -> Result<&'static Arc<Device>> {
-    let mut others = get()?.opened().filter(|device| !Arc::ptr_eq(device, current)).peekable();
+    let runtime = get()?;
     let has_it = |device: &&Arc<Device>| match stream.id.is_foreign() {
         true => device.identify_foreign(stream.handle).is_ok(),
         false => device.owns(stream.id),
     };
-    if others.peek().is_none() || has_it(&current) {
+    if !runtime.has_several_open() || has_it(&current) {
         return Ok(current);
     }
-    Ok(others.find(has_it).unwrap_or(current))
+    Ok(runtime.opened_beside(current).find(has_it).unwrap_or(current))
 }
 
 /// Identifies a stream on `current`, or else on the open device that it is of.
@@ -124,8 +124,7 @@ pub fn identify_anywhere(
     identify: impl Fn(&Device) -> Result<Stream>,
 ) -> Result<Stream> {
     identify(current).or_else(|refusal| {
-        let mut others = get()?.opened().filter(|device| !Arc::ptr_eq(device, current));
-        others.find_map(|device| identify(device).ok()).ok_or(refusal)
+        get()?.opened_beside(current).find_map(|device| identify(device).ok()).ok_or(refusal)
     })
 }
 
@@ -176,6 +175,14 @@ impl Runtime {
 
     pub fn opened(&self) -> impl Iterator<Item = &Arc<Device>> {
         self.devices.iter().filter_map(OnceLock::get)
+    }
+
+    pub fn has_several_open(&self) -> bool {
+        self.opened().nth(1).is_some()
+    }
+
+    fn opened_beside(&self, current: &Arc<Device>) -> impl Iterator<Item = &Arc<Device>> {
+        self.opened().filter(move |device| !Arc::ptr_eq(device, current))
     }
 
     pub fn plain_memory(&self, ordinal: u32) -> Result<Resource> {

@@ -38,10 +38,14 @@ impl Rig<Pool> {
 
     /// Fills the pool with chunks, frees every second one on `stream` under queued work, and returns the others.
     pub fn make_holes(&self, stream: Stream) -> Vec<Extent> {
+        self.make_holes_freed_on(stream, stream)
+    }
+
+    pub fn make_holes_freed_on(&self, stream: Stream, freed_on: Stream) -> Vec<Extent> {
         let chunks = self.resource.snapshot().unwrap().maximum_bytes / CHUNK;
         let mut blocks: Vec<_> = (0..chunks).map(|_| self.take(CHUNK, stream).unwrap()).collect();
         blocks.sort();
-        blocks.iter().step_by(2).for_each(|&block| self.free(block, stream));
+        blocks.iter().step_by(2).for_each(|&block| self.free(block, freed_on));
         blocks.into_iter().skip(1).step_by(2).collect()
     }
 
