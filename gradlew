@@ -3,6 +3,7 @@
 set -eu
 
 VERSION=9.3.1
+SHA256=b266d5ff6b90eada6dc3b20cb090e3731302e553a27c5d3e4df1f0d76beaff06
 project=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rmm-rs
 home=$cache/gradle-$VERSION
@@ -36,11 +37,7 @@ from_distribution() {
   url=${GRADLE_DISTRIBUTIONS:-https://services.gradle.org/distributions}/gradle-$VERSION-bin.zip
   say "fetching $url"
   download "$url" "$work/gradle.zip" || return 1
-  expected=${GRADLE_SHA256:-}
-  if [ -z "$expected" ]; then
-    download "$url.sha256" "$work/sha256" || return 1
-    expected=$(cut -c1-64 "$work/sha256")
-  fi
+  expected=${GRADLE_SHA256:-$SHA256}
   actual=$(sha256sum "$work/gradle.zip" | cut -c1-64)
   [ "$actual" = "$expected" ] || { say "the download's SHA-256 is $actual, not $expected"; return 1; }
   (cd "$work" && "${JAVA_HOME:+$JAVA_HOME/bin/}jar" xf gradle.zip)

@@ -12,9 +12,12 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class CargoHook(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        build_data["force_include"][_build_library(Path(self.root).parent)] = "rmm_rs/librmm_rs.so"
+        # A release brings libraries that it has built for other platforms.
+        library = os.environ.get("RMM_RS_WHEEL_LIBRARY") or _build_library(Path(self.root).parent)
+        platform = os.environ.get("RMM_RS_WHEEL_PLATFORM") or sysconfig.get_platform()
+        build_data["force_include"][library] = "rmm_rs/librmm_rs.so"
         # The library is loaded with ctypes, so one wheel serves every version of Python.
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["tag"] = "py3-none-" + platform.replace("-", "_").replace(".", "_")
         build_data["pure_python"] = False
 
 

@@ -21,10 +21,14 @@ export BACKEND=${BACKEND:-cuda}
 # With the default of 8, a stream that a test holds would also hold those that share its hardware queue.
 export CUDA_DEVICE_MAX_CONNECTIONS=32
 classpath=$(printf '%s:' "$bundle"/lib/*.jar)
-java=("${JAVA:-java}" --enable-native-access=ALL-UNNAMED -cp "$classpath$bundle/suite" "-Dai.rapids.cudf.backend=$BACKEND")
+suites=$bundle/suite
+if [ -d "$bundle/suite22" ] && [ "$("${JAVA:-java}" --version | grep -oEm1 '[0-9]+' | head -n1)" -ge 22 ]; then
+  suites+=:$bundle/suite22
+fi
+java=("${JAVA:-java}" --enable-native-access=ALL-UNNAMED -cp "$classpath$suites" "-Dai.rapids.cudf.backend=$BACKEND")
 junit=(-Xcheck:jni "-Drmmrs.test.data=$bundle/data" "-Drmmrs.test.clients=$bundle/native"
   org.junit.platform.console.ConsoleLauncher execute --disable-banner --disable-ansi-colors --details=summary --fail-if-no-tests)
-everything=(--scan-classpath "$bundle/suite")
+everything=(--scan-classpath "$suites")
 
 suite() {
   "${java[@]}" -Drmmrs.test.exits="${EXITS:-50}" "${junit[@]}" "${everything[@]}" 2>&1 | tee "$results/suite.log"

@@ -29,7 +29,7 @@ def jdk_tool(name: str) -> Path:
 
 
 def c_api() -> Iterator[str]:
-    symbols = output_of("nm", "--dynamic", "--defined-only", ROOT / "target/release/librmm_rs.so")
+    symbols = output_of("nm", "--dynamic", "--defined-only", Path(os.environ["NATIVE_FOLDER"], "librmm_rs.so"))
     yield from (f"export {name}" for name in re.findall(r" T (rmm_rs_\w+)", symbols))
 
     # Preprocessed, so that neither a comment nor a disabled section counts.

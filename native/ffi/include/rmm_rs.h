@@ -110,7 +110,7 @@ typedef struct rmm_rs_pool_snapshot {
 extern "C" {
 #endif // __cplusplus
 
-// Returns the library's version, such as "0.1.0".
+// Returns the library's version, such as "0.2.0".
 const char *rmm_rs_version(void);
 
 // Describes the calling thread's last failure. The text is never null, and lasts until its next failure.

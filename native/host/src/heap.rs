@@ -145,12 +145,15 @@ impl ChunkFile {
     pub fn append(&mut self, size: u64) -> io::Result<ChunkHandle> {
         let file = match &mut self.file {
             Some(file) => file,
-            // SAFETY: the name is a C string.
-            absent => match unsafe { libc::memfd_create(c"rmm-rs".as_ptr(), libc::MFD_CLOEXEC) } {
-                -1 => return Err(io::Error::last_os_error()),
-                // SAFETY: the descriptor is new, so nothing else owns it.
-                descriptor => absent.insert(unsafe { File::from_raw_fd(descriptor) }),
-            },
+            // SAFETY: the name is a C string. This is the bare system call, which glibc wraps only since 2.27.
+            absent => {
+                match unsafe { libc::syscall(libc::SYS_memfd_create, c"rmm-rs".as_ptr(), libc::MFD_CLOEXEC) }
+                {
+                    -1 => return Err(io::Error::last_os_error()),
+                    // SAFETY: the descriptor is new, so nothing else owns it.
+                    descriptor => absent.insert(unsafe { File::from_raw_fd(descriptor as i32) }),
+                }
+            }
         };
         file.set_len(self.len + size)?;
         self.live.insert(self.len, size);

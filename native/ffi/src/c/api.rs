@@ -45,7 +45,7 @@ pub const RMM_RS_DEFAULT_SIZE: u64 = u64::MAX;
 pub type OutOfMemoryCallback =
     Option<unsafe extern "C" fn(size: usize, retries: u32, context: *mut c_void) -> i32>;
 
-/// Returns the library's version, such as "0.1.0".
+/// Returns the library's version, such as "0.2.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -19,6 +19,11 @@ exports!(
             unsafe { env.new_direct_byte_buffer(address as *mut u8, length as usize) }.map_err(from_jni)
         }
 
+        fn page_size() -> Result<jlong> {
+            // SAFETY: takes no pointer.
+            Ok(unsafe { libc::sysconf(libc::_SC_PAGESIZE) })
+        }
+
         /// `offset` is a multiple of the page size.
         fn map_pages(
             env: &mut Env,

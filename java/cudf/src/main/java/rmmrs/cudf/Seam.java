@@ -42,6 +42,7 @@ final class Seam {
       throw new IllegalStateException("Another class loader has installed its own copy of rmm-rs-cudf in this JVM. "
           + "Put that jar on one class path only, beside cuDF's");
     }
+    requireOriginalNames();
     requireNativeCudf();
     if (Rmm.isInitialized()) {
       throw new IllegalStateException("cuDF's Rmm is initialized already, with NVIDIA's allocator. Call "
@@ -55,10 +56,19 @@ final class Seam {
       rebind(Rmm.class);
     } catch (IOException | LinkageError e) {
       throw new IllegalStateException("rmm-rs-cudf could not load its libraries under cuDF " + release.version + ": "
-          + e + ". It needs NVIDIA's own build of cuDF, a glibc as new as that of the machine that built this jar, and "
+          + e + ". It needs NVIDIA's own build of cuDF, a glibc no older than this jar was built for, and "
           + "a java.io.tmpdir (" + System.getProperty("java.io.tmpdir") + ") that may be written and executed", e);
     }
     System.setProperty(INSTALLED_MARK, release.version);
+  }
+
+  private static void requireOriginalNames() {
+    try {
+      LibraryLoader.requireNotRelocated(Seam.class, "package rmmrs.cudf");
+      LibraryLoader.requireNotRelocated(Rmm.class, "package ai.rapids.cudf");
+    } catch (IOException e) {
+      throw new IllegalStateException(e.getMessage(), e);
+    }
   }
 
   /** cuDF only logs a failure to load its library. */

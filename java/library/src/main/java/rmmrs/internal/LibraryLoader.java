@@ -18,14 +18,20 @@ import java.util.concurrent.ThreadLocalRandom;
 public final class LibraryLoader {
   private static final String FILE_NAME = "librmm_rs.so";
 
-  private static volatile boolean loaded;
+  private static boolean loaded;
 
   private LibraryLoader() {}
 
-  /** Loads it, unless that has been done. A failure names its cause, and may be retried. */
-  public static void load() throws IOException {
-    if (!loaded) {
-      loadOnce();
+  /**
+   * Refuses a class that a shading tool has moved, since native code knows classes by name.
+   *
+   * @param original the word "package" and that package's name. Such a tool rewrites a string that starts with a name
+   */
+  public static void requireNotRelocated(Class<?> type, String original) throws IOException {
+    String name = type.getName();
+    if (!original.equals("package " + name.substring(0, Math.max(0, name.lastIndexOf('.'))))) {
+      throw new IOException("The " + original + " has been relocated (shaded), so that one of its classes is " + name
+          + ". The native library of rmm-rs finds classes by their original names, so exclude it from relocation");
     }
   }
 
@@ -34,10 +40,12 @@ public final class LibraryLoader {
     loadCopy(resource("native/" + platform() + "/" + stem + "-" + jarVersion() + ".so"));
   }
 
-  private static synchronized void loadOnce() throws IOException {
+  /** Loads it, unless that has been done. A failure names its cause, and may be retried. */
+  public static synchronized void load() throws IOException {
     if (loaded) {
       return;
     }
+    requireNotRelocated(LibraryLoader.class, "package rmmrs.internal");
     try {
       String expected = jarVersion();
       String directory = System.getProperty(Settings.NATIVE_DIRECTORY);

@@ -25,7 +25,7 @@ public final class Report {
   static String table(Results results) {
     List<String> subjects = new ArrayList<>(Results.OURS);
     subjects.addAll(Results.PEERS);
-    subjects.add("JNI floor");
+    subjects.addAll(List.of("JNI floor", Results.UNSAFE));
     StringBuilder table = new StringBuilder("| workload | unit | " + String.join(" | ", subjects)
         + " | java / best peer | C API / best peer |\n| --- | --- |" + " ---: |".repeat(subjects.size() + 2) + "\n");
     results.units.forEach((workload, unit) -> {

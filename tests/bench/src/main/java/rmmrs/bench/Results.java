@@ -13,6 +13,9 @@ final class Results {
   static final List<String> OURS = List.of("java", "C API");
   static final List<String> PEERS = List.of("librmm pool", "librmm arena", "librmm async", "PyTorch");
 
+  /** Our jar with the host buffers that it has before Java 22. */
+  static final String UNSAFE = "java with Unsafe";
+
   /** Unit by workload, in the order first seen. */
   final Map<String, String> units = new LinkedHashMap<>();
   private final Map<List<String>, Double> values = new HashMap<>();

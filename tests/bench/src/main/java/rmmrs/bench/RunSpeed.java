@@ -43,10 +43,29 @@ public final class RunSpeed {
     }
     nanos("JNI floor", "pair", options("floor").warmupIterations(1), 1);
     rate("JNI floor", "threads16", options("floor").warmupIterations(1).threads(16));
+    if (Runtime.version().feature() >= 22) {
+      hostAccess();
+    }
+  }
+
+  /** The jar's classes for Java 22 beside its older ones, which use {@code sun.misc.Unsafe}, on one JVM. */
+  private static void hostAccess() throws RunnerException {
+    for (String workload : List.of("getLong 4096", "setInt 4096", "getIntAtRandom 4096", "getBytes 32",
+        "getBytes 1048576", "setLongs 4096", "copy 32", "copy 1048576", "fill 4096", "allocate 4096")) {
+      String[] methodAndSize = workload.split(" ");
+      for (String subject : List.of("java", Results.UNSAFE)) {
+        nanos(subject, "host " + workload, options("Host", methodAndSize[0]).param("size", methodAndSize[1])
+            .jvmArgsAppend("-Djdk.util.jar.enableMultiRelease=" + subject.equals("java")), 1);
+      }
+    }
   }
 
   private static ChainedOptionsBuilder options(String method) {
-    return new OptionsBuilder().include("Speed." + method + "$").forks(1).shouldFailOnError(true)
+    return options("", method);
+  }
+
+  private static ChainedOptionsBuilder options(String kind, String method) {
+    return new OptionsBuilder().include("bench." + kind + "Speed." + method + "$").forks(1).shouldFailOnError(true)
         .warmupIterations(3).warmupTime(TimeValue.milliseconds(400))
         .measurementIterations(3).measurementTime(TimeValue.milliseconds(300))
         .timeUnit(TimeUnit.SECONDS).output("/dev/null");

@@ -16,7 +16,15 @@ import java.nio.channels.FileChannel.MapMode;
 public class HostMemoryBuffer extends MemoryBuffer {
   private static final int STREAM_BLOCK = 128 << 10;
 
-  private final boolean readOnly;
+  final boolean readOnly;
+  /** Null until someone asks for one. The monitor guards it. */
+  View view;
+
+  /** A way to the memory that must end before the memory does. Java 8 has no name for a {@code MemorySegment}. */
+  interface View {
+    /** Throws {@link IllegalStateException} if the view is in use. */
+    void end();
+  }
 
   HostMemoryBuffer(long address, long length, MemoryBufferCleaner cleaner, boolean readOnly) {
     super(address, length, cleaner);
@@ -41,7 +49,7 @@ public class HostMemoryBuffer extends MemoryBuffer {
   /** Allocates pageable memory, whatever the default allocator is. */
   public static HostMemoryBuffer allocateRaw(long bytes) {
     return HostBlockCleaner.newBuffer("HOST BUFFER", RmmByteSize.checked(bytes), () -> HostMemory.allocate(bytes),
-        HostMemory::free);
+        HostAccess::free);
   }
 
   /**
@@ -71,7 +79,7 @@ public class HostMemoryBuffer extends MemoryBuffer {
   /** Copies from a host buffer, which may overlap this one. */
   public final void copyFromHostBuffer(long destOffset, HostMemoryBuffer srcData, long srcOffset, long length) {
     long target = checkedForWriting(destOffset, length, "copy range dest");
-    HostMemory.copy(null, srcData.checked(srcOffset, length, "copy range src"), null, target, length);
+    HostMemory.copy(srcData.checked(srcOffset, length, "copy range src"), target, length);
     keepReachable(this, srcData);
   }
 
@@ -278,33 +286,45 @@ public class HostMemoryBuffer extends MemoryBuffer {
     return checked(offset, size, use);
   }
 
+  @Override
+  final void dropReference(boolean leaked) {
+    if (view != null && refCount == 1) {
+      try {
+        view.end();
+      } catch (IllegalStateException e) {
+        throw new IllegalStateException(this + " stays open, since a downcall or a channel is using its MemorySegment. "
+            + "Close it again when that has returned", e);
+      }
+    }
+    super.dropReference(leaked);
+  }
+
   private long read(long offset, int width) {
-    long value = HostMemory.get(checked(offset, width, "get"), width);
+    long value = HostAccess.get(checked(offset, width, "get"), width);
     keepReachable(this, null);
     return value;
   }
 
   private void write(long offset, int width, long value) {
-    HostMemory.put(checkedForWriting(offset, width, "set"), width, value);
+    HostAccess.put(checkedForWriting(offset, width, "set"), width, value);
     keepReachable(this, null);
   }
 
   private void readArray(Object array, int elements, int width, long index, long offset, long count) {
-    long inArray = checkedInArray(array, elements, width, index, count);
-    HostMemory.copy(null, checked(offset, count * width, "get"), array, inArray, count * width);
+    checkInArray(elements, index, count);
+    HostMemory.read(checked(offset, count * width, "get"), array, width, index, count);
     keepReachable(this, null);
   }
 
   private void writeArray(Object array, int elements, int width, long index, long offset, long count) {
-    long inArray = checkedInArray(array, elements, width, index, count);
-    HostMemory.copy(array, inArray, null, checkedForWriting(offset, count * width, "set"), count * width);
+    checkInArray(elements, index, count);
+    HostMemory.write(checkedForWriting(offset, count * width, "set"), array, width, index, count);
     keepReachable(this, null);
   }
 
-  private static long checkedInArray(Object array, int elements, int width, long index, long count) {
+  private static void checkInArray(int elements, long index, long count) {
     if (count < 0 || index < 0 || index > elements - count) {
       throw new AssertionError(count + " elements at index " + index + " are out of bounds of an array of " + elements);
     }
-    return HostMemory.arrayBase(array) + index * width;
   }
 }

@@ -223,13 +223,14 @@ public abstract class MemoryBuffer implements AutoCloseable {
     keepReachable(this, src);
   }
 
-  private void requireNotTakenAway() {
+  final void requireNotTakenAway() {
     if (isTakenAway()) {
       throw new AssertionError("Cannot use " + this + ": it was freed by force, with its task or before a shutdown");
     }
   }
 
-  private void dropReference(boolean leaked) {
+  /** The monitor is held. */
+  void dropReference(boolean leaked) {
     if (cleaner == null) {
       return;
     }

@@ -6,6 +6,7 @@ import rmmrs.internal.Settings;
 
 /** Starts a backend. That is not done in a static initializer, so a failure names its cause and can be retried. */
 final class NativeLibrary {
+  private static volatile boolean isLoaded;
   private static volatile String backend;
   private static Thread exitHook;
 
@@ -13,8 +14,13 @@ final class NativeLibrary {
 
   /** For calls that need no device. */
   static void load() {
+    if (isLoaded) {
+      return;
+    }
     try {
+      LibraryLoader.requireNotRelocated(NativeLibrary.class, "package ai.rapids.cudf");
       LibraryLoader.load();
+      isLoaded = true;
     } catch (IOException e) {
       throw new CudfException(e.getMessage(), e.getCause());
     }

@@ -50,6 +50,18 @@ class HostMemoryBufferTest extends DeviceTest {
   }
 
   @Test
+  void arraysOfSeveralMebibytesArriveWhole() {
+    long[] values = new Random(1).longs(400_003).toArray();
+    HostMemoryBuffer buffer = own(HostMemoryBuffer.allocate(8L * values.length));
+    buffer.setLongs(3, values, 1, values.length - 1);
+    assertEquals(values[300_001], buffer.getLong(3 + 8 * 300_000));
+    long[] back = new long[values.length];
+    back[0] = values[0];
+    buffer.getLongs(back, 1, 3, values.length - 1);
+    assertArrayEquals(values, back);
+  }
+
+  @Test
   void arrayOffsetsAreInElements() {
     HostMemoryBuffer buffer = own(HostMemoryBuffer.allocate(40));
     buffer.setInts(0, new int[] {1, 2, 3}, 1, 2);

@@ -1,0 +1,95 @@
+package ai.rapids.cudf;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
+
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.lang.invoke.MethodHandle;
+
+/** Unchecked access to host memory from Java 22 on, without {@code sun.misc.Unsafe}. */
+@SuppressWarnings("restricted")
+final class HostAccess {
+  private static final MemorySegment ALL = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+
+  private HostAccess() {}
+
+  /** An arena would fill its memory with zeros, and could not be closed cheaply from another thread. */
+  private static final class Libc {
+    static final MethodHandle MALLOC = link("malloc", FunctionDescriptor.of(JAVA_LONG, JAVA_LONG));
+    static final MethodHandle FREE = link("free", FunctionDescriptor.ofVoid(JAVA_LONG));
+
+    private static MethodHandle link(String name, FunctionDescriptor signature) {
+      Linker linker = Linker.nativeLinker();
+      return linker.downcallHandle(linker.defaultLookup().find(name).orElseThrow(), signature);
+    }
+  }
+
+  /** Returns 0 if there is no room. */
+  static long allocate(long bytes) {
+    try {
+      return (long) Libc.MALLOC.invokeExact(bytes);
+    } catch (Throwable e) {
+      throw Unchecked.rethrow(e);
+    }
+  }
+
+  static void free(long address) {
+    try {
+      Libc.FREE.invokeExact(address);
+    } catch (Throwable e) {
+      throw Unchecked.rethrow(e);
+    }
+  }
+
+  /** Reads a sign-extended integer that is {@code width} bytes wide. */
+  static long get(long address, int width) {
+    return switch (width) {
+      case Byte.BYTES -> ALL.get(JAVA_BYTE, address);
+      case Short.BYTES -> ALL.get(JAVA_SHORT_UNALIGNED, address);
+      case Integer.BYTES -> ALL.get(JAVA_INT_UNALIGNED, address);
+      default -> ALL.get(JAVA_LONG_UNALIGNED, address);
+    };
+  }
+
+  static void put(long address, int width, long value) {
+    switch (width) {
+      case Byte.BYTES -> ALL.set(JAVA_BYTE, address, (byte) value);
+      case Short.BYTES -> ALL.set(JAVA_SHORT_UNALIGNED, address, (short) value);
+      case Integer.BYTES -> ALL.set(JAVA_INT_UNALIGNED, address, (int) value);
+      default -> ALL.set(JAVA_LONG_UNALIGNED, address, value);
+    }
+  }
+
+  static void fill(long address, long count, byte value) {
+    ALL.asSlice(address, count).fill(value);
+  }
+
+  static void copy(long source, long target, long count) {
+    MemorySegment.copy(ALL, source, ALL, target, count);
+  }
+
+  static void read(long address, Object array, int width, int index, int count) {
+    MemorySegment.copy(ALL, layoutOf(array, width), address, array, index, count);
+  }
+
+  static void write(long address, Object array, int width, int index, int count) {
+    MemorySegment.copy(array, index, ALL, layoutOf(array, width), address, count);
+  }
+
+  private static ValueLayout layoutOf(Object array, int width) {
+    return switch (width) {
+      case Byte.BYTES -> JAVA_BYTE;
+      case Short.BYTES -> JAVA_SHORT_UNALIGNED;
+      case Integer.BYTES -> array instanceof int[] ? JAVA_INT_UNALIGNED : JAVA_FLOAT_UNALIGNED;
+      default -> array instanceof long[] ? JAVA_LONG_UNALIGNED : JAVA_DOUBLE_UNALIGNED;
+    };
+  }
+}

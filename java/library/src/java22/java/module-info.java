@@ -1,0 +1,9 @@
+/** The descriptor for Java 22 and later. */
+module ai.rapids.cudf {
+  requires org.slf4j;
+  requires static java.management;
+  requires static jdk.jfr;
+
+  exports ai.rapids.cudf;
+  exports rmmrs.internal to rmmrs.cli, rmmrs.spark, rmmrs.spill;
+}

@@ -1,0 +1,5 @@
+module app {
+  requires java.management;
+  requires jdk.jfr;
+  requires rmmrs.spill;
+}
