@@ -62,6 +62,19 @@ public class HostSpeed {
     return sum;
   }
 
+  /** Twelve accesses in one loop, which is more than the JIT inlines through {@code java.lang.foreign}. */
+  @Benchmark
+  public void rows() {
+    for (long row = 0; row < size; row += 32) {
+      other.setLong(row, buffer.getLong(row));
+      other.setDouble(row + 8, buffer.getDouble(row + 8));
+      other.setInt(row + 16, buffer.getInt(row + 16));
+      other.setFloat(row + 20, buffer.getFloat(row + 20));
+      other.setShort(row + 24, buffer.getShort(row + 24));
+      other.setByte(row + 26, buffer.getByte(row + 26));
+    }
+  }
+
   @Benchmark
   public void getBytes() {
     buffer.getBytes(bytes, 0, 0, size);

@@ -50,7 +50,7 @@ public final class RunSpeed {
 
   /** The jar's classes for Java 22 beside its older ones, which use {@code sun.misc.Unsafe}, on one JVM. */
   private static void hostAccess() throws RunnerException {
-    for (String workload : List.of("getLong 4096", "setInt 4096", "getIntAtRandom 4096", "getBytes 32",
+    for (String workload : List.of("getLong 4096", "setInt 4096", "getIntAtRandom 4096", "rows 4096", "getBytes 32",
         "getBytes 1048576", "setLongs 4096", "copy 32", "copy 1048576", "fill 4096", "allocate 4096")) {
       String[] methodAndSize = workload.split(" ");
       for (String subject : List.of("java", Results.UNSAFE)) {

@@ -14,7 +14,10 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.invoke.MethodHandle;
 
-/** Unchecked access to host memory from Java 22 on, without {@code sun.misc.Unsafe}. */
+/**
+ * Unchecked access to host memory from Java 22 on, without {@code sun.misc.Unsafe}. Each width has methods of its own,
+ * since a shared one grows too large for the JIT to inline.
+ */
 @SuppressWarnings("restricted")
 final class HostAccess {
   private static final MemorySegment ALL = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
@@ -49,23 +52,36 @@ final class HostAccess {
     }
   }
 
-  /** Reads a sign-extended integer that is {@code width} bytes wide. */
-  static long get(long address, int width) {
-    return switch (width) {
-      case Byte.BYTES -> ALL.get(JAVA_BYTE, address);
-      case Short.BYTES -> ALL.get(JAVA_SHORT_UNALIGNED, address);
-      case Integer.BYTES -> ALL.get(JAVA_INT_UNALIGNED, address);
-      default -> ALL.get(JAVA_LONG_UNALIGNED, address);
-    };
+  static byte getByte(long address) {
+    return at(address).get(JAVA_BYTE, 0);
   }
 
-  static void put(long address, int width, long value) {
-    switch (width) {
-      case Byte.BYTES -> ALL.set(JAVA_BYTE, address, (byte) value);
-      case Short.BYTES -> ALL.set(JAVA_SHORT_UNALIGNED, address, (short) value);
-      case Integer.BYTES -> ALL.set(JAVA_INT_UNALIGNED, address, (int) value);
-      default -> ALL.set(JAVA_LONG_UNALIGNED, address, value);
-    }
+  static void putByte(long address, byte value) {
+    at(address).set(JAVA_BYTE, 0, value);
+  }
+
+  static short getShort(long address) {
+    return at(address).get(JAVA_SHORT_UNALIGNED, 0);
+  }
+
+  static void putShort(long address, short value) {
+    at(address).set(JAVA_SHORT_UNALIGNED, 0, value);
+  }
+
+  static int getInt(long address) {
+    return at(address).get(JAVA_INT_UNALIGNED, 0);
+  }
+
+  static void putInt(long address, int value) {
+    at(address).set(JAVA_INT_UNALIGNED, 0, value);
+  }
+
+  static long getLong(long address) {
+    return at(address).get(JAVA_LONG_UNALIGNED, 0);
+  }
+
+  static void putLong(long address, long value) {
+    at(address).set(JAVA_LONG_UNALIGNED, 0, value);
   }
 
   static void fill(long address, long count, byte value) {
@@ -82,6 +98,11 @@ final class HostAccess {
 
   static void write(long address, Object array, int width, int index, int count) {
     MemorySegment.copy(array, index, ALL, layoutOf(array, width), address, count);
+  }
+
+  /** With a constant size and offset, the JIT removes the segment and its bounds check, which it cannot for ALL. */
+  private static MemorySegment at(long address) {
+    return MemorySegment.ofAddress(address).reinterpret(Long.BYTES);
   }
 
   private static ValueLayout layoutOf(Object array, int width) {

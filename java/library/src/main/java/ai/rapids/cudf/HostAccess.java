@@ -46,39 +46,65 @@ final class HostAccess {
     }
   }
 
-  /** Reads a sign-extended integer that is {@code width} bytes wide. */
-  static long get(long address, int width) {
+  static byte getByte(long address) {
     try {
-      switch (width) {
-        case Byte.BYTES:
-          return (byte) GET_BYTE.invokeExact(address);
-        case Short.BYTES:
-          return (short) GET_SHORT.invokeExact(address);
-        case Integer.BYTES:
-          return (int) GET_INT.invokeExact(address);
-        default:
-          return (long) GET_LONG.invokeExact(address);
-      }
+      return (byte) GET_BYTE.invokeExact(address);
     } catch (Throwable e) {
       throw unchecked(e);
     }
   }
 
-  static void put(long address, int width, long value) {
+  static void putByte(long address, byte value) {
     try {
-      switch (width) {
-        case Byte.BYTES:
-          PUT_BYTE.invokeExact(address, (byte) value);
-          break;
-        case Short.BYTES:
-          PUT_SHORT.invokeExact(address, (short) value);
-          break;
-        case Integer.BYTES:
-          PUT_INT.invokeExact(address, (int) value);
-          break;
-        default:
-          PUT_LONG.invokeExact(address, value);
-      }
+      PUT_BYTE.invokeExact(address, value);
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
+  static short getShort(long address) {
+    try {
+      return (short) GET_SHORT.invokeExact(address);
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
+  static void putShort(long address, short value) {
+    try {
+      PUT_SHORT.invokeExact(address, value);
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
+  static int getInt(long address) {
+    try {
+      return (int) GET_INT.invokeExact(address);
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
+  static void putInt(long address, int value) {
+    try {
+      PUT_INT.invokeExact(address, value);
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
+  static long getLong(long address) {
+    try {
+      return (long) GET_LONG.invokeExact(address);
+    } catch (Throwable e) {
+      throw unchecked(e);
+    }
+  }
+
+  static void putLong(long address, long value) {
+    try {
+      PUT_LONG.invokeExact(address, value);
     } catch (Throwable e) {
       throw unchecked(e);
     }

@@ -134,12 +134,15 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Reads a byte. */
   public final byte getByte(long offset) {
-    return (byte) read(offset, Byte.BYTES);
+    byte value = HostAccess.getByte(checked(offset, Byte.BYTES, "get"));
+    keepReachable(this, null);
+    return value;
   }
 
   /** Writes a byte. */
   public final void setByte(long offset, byte value) {
-    write(offset, Byte.BYTES, value);
+    HostAccess.putByte(checkedForWriting(offset, Byte.BYTES, "set"), value);
+    keepReachable(this, null);
   }
 
   /** Reads bytes into an array. */
@@ -154,12 +157,15 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Reads a short. */
   public final short getShort(long offset) {
-    return (short) read(offset, Short.BYTES);
+    short value = HostAccess.getShort(checked(offset, Short.BYTES, "get"));
+    keepReachable(this, null);
+    return value;
   }
 
   /** Writes a short. */
   public final void setShort(long offset, short value) {
-    write(offset, Short.BYTES, value);
+    HostAccess.putShort(checkedForWriting(offset, Short.BYTES, "set"), value);
+    keepReachable(this, null);
   }
 
   /** Writes shorts from an array. */
@@ -169,12 +175,15 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Reads an int. */
   public final int getInt(long offset) {
-    return (int) read(offset, Integer.BYTES);
+    int value = HostAccess.getInt(checked(offset, Integer.BYTES, "get"));
+    keepReachable(this, null);
+    return value;
   }
 
   /** Writes an int. */
   public final void setInt(long offset, int value) {
-    write(offset, Integer.BYTES, value);
+    HostAccess.putInt(checkedForWriting(offset, Integer.BYTES, "set"), value);
+    keepReachable(this, null);
   }
 
   /** Reads ints into an array. */
@@ -189,12 +198,15 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Reads a long. */
   public final long getLong(long offset) {
-    return read(offset, Long.BYTES);
+    long value = HostAccess.getLong(checked(offset, Long.BYTES, "get"));
+    keepReachable(this, null);
+    return value;
   }
 
   /** Writes a long. */
   public final void setLong(long offset, long value) {
-    write(offset, Long.BYTES, value);
+    HostAccess.putLong(checkedForWriting(offset, Long.BYTES, "set"), value);
+    keepReachable(this, null);
   }
 
   /** Reads longs into an array. */
@@ -209,12 +221,12 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Reads a float. */
   public final float getFloat(long offset) {
-    return Float.intBitsToFloat((int) read(offset, Float.BYTES));
+    return Float.intBitsToFloat(getInt(offset));
   }
 
   /** Writes a float. */
   public final void setFloat(long offset, float value) {
-    write(offset, Float.BYTES, Float.floatToRawIntBits(value));
+    setInt(offset, Float.floatToRawIntBits(value));
   }
 
   /** Writes floats from an array. */
@@ -224,12 +236,12 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   /** Reads a double. */
   public final double getDouble(long offset) {
-    return Double.longBitsToDouble(read(offset, Double.BYTES));
+    return Double.longBitsToDouble(getLong(offset));
   }
 
   /** Writes a double. */
   public final void setDouble(long offset, double value) {
-    write(offset, Double.BYTES, Double.doubleToRawLongBits(value));
+    setLong(offset, Double.doubleToRawLongBits(value));
   }
 
   /** Writes doubles from an array. */
@@ -297,17 +309,6 @@ public class HostMemoryBuffer extends MemoryBuffer {
       }
     }
     super.dropReference(leaked);
-  }
-
-  private long read(long offset, int width) {
-    long value = HostAccess.get(checked(offset, width, "get"), width);
-    keepReachable(this, null);
-    return value;
-  }
-
-  private void write(long offset, int width, long value) {
-    HostAccess.put(checkedForWriting(offset, width, "set"), width, value);
-    keepReachable(this, null);
   }
 
   private void readArray(Object array, int elements, int width, long index, long offset, long count) {

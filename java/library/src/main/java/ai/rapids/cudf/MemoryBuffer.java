@@ -158,9 +158,14 @@ public abstract class MemoryBuffer implements AutoCloseable {
   protected final void addressOutOfBoundsCheck(long address, long size, String type) {
     long offset = address - this.address;
     if (closed || size < 0 || offset < 0 || offset > length - size) {
-      throw new AssertionError(closed ? "Cannot use the closed " + this + " for " + type
-          : size + " bytes at offset " + offset + " are out of bounds of " + this + " for " + type);
+      throw misuse(offset, size, type);
     }
+  }
+
+  /** Apart, since the size of the check counts against what the JIT inlines into a loop of reads and writes. */
+  private AssertionError misuse(long offset, long size, String type) {
+    return new AssertionError(closed ? "Cannot use the closed " + this + " for " + type
+        : size + " bytes at offset " + offset + " are out of bounds of " + this + " for " + type);
   }
 
   /** Returns the address of a range after checking it. */

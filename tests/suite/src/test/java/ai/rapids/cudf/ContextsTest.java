@@ -113,7 +113,7 @@ class ContextsTest extends StandInTest {
     Rmm.initialize(POOL, null, SIZE);
     Cuda.Stream next = new Cuda.Stream(true);
     long flag = Rmm.allocFromFallbackPinnedPool(Integer.BYTES);
-    HostAccess.put(flag, Integer.BYTES, 0);
+    HostAccess.putInt(flag, 0);
     createContext();
 
     DeviceMemoryBuffer buffer = client.equals("java") ? Rmm.alloc(SIZE) : null;
@@ -121,7 +121,7 @@ class ContextsTest extends StandInTest {
         : NativeClient.allocate(SIZE, client.equals("c") ? 0 : NativeClient.ANY_STREAM, false);
     call("cuStreamWaitValue32_v2", 0, flag, 1, 1);
     call("cuMemsetD8Async", address, 1, SIZE, 0);
-    CompletableFuture<Void> opened = CompletableFuture.runAsync(() -> HostAccess.put(flag, Integer.BYTES, 1),
+    CompletableFuture<Void> opened = CompletableFuture.runAsync(() -> HostAccess.putInt(flag, 1),
         CompletableFuture.delayedExecutor(300, TimeUnit.MILLISECONDS));
     if (buffer != null) {
       buffer.close();

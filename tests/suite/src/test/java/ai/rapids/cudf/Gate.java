@@ -18,13 +18,13 @@ public final class Gate implements AutoCloseable {
 
   public Gate() {
     Thread test = Thread.currentThread();
-    HostAccess.put(flag, Integer.BYTES, 0);
+    HostAccess.putInt(flag, 0);
     // A test that wrongly waits for a held stream must fail, not hang the device.
     forcedOpen.completeOnTimeout(true, SAFETY_SECONDS, TimeUnit.SECONDS).thenAccept(forced -> {
       if (forced) {
         placeOfWait = Arrays.stream(test.getStackTrace()).limit(8).toList().toString();
       }
-      HostAccess.put(flag, Integer.BYTES, 1);
+      HostAccess.putInt(flag, 1);
     });
   }
 
