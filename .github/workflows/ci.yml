@@ -25,6 +25,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: '3.11'
+      # A newer clippy may have new lints.
+      - run: rustup default 1.95.0
       - run: .ci/run
       - name: Build the release
         if: github.ref_type == 'tag'

@@ -31,7 +31,7 @@ POM = """
   <repositories><repository><id>dist</id><url>{repository}</url></repository></repositories>
   <dependencies>{dependency}</dependencies>
   <build><plugins><plugin>
-    <artifactId>maven-shade-plugin</artifactId><version>3.6.1</version>
+    <artifactId>maven-shade-plugin</artifactId><version>3.2.4</version>
     <executions>{executions}</executions>
   </plugin></plugins></build>
 </project>
@@ -50,6 +50,7 @@ EXECUTION = """
   </configuration>
 </execution>
 """
+ALLOCATE = "void main() { ai.rapids.cudf.HostMemoryBuffer.allocateRaw(1234567); }"
 # The package that each repackaged jar relocates.
 SHADED = {"whole": "org.slf4j", "single-release": "org.slf4j", "api": "ai.rapids", "internals": "rmmrs"}
 
@@ -93,6 +94,24 @@ def test_a_jar_that_is_no_longer_multi_release_needs_unsafe_and_says_so(maven_pr
     java = [NEWEST_JDK / "bin/java", ON_HOST]
     assert run(*java, "-jar", maven_project / "single-release.jar").stdout == HELLO
     assert "'Multi-Release: true'" in attempt(*java, NO_UNSAFE, "-jar", maven_project / "single-release.jar").stderr
+
+
+def test_denied_native_access_is_named(tmp_path):
+    (tmp_path / "Host.java").write_text(ALLOCATE)
+    java = [NEWEST_JDK / "bin/java", "--illegal-native-access=deny", "-cp", path_of(LIBRARY, SLF4J)]
+    assert "Add ALL-UNNAMED to --enable-native-access" in attempt(*java, tmp_path / "Host.java").stderr
+
+
+def test_host_buffers_use_a_preloaded_allocator(tmp_path):
+    (tmp_path / "malloc.c").write_text("""
+        #include <unistd.h>
+        void *__libc_malloc(size_t);
+        void *malloc(size_t size) { return size == 1234567 && write(1, "mine", 4) < 0 ? 0 : __libc_malloc(size); }
+    """)
+    run("cc", "-shared", "-fPIC", "malloc.c", "-o", "malloc.so", cwd=tmp_path)
+    (tmp_path / "Host.java").write_text(ALLOCATE)
+    java = [NEWEST_JDK / "bin/java", "-cp", path_of(LIBRARY, SLF4J)]
+    assert run(*java, tmp_path / "Host.java", LD_PRELOAD=tmp_path / "malloc.so").stdout == "mine"
 
 
 def test_java_8_compiles_against_the_jar(tmp_path):

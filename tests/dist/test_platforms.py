@@ -49,7 +49,7 @@ def arm64(tmp_path_factory):
         "--variant=extract",
         "--mode=chrootless",
         "--arch=arm64",
-        "--skip=check/qemu",
+        "--skip=check/qemu,check/chrootless",
         "--include=openjdk-17-jre-headless,python3",
         "bookworm",
         root,

@@ -108,7 +108,8 @@ class StartUpErrorsTest {
     try (JarFile jar = new JarFile(OWN_LIBRARY.toFile());
         URLClassLoader loader = new URLClassLoader(urls, ClassLoader.getPlatformClassLoader())) {
       for (String entry : jar.stream().map(JarEntry::getName).toList()) {
-        if (entry.matches("ai/.*\\.class") && loader.findResource(entry) != null) {
+        // MemorySegments names classes of Java 22.
+        if (entry.matches("ai/(?!.*MemorySegments).*\\.class") && loader.findResource(entry) != null) {
           Class<?> type = loader.loadClass(entry.replace(".class", "").replace('/', '.'));
           Stream.of(type.getDeclaredMethods()).filter(method -> Modifier.isNative(method.getModifiers()))
               .forEach(method -> names.add(type.getName() + "." + method.getName()));

@@ -48,6 +48,9 @@ public abstract class SpillSupport {
   /** Joins the calling thread to an allocation scope, but leaves any scope that it is in already ahead of that. */
   public abstract void joinBehindOthers(Object scope);
 
+  /** Ends the {@code MemorySegment} of a host buffer, or throws {@link IllegalStateException} if that is in use. */
+  public abstract void endViews(Object hostBuffer);
+
   /** Tells whether a device buffer counts toward the live bytes of an allocation scope. */
   public abstract boolean isCharged(Object buffer, Object scope);
 }

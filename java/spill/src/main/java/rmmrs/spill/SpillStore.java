@@ -132,8 +132,10 @@ public final class SpillStore implements AutoCloseable {
   /**
    * Takes over a host buffer in the same way, as a spillable buffer that has not been on the device yet. It counts
    * toward the host limit, and goes to disk if that has no room for it. No queued copy may still be writing to it.
+   * Its {@code MemorySegment}, if it has one, ends.
    *
    * @throws IllegalArgumentException if the buffer is closed, or has slices or other references
+   * @throws IllegalStateException if a downcall or a channel is using that segment
    * @throws SpillException if there is room for it neither on the host nor on disk
    */
   public SpillableBuffer adoptFromHost(HostMemoryBuffer buffer) {

@@ -6,6 +6,7 @@ import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.List;
 import rmmrs.internal.FlightEvents;
+import rmmrs.internal.SpillSupport;
 
 /** Moves buffers from the device to the host and to disk. The old copy is freed only once the new one is whole. */
 final class Spiller {
@@ -60,6 +61,8 @@ final class Spiller {
 
   /** Gives a new buffer its bytes, on the host or on disk. If this throws, they are still the caller's. */
   void addFromHost(SpillableBuffer buffer, HostMemoryBuffer bytes) {
+    // A view that is in use would keep the store from ever closing them.
+    SpillSupport.get().endViews(bytes);
     if (reserveHost(buffer.length)) {
       try {
         bytes.noWarnLeakExpected();

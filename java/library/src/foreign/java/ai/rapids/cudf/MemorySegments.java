@@ -20,9 +20,10 @@ public final class MemorySegments {
    */
   public static MemorySegment viewOf(HostMemoryBuffer buffer) {
     synchronized (buffer) {
-      buffer.checked(0, buffer.length, "a MemorySegment");
       if (buffer.view == null) {
-        buffer.view = new SegmentView(buffer);
+        SegmentView view = new SegmentView(buffer);
+        buffer.limitLifeOf(view);
+        buffer.view = view;
       }
       return ((SegmentView) buffer.view).segment;
     }
@@ -52,7 +53,7 @@ public final class MemorySegments {
     }
 
     @Override
-    public void end() {
+    public synchronized void end() {
       if (arena.scope().isAlive()) {
         arena.close();
       }

@@ -8,6 +8,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
+import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
@@ -20,18 +21,27 @@ import java.lang.invoke.MethodHandle;
  */
 @SuppressWarnings("restricted")
 final class HostAccess {
-  private static final MemorySegment ALL = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+  private static final MemorySegment ALL = allMemory();
 
   private HostAccess() {}
 
   /** An arena would fill its memory with zeros, and could not be closed cheaply from another thread. */
   private static final class Libc {
+    static final long RTLD_DEFAULT = 0;
     static final MethodHandle MALLOC = link("malloc", FunctionDescriptor.of(JAVA_LONG, JAVA_LONG));
     static final MethodHandle FREE = link("free", FunctionDescriptor.ofVoid(JAVA_LONG));
 
+    /** The linker's own lookup would pass over a preloaded allocator, such as jemalloc. */
     private static MethodHandle link(String name, FunctionDescriptor signature) {
       Linker linker = Linker.nativeLinker();
-      return linker.downcallHandle(linker.defaultLookup().find(name).orElseThrow(), signature);
+      MethodHandle dlsym = linker.downcallHandle(
+          linker.defaultLookup().find("dlsym").get(), FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, JAVA_LONG));
+      try (Arena arena = Arena.ofConfined()) {
+        long function = (long) dlsym.invokeExact(RTLD_DEFAULT, arena.allocateFrom(name).address());
+        return linker.downcallHandle(MemorySegment.ofAddress(function), signature);
+      } catch (Throwable e) {
+        throw Unchecked.rethrow(e);
+      }
     }
   }
 
@@ -106,11 +116,24 @@ final class HostAccess {
   }
 
   private static ValueLayout layoutOf(Object array, int width) {
-    return switch (width) {
-      case Byte.BYTES -> JAVA_BYTE;
-      case Short.BYTES -> JAVA_SHORT_UNALIGNED;
-      case Integer.BYTES -> array instanceof int[] ? JAVA_INT_UNALIGNED : JAVA_FLOAT_UNALIGNED;
-      default -> array instanceof long[] ? JAVA_LONG_UNALIGNED : JAVA_DOUBLE_UNALIGNED;
-    };
+    switch (width) {
+      case Byte.BYTES:
+        return JAVA_BYTE;
+      case Short.BYTES:
+        return JAVA_SHORT_UNALIGNED;
+      case Integer.BYTES:
+        return array instanceof int[] ? JAVA_INT_UNALIGNED : JAVA_FLOAT_UNALIGNED;
+      default:
+        return array instanceof long[] ? JAVA_LONG_UNALIGNED : JAVA_DOUBLE_UNALIGNED;
+    }
+  }
+
+  private static MemorySegment allMemory() {
+    try {
+      return MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+    } catch (IllegalCallerException e) {
+      throw new CudfException("Host buffers need native access. Add ALL-UNNAMED to --enable-native-access, or on the "
+          + "module path ai.rapids.cudf", e);
+    }
   }
 }

@@ -8,6 +8,9 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.ReadOnlyBufferException;
 import java.nio.channels.FileChannel.MapMode;
+import java.util.Collections;
+import java.util.Set;
+import java.util.WeakHashMap;
 
 /**
  * Pinned, pageable or file-mapped host memory. Offsets into the buffer are in bytes, offsets into arrays and
@@ -17,8 +20,10 @@ public class HostMemoryBuffer extends MemoryBuffer {
   private static final int STREAM_BLOCK = 128 << 10;
 
   final boolean readOnly;
-  /** Null until someone asks for one. The monitor guards it. */
+  /** Null until someone asks for one. The monitor guards this and the next. */
   View view;
+  /** That view and those of its slices, whose references a stray close can take. Weak, so that leaks are found. */
+  private Set<View> views;
 
   /** A way to the memory that must end before the memory does. Java 8 has no name for a {@code MemorySegment}. */
   interface View {
@@ -300,15 +305,36 @@ public class HostMemoryBuffer extends MemoryBuffer {
 
   @Override
   final void dropReference(boolean leaked) {
-    if (view != null && refCount == 1) {
-      try {
-        view.end();
-      } catch (IllegalStateException e) {
-        throw new IllegalStateException(this + " stays open, since a downcall or a channel is using its MemorySegment. "
-            + "Close it again when that has returned", e);
-      }
+    if (views != null && refCount == 1) {
+      endViews();
     }
     super.dropReference(leaked);
+  }
+
+  /** Makes a view end no later than this buffer, or any that this is a slice of. */
+  final synchronized void limitLifeOf(View added) {
+    checked(0, length, "a MemorySegment");
+    if (views == null) {
+      views = Collections.newSetFromMap(new WeakHashMap<>());
+    }
+    views.add(added);
+    if (cleaner instanceof SliceCleaner) {
+      ((HostMemoryBuffer) ((SliceCleaner) cleaner).parent()).limitLifeOf(added);
+    }
+  }
+
+  final synchronized void endViews() {
+    if (views == null) {
+      return;
+    }
+    try {
+      views.forEach(View::end);
+    } catch (IllegalStateException e) {
+      throw new IllegalStateException(this + " stays open, since a downcall or a channel is using its MemorySegment. "
+          + "Try again when that has returned", e);
+    }
+    views = null;
+    view = null;
   }
 
   private void readArray(Object array, int elements, int width, long index, long offset, long count) {

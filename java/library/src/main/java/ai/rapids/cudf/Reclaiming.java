@@ -130,6 +130,11 @@ final class Reclaiming extends SpillSupport {
   }
 
   @Override
+  public void endViews(Object hostBuffer) {
+    ((HostMemoryBuffer) hostBuffer).endViews();
+  }
+
+  @Override
   public boolean isCharged(Object buffer, Object scope) {
     MemoryCleaner.Cleaner cleaner = ((DeviceMemoryBuffer) buffer).cleaner;
     return cleaner instanceof DeviceBlockCleaner && ((DeviceBlockCleaner) cleaner).scope == scope;

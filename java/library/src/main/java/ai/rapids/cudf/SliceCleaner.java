@@ -12,6 +12,11 @@ final class SliceCleaner extends OnceCleaner {
     block = DeviceBlockCleaner.under(parent);
   }
 
+  /** Null once the slice is closed. */
+  MemoryBuffer parent() {
+    return parent;
+  }
+
   /** A pin keeps a whole block from being spilled, so it has a call site of its own. */
   void becomePin() {
     if (block != null) {

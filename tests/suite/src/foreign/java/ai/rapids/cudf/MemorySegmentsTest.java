@@ -26,6 +26,9 @@ import java.util.List;
 import java.util.concurrent.CyclicBarrier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import rmmrs.spill.SpillOptions;
+import rmmrs.spill.SpillStore;
+import rmmrs.spill.SpillableBuffer;
 
 @SuppressWarnings("restricted")
 class MemorySegmentsTest extends DeviceTest {
@@ -99,6 +102,44 @@ class MemorySegmentsTest extends DeviceTest {
     assertEquals(3, view.get(JAVA_BYTE, 1));
     buffer.close();
     assertFalse(view.scope().isAlive());
+  }
+
+  @Test
+  void aSlicesViewEndsWhenAStrayCloseFreesItsMemory() {
+    HostMemoryBuffer buffer = HostMemoryBuffer.allocateRaw(8);
+    HostMemoryBuffer half = buffer.slice(4, 4);
+    HostMemoryBuffer quarter = half.slice(2, 2);
+    half.close();
+    MemorySegment view = MemorySegments.viewOf(quarter);
+    buffer.close();
+    assertTrue(view.scope().isAlive());
+    buffer.close();
+    assertThrows(IllegalStateException.class, () -> view.get(JAVA_BYTE, 0));
+    assertContains(assertThrows(IllegalStateException.class, quarter::close).getMessage(), "too many times");
+  }
+
+  @Test
+  void aStoreAdoptsABufferOnlyWithoutItsView() throws Throwable {
+    Rmm.initialize(POOL, null, MIB);
+    HostMemoryBuffer buffer = HostMemoryBuffer.allocateRaw(2);
+    MemorySegment view = MemorySegments.viewOf(buffer);
+    view.fill((byte) 7);
+    try (SpillStore store = SpillStore.install(new SpillOptions())) {
+      assertContains(whileInUse(view, () -> store.adoptFromHost(buffer)).getMessage(), "stays open");
+      assertEquals(1, buffer.getRefCount());
+      try (SpillableBuffer adopted = store.adoptFromHost(buffer); DeviceMemoryBuffer pin = adopted.pin(null)) {
+        assertFalse(view.scope().isAlive());
+        assertFilled(pin, 7, null);
+      }
+    }
+  }
+
+  @Test
+  void aLeakedSliceWithAViewLetsGoOfItsParent() throws Exception {
+    HostMemoryBuffer buffer = own(HostMemoryBuffer.allocateRaw(8));
+    buffer.noWarnLeakExpected();
+    MemorySegments.viewOf(buffer.slice(0, 4));
+    logged(index -> collectUntil(() -> buffer.getRefCount() == 1));
   }
 
   @Test
