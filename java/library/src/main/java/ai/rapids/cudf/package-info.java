@@ -7,7 +7,8 @@
  *
  * <ol>
  *   <li>The native library. {@code NativeLibrary} starts it, over {@code rmmrs.internal}. {@code NativeCuda},
- *       {@code NativeNvtx} and {@code HostMemory} are its calls that involve no resource.
+ *       {@code NativeNvtx} and {@code HostMemory} are its calls that involve no resource. {@code HostAccess} reads
+ *       and writes host memory.
  *   <li>Buffers, streams and cleaners. {@code OnceCleaner} is the base of {@code SliceCleaner},
  *       {@code ActionCleaner} and {@code BlockCleaner}, which has one subclass for the device and one for the host. A
  *       {@code Registration} in a {@code ThreadState} finds a leak, the {@code LeakDaemon} frees it,

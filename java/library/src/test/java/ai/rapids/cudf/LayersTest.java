@@ -19,7 +19,8 @@ import org.junit.jupiter.api.Test;
 class LayersTest {
   /** Lowest first. A class is in the first one that its name matches. */
   private static final List<String> LAYERS = List.of(
-      "Native(Library|Cuda|Nvtx)|HostMemory|.*Exception|Nvtx.*|VirtualThreads|RmmByteSize|RmmDiagnostics",
+      "Native(Library|Cuda|Nvtx)|Host(Memory|Access)|Unchecked|.*Exception|Nvtx.*|VirtualThreads|RmmByteSize"
+          + "|RmmDiagnostics",
       "(?!DeviceBuffer).*(Buffer|View|Cleaner|Allocator)|Cuda.*|Thread.*|Registration|RefCountHistory|BlockSource"
           + "|StreamIdentity|MappedFiles|PinnedMemoryPool|RmmAllocation|RmmAllocationScope"
           + "|CallSite.*|Census|Share|Holders|HolderText|PeakHolders|FailureReport|Refused|LeakDaemon",
