@@ -10,6 +10,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.LocalTime;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.LongSummaryStatistics;
 import java.util.Map;
@@ -115,6 +116,17 @@ class CallSiteSamplerTest {
   @ParameterizedTest
   @CsvSource({"roomy, false, 100", "tight, false, 100", "roomy, true, 45", "tight, true, 45"})
   void aSparkJobHasCallSitesForMostOfItsPeak(String name, boolean onOneThread, int frames) throws IOException {
+    // Sampling is random, and on one thread about one replay in seventy has less than 90%.
+    double[] shares = new double[5];
+    for (int replay = 0; replay < shares.length; replay++) {
+      shared.set(0);
+      shares[replay] = shareCapturedAtThePeak(name, onOneThread, frames);
+    }
+    Arrays.sort(shares);
+    assertEquals(1, shares[shares.length / 2], 0.1);
+  }
+
+  private double shareCapturedAtThePeak(String name, boolean onOneThread, int frames) throws IOException {
     Path trace = Path.of(System.getProperty("rmmrs.test.data"), "spark-sql-" + name + ".csv.gz");
     Map<String, CallSiteSampler> threads = new HashMap<>();
     Map<String, Block> live = new HashMap<>();
@@ -143,7 +155,7 @@ class CallSiteSamplerTest {
         }
       }
     }
-    assertEquals(1, (double) capturedAtPeak / peak, 0.1);
     assertTrue(onOneThread || largeOnesCaptured.getAverage() > 0.95, largeOnesCaptured.toString());
+    return (double) capturedAtPeak / peak;
   }
 }
