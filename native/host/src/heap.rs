@@ -145,8 +145,8 @@ impl ChunkFile {
     pub fn append(&mut self, size: u64) -> io::Result<ChunkHandle> {
         let file = match &mut self.file {
             Some(file) => file,
-            // SAFETY: the name is a C string. This is the bare system call, which glibc wraps only since 2.27.
             absent => {
+                // SAFETY: the name is a C string. This is the bare call, which glibc wraps only since 2.27.
                 match unsafe { libc::syscall(libc::SYS_memfd_create, c"rmm-rs".as_ptr(), libc::MFD_CLOEXEC) }
                 {
                     -1 => return Err(io::Error::last_os_error()),
