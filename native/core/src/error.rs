@@ -55,6 +55,13 @@ impl Error {
         Self::Io { action: action.into(), source }
     }
 
+    pub fn capturing(handle: u64) -> Self {
+        Self::Unsupported(format!(
+            "stream {handle:#x} is capturing a graph, whose memory the pool could not keep reserved; \
+             allocate before the capture begins, and free after it ends"
+        ))
+    }
+
     pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
         let text = panic
             .downcast_ref::<&str>()
@@ -65,6 +72,14 @@ impl Error {
 
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Self::OutOfMemory(_))
+    }
+
+    pub fn is_bad_argument(&self) -> bool {
+        matches!(
+            self,
+            Self::InvalidArgument(_)
+                | Self::Device { fault: Fault::InvalidDevice | Fault::InvalidHandle, .. }
+        )
     }
 }
 

@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
+use crate::hooks::Change;
 use crate::sync::{AtomicU64, BriefLock, PerThread};
 
 /// Above any real credit, and the sum with any real size does not overflow.
@@ -27,18 +28,13 @@ pub(crate) struct Ledger {
 
 struct Account {
     credit: AtomicU64,
-    // Only the owning thread uses the fields below. Threads that are ending share an account, so two that
-    // free at once may see each other's change; the totals stay exact.
     /// More credit than this goes back to the books, where other threads can get it without a recall.
     most_credit: AtomicU64,
-    before: AtomicU64,
-    after: AtomicU64,
 }
 
 impl Default for Account {
     fn default() -> Self {
-        let zero = || AtomicU64::new(0);
-        Self { credit: AtomicU64::new(FROZEN), most_credit: zero(), before: zero(), after: zero() }
+        Self { credit: AtomicU64::new(FROZEN), most_credit: AtomicU64::new(0) }
     }
 }
 
@@ -58,13 +54,6 @@ struct Books {
     scope_offset: i128,
 }
 
-/// The live total on either side of one operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Change {
-    pub before: u64,
-    pub after: u64,
-}
-
 impl Ledger {
     pub fn with_peaks() -> Self {
         Self::new(Books::default())
@@ -80,11 +69,11 @@ impl Ledger {
 
     /// Counts an allocation, or returns the live total that leaves no room for it under the limit.
     #[inline]
-    pub fn charge(&self, size: u64) -> Result<(), u64> {
+    pub fn charge(&self, size: u64) -> Result<Option<Change>, u64> {
         let account = self.accounts.mine();
         let credit = account.credit.load(Relaxed);
         if (size..FROZEN).contains(&credit) && account.replace_credit(credit, credit - size) {
-            return Ok(());
+            return Ok(None);
         }
         self.charge_shared(account, size)
     }
@@ -102,17 +91,18 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn refund(&self, size: u64) {
+    pub fn refund(&self, size: u64) -> Option<Change> {
         let account = self.accounts.mine();
         let credit = account.credit.load(Relaxed);
         if credit + size > account.most_credit.load(Relaxed) || !account.replace_credit(credit, credit + size)
         {
-            self.refund_shared(account, size);
+            return self.refund_shared(account, size);
         }
+        None
     }
 
     #[cold]
-    fn charge_shared(&self, account: &Account, size: u64) -> Result<(), u64> {
+    fn charge_shared(&self, account: &Account, size: u64) -> Result<Option<Change>, u64> {
         let mut books = self.books.lock();
         self.recall_if_short(&mut books, account, size);
         let before = books.charged;
@@ -123,16 +113,15 @@ impl Ledger {
             books.ceiling = before + size;
             books.peak = books.peak.max(books.ceiling);
         }
-        books.settle(account, Change { before, after: before + size });
-        Ok(())
+        Ok(books.settle(account, Change { before, after: before + size }))
     }
 
     #[cold]
-    fn refund_shared(&self, account: &Account, size: u64) {
+    fn refund_shared(&self, account: &Account, size: u64) -> Option<Change> {
         let mut books = self.books.lock();
         books.freeze(account);
         let before = books.charged;
-        books.settle(account, Change { before, after: before - size });
+        books.settle(account, Change { before, after: before - size })
     }
 
     /// Freezes `account`, and all others too if there is no room for `size` without their credit.
@@ -172,7 +161,7 @@ impl Ledger {
         books.scope_offset = i128::from(value) - i128::from(books.charged);
     }
 
-    /// Until the matching [`Self::unwatch`], every operation learns its exact [`Change`].
+    /// Until the matching [`Self::unwatch`], every charge and refund returns its exact [`Change`].
     pub fn watch(&self) {
         let mut books = self.books.lock();
         self.recall(&mut books);
@@ -181,14 +170,6 @@ impl Ledger {
 
     pub fn unwatch(&self) {
         self.books.lock().watchers -= 1;
-    }
-
-    /// Runs `operation` and tells what it did to a watched total; equal totals if nothing.
-    pub fn observe<T>(&self, operation: impl FnOnce() -> T) -> (T, Change) {
-        let account = self.accounts.mine();
-        account.after.store(account.before.load(Relaxed), Relaxed);
-        let outcome = operation();
-        (outcome, Change { before: account.before.load(Relaxed), after: account.after.load(Relaxed) })
     }
 }
 
@@ -209,12 +190,10 @@ impl Books {
     }
 
     /// Applies a frozen account's operation, then gives it a share of the room under the ceiling.
-    fn settle(&mut self, account: &Account, change: Change) {
+    fn settle(&mut self, account: &Account, change: Change) -> Option<Change> {
         self.charged = change.after;
         if self.watchers > 0 {
-            account.before.store(change.before, Relaxed);
-            account.after.store(change.after, Relaxed);
-            return;
+            return Some(change);
         }
         let sharers = self.rivals.max(self.holders + 1);
         let share = (self.ceiling - self.charged) / u64::from(sharers);
@@ -224,5 +203,6 @@ impl Books {
             account.most_credit.store(if sharers == 1 { FROZEN - 1 } else { 2 * share }, Relaxed);
             account.credit.store(share, Release);
         }
+        None
     }
 }

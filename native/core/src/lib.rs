@@ -4,7 +4,7 @@
 //!
 //! 1. [`error`], `sync`, [`placement`]: integers and locks.
 //! 2. [`backend`], [`stream`], [`device`]: what a GPU offers, and safe use of its streams.
-//! 3. [`snapshot`], [`resource`], [`chain`], `ledger`: the allocator interface and exact byte counting.
+//! 3. [`snapshot`], [`hooks`], [`resource`], [`chain`], `ledger`: the allocator interface and exact byte counting.
 //! 4. [`pool`].
 //! 5. [`resources`], [`adaptors`].
 #![forbid(unsafe_code)]
@@ -14,6 +14,7 @@ pub mod backend;
 pub mod chain;
 pub mod device;
 pub mod error;
+pub mod hooks;
 mod ledger;
 pub mod placement;
 pub mod pool;

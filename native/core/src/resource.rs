@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use crate::backend::MemoryKind;
+use crate::hooks::{FailureHandlers, Observers};
 use crate::snapshot::Snapshot;
 use crate::{Device, Result, Stream};
 
@@ -43,6 +44,16 @@ pub trait MemoryResource: Any + Send + Sync {
     /// The state of the outermost pool, if there is one.
     fn snapshot(&self) -> Option<Snapshot> {
         self.upstream()?.snapshot()
+    }
+
+    /// The list that is asked when an allocation from this very layer fails.
+    fn failure_handlers(&self) -> Option<&FailureHandlers> {
+        None
+    }
+
+    /// Has this layer and those below it tell a tracker's observers what only they know.
+    fn report_to(&self, observers: &Arc<Observers>) {
+        self.upstream().inspect(|upstream| upstream.report_to(observers));
     }
 
     /// The kind of memory, if each block is one allocation of the backend and nothing is kept about it.

@@ -1,6 +1,6 @@
 //! Stream identity. Drivers reuse handles, so memory is always tied to a [`StreamId`].
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::sync::thread_token;
 
 /// Names one stream for the life of the process. The top two bits hold its [`Origin`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +42,7 @@ pub struct Stream {
     pub vouching: Vouching,
 }
 
-/// What the caller promises of a foreign handle during its call.
+/// What the caller promises of a foreign handle, or of its thread's own stream, during its call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 // A whole word, since copying a stream with padding in it stalls on the narrower store before.
 #[repr(u64)]
@@ -85,16 +85,4 @@ impl Stream {
     pub(crate) const fn to_remember(self) -> Self {
         Self::remembered(self.id, self.handle)
     }
-}
-
-pub(crate) fn next_serial() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Relaxed)
-}
-
-/// Never 0, and unlike an OS thread id never reused.
-#[inline]
-pub(crate) fn thread_token() -> u64 {
-    crate::sync::thread_local!(static TOKEN: u64 = next_serial());
-    TOKEN.with(|token| *token)
 }

@@ -5,6 +5,19 @@ pub use model::*;
 #[cfg(not(loom))]
 pub use real::*;
 
+pub(crate) fn next_serial() -> u64 {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// Never 0, and unlike an OS thread id never reused.
+#[inline]
+pub(crate) fn thread_token() -> u64 {
+    self::thread_local!(static TOKEN: u64 = next_serial());
+    TOKEN.with(|token| *token)
+}
+
 #[cfg(not(loom))]
 mod real {
     use std::cell::Cell;
@@ -144,7 +157,7 @@ mod model {
 
     impl<T> PerThread<T> {
         pub fn mine(&self) -> &T {
-            let token = crate::stream::thread_token();
+            let token = super::thread_token();
             let mut owners = self.owners.lock();
             let index = owners.iter().position(|&owner| owner == token).unwrap_or_else(|| {
                 owners.push(token);

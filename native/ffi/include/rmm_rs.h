@@ -67,7 +67,7 @@ typedef int32_t (*rmm_rs_out_of_memory_callback)(size_t size, uint32_t retries, 
 // An independent pool. It shares no limit, counter, log or callback with any other, and 0 is never one.
 typedef uint64_t rmm_rs_pool;
 
-// A pool at one moment. Counts are since its start. Later versions may add fields at the end.
+// Some of a pool's figures, all of one moment. Counts are since its start.
 typedef struct rmm_rs_pool_snapshot {
   uint64_t maximum_bytes;
   // What the pool holds now: live plus free.
@@ -121,8 +121,8 @@ const char *rmm_rs_last_error(void);
 rmm_rs_status rmm_rs_initialize(int32_t device);
 
 // Replaces every resource, unless blocks are live or this is a JVM. The listed devices get theirs now, and others
-// at their first allocation. A log_file that is not null gets `.dev<N>` before its extension. After a failure, the
-// earlier settings still apply.
+// at their first allocation. A maximum of RMM_RS_DEFAULT_SIZE is RMM_RS_MAXIMUM_POOL_SIZE if that is set. A log_file
+// that is not null gets `.dev<N>` before its extension. After a failure, the earlier settings still apply.
 //
 // # Safety
 // devices points to device_count ordinals, and log_file is null or a C string.
@@ -155,6 +155,15 @@ rmm_rs_status rmm_rs_free(void *pointer);
 // Reads one of the RMM_RS_*_BYTES counters. Those of a resource are 0 while the device has none.
 rmm_rs_status rmm_rs_read_counter(int32_t device, uint32_t counter, uint64_t *value);
 
+// Returns the name of a figure, such as "poolFreeBytes", or null for an index past the last.
+const char *rmm_rs_figure_name(size_t index);
+
+// Reads a figure of a device's resource. It is 0 while the device has none.
+//
+// # Safety
+// name is null or a C string.
+rmm_rs_status rmm_rs_read_figure(int32_t device, const char *name, uint64_t *value);
+
 // Waits for the device, and gives unused memory back to the driver until the pool holds bytes_to_keep.
 // released may be null.
 rmm_rs_status rmm_rs_trim(int32_t device, uint64_t bytes_to_keep, uint64_t *released);
@@ -184,7 +193,7 @@ rmm_rs_status rmm_rs_pool_create(int32_t device,
 // with the last of them, after the work that is queued on the device.
 rmm_rs_status rmm_rs_pool_destroy(rmm_rs_pool pool);
 
-// Allocates from a pool as rmm_rs_allocate does, but runs no callback on failure. A capture on the thread's own
+// Allocates from a pool as rmm_rs_allocate does, but runs the pool's callback on failure. A capture on the thread's own
 // default stream goes unnoticed when the thread's cached memory serves the request, as it usually does.
 rmm_rs_status rmm_rs_pool_allocate(rmm_rs_pool pool, size_t size, void *stream, void **pointer);
 
@@ -198,7 +207,27 @@ rmm_rs_status rmm_rs_pool_free(rmm_rs_pool pool, void *pointer, size_t size, voi
 // Trims a pool as rmm_rs_trim does. Before rmm_rs_pool_destroy, that lets surviving blocks keep less memory.
 rmm_rs_status rmm_rs_pool_trim(rmm_rs_pool pool, uint64_t bytes_to_keep, uint64_t *released);
 
-// Reads a pool's figures. snapshot_size is sizeof(rmm_rs_pool_snapshot), by which later versions know its fields.
+// Sets the callback, or with null none, for when rmm_rs_pool_allocate finds no memory in this pool.
+//
+// # Safety
+// As for rmm_rs_set_out_of_memory_callback.
+rmm_rs_status rmm_rs_pool_set_out_of_memory_callback(rmm_rs_pool pool,
+                                                     rmm_rs_out_of_memory_callback callback,
+                                                     void *context);
+
+// Starts a pool's allocation log, or with null ends it. The file gets `.dev<N>` before its extension.
+//
+// # Safety
+// log_file is null or a C string.
+rmm_rs_status rmm_rs_pool_set_log_file(rmm_rs_pool pool, const char *log_file);
+
+// Reads a figure of a pool, as rmm_rs_read_figure does.
+//
+// # Safety
+// name is null or a C string.
+rmm_rs_status rmm_rs_pool_read_figure(rmm_rs_pool pool, const char *name, uint64_t *value);
+
+// Reads several figures at once. snapshot_size is sizeof(rmm_rs_pool_snapshot).
 //
 // # Safety
 // snapshot is null, or points to snapshot_size bytes that may be written.

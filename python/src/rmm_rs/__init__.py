@@ -3,7 +3,7 @@
 from rmm_rs._blocks import ANY_STREAM, allocate, free, set_out_of_memory_callback
 from rmm_rs._library import RmmError
 from rmm_rs._library import api as _api
-from rmm_rs._pool import Counters, counters, is_initialized, reinitialize, trim
+from rmm_rs._pool import Counters, counters, figures, is_initialized, reinitialize, trim
 
 __version__: str = _api.rmm_rs_version().decode()
 
@@ -13,6 +13,7 @@ __all__ = [
     "RmmError",
     "allocate",
     "counters",
+    "figures",
     "free",
     "is_initialized",
     "reinitialize",

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from ctypes import byref, c_int32, c_uint64
 from dataclasses import dataclass, fields
+from itertools import count, takewhile
 
 from rmm_rs import _arguments
 from rmm_rs._library import api, check
@@ -40,8 +41,9 @@ def reinitialize(
 ) -> None:
     """Replace every device's resource. While a block is live, this is an RmmError and changes nothing.
 
-    Sizes are bytes or text such as "1.5GiB". A pool starts at half of the free memory and may grow to all of the
-    device's. The log goes to `log_file_name` or else to RMM_LOG_FILE, with `.dev<N>` before the extension.
+    Sizes are bytes or text such as "1.5GiB". A pool starts at half of the free memory, and may grow to
+    RMM_RS_MAXIMUM_POOL_SIZE or else to all of the device's. The log goes to `log_file_name` or else to RMM_LOG_FILE,
+    with `.dev<N>` before the extension.
     """
     if not pool_allocator and (initial_pool_size is not None or maximum_pool_size is not None):
         raise ValueError("A pool size needs pool_allocator=True")
@@ -75,6 +77,17 @@ def counters(device: int | None = None) -> Counters:
         return value.value
 
     return Counters(*map(read, range(len(fields(Counters)))))
+
+
+def figures(device: int | None = None) -> dict[str, int]:
+    """Read every figure of a device's resource, by the name that it has as a gauge."""
+
+    def read(name: bytes) -> int:
+        value = c_uint64()
+        check(api.rmm_rs_read_figure(_arguments.ordinal(device), name, byref(value)))
+        return value.value
+
+    return {name.decode(): read(name) for name in takewhile(bool, map(api.rmm_rs_figure_name, count()))}
 
 
 def trim(bytes_to_keep: int | str = 0, device: int | None = None) -> int:

@@ -8,6 +8,7 @@ use rmm_checker::Checker;
 use rmm_checker::worker::Worker;
 use rmm_core::adaptors::{EventAdaptor, EventHandler, EventOptions, LimitingAdaptor, TrackingAdaptor};
 use rmm_core::backend::MemoryKind;
+use rmm_core::hooks::FailureHandler;
 use rmm_core::resources::DirectResource;
 use rmm_core::{MemoryResource, Result, Stream};
 
@@ -99,11 +100,13 @@ impl Recorder {
     }
 }
 
-impl EventHandler for Recorder {
+impl FailureHandler for Recorder {
     fn on_failure(&self, size: u64, _: u32) -> Result<bool> {
         self.note("failure", size).map(|()| false)
     }
+}
 
+impl EventHandler for Recorder {
     fn on_rise(&self, total: u64) -> Result<()> {
         self.note("rise", total)
     }

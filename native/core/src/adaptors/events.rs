@@ -1,18 +1,14 @@
-//! Tells a handler about failures, threshold crossings and, for debugging, every operation.
+//! Puts a user's handler among a chain's hooks, for as long as this layer is open.
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-
 use super::tracking::TrackingAdaptor;
 use crate::chain::passes_through;
-use crate::ledger::{Change, Ledger};
-use crate::{Error, MemoryResource, Resource, Result, Stream};
+use crate::hooks::{Change, FailureHandler, FailureHandlers, Observer, Owner};
+use crate::sync::Mutex;
+use crate::{MemoryResource, Resource, Result, Stream};
 
-/// Called on the allocating or freeing thread with no lock held, so it may allocate and free.
-pub trait EventHandler: Send + Sync {
-    /// Returns whether to try again. `retries` counts from 0 for each allocation.
-    fn on_failure(&self, size: u64, retries: u32) -> Result<bool>;
+pub trait EventHandler: FailureHandler {
     fn on_rise(&self, total: u64) -> Result<()>;
     fn on_fall(&self, total: u64) -> Result<()>;
     fn on_allocated(&self, size: u64) -> Result<()>;
@@ -24,22 +20,26 @@ pub struct EventOptions {
     pub rise_thresholds: Vec<u64>,
     pub fall_thresholds: Vec<u64>,
     pub report_every_operation: bool,
-}
-
-impl EventOptions {
-    fn has_thresholds(&self) -> bool {
-        !self.rise_thresholds.is_empty() || !self.fall_thresholds.is_empty()
-    }
+    /// A device's handler joins the upstream's failure handlers, if that has a list, and so precedes a spill store.
+    pub is_the_devices: bool,
+    pub owner: Owner,
 }
 
 pub struct EventAdaptor {
     upstream: Resource,
     /// The tracker whose total the thresholds apply to. `None` if only failures are reported.
-    tracker: Option<Arc<TrackingAdaptor>>,
-    /// `None` once closed; the adaptor then only forwards.
-    handler: RwLock<Option<Arc<dyn EventHandler>>>,
+    pub tracker: Option<Arc<TrackingAdaptor>>,
+    pub is_the_devices: bool,
+    own_handlers: FailureHandlers,
+    /// The tracker sees only the regions of a pool above it, so this layer reports each block itself.
+    reports_blocks: bool,
+    /// With whether it is among the hooks. `None` once closed; the adaptor then only forwards.
+    listener: Mutex<Option<(Arc<Listener>, bool)>>,
+}
+
+struct Listener {
+    handler: Arc<dyn EventHandler>,
     options: EventOptions,
-    observes: bool,
 }
 
 impl EventAdaptor {
@@ -52,96 +52,78 @@ impl EventAdaptor {
     ) -> Self {
         options.rise_thresholds.sort_unstable();
         options.fall_thresholds.sort_unstable();
-        let observes = options.has_thresholds() || options.report_every_operation;
-        let adaptor = Self { upstream, tracker, handler: RwLock::new(Some(handler)), options, observes };
-        adaptor.watched().inspect(|ledger| ledger.watch());
+        let sees_blocks = tracker.as_ref().is_some_and(|tracker| passes_through(&upstream, &**tracker));
+        let reports_blocks = options.report_every_operation && !sees_blocks;
+        options.report_every_operation &= sees_blocks;
+        let (is_the_devices, own_handlers) = (options.is_the_devices, FailureHandlers::default());
+        let listener = Mutex::new(Some((Arc::new(Listener { handler, options }), false)));
+        let adaptor = Self { upstream, tracker, is_the_devices, own_handlers, reports_blocks, listener };
+        // A device's handler starts when it is installed, which may be refused.
+        adaptor.set_listening(!is_the_devices);
         adaptor
     }
 
     /// Whether it calls a full event handler: it is open, and no mere failure callback.
     pub fn has_handler(&self) -> bool {
-        self.tracker.is_some() && self.handler.read().is_some()
+        self.tracker.is_some() && self.listener.lock().is_some()
     }
 
-    /// Whether a successful operation can need a callback.
-    pub fn observes(&self) -> bool {
-        self.observes
+    /// Takes an open adaptor's handler out of the hooks, or puts it back.
+    pub fn set_listening(&self, listens: bool) {
+        self.hook_up(&mut self.listener.lock(), listens);
     }
 
-    /// Whether the blocks of `source` concern this adaptor's handler, though they do not pass through it.
-    pub fn is_bypassed_by(&self, source: &Resource) -> bool {
-        let counted = self.tracker.as_ref().is_some_and(|tracker| passes_through(source, &**tracker));
-        (counted || passes_through(source, &*self.upstream)) && !passes_through(source, self)
-    }
-
-    fn watched(&self) -> Option<&Ledger> {
-        self.tracker.as_ref().filter(|_| self.options.has_thresholds()).map(|tracker| &tracker.ledger)
-    }
-
-    fn observe<T>(&self, operation: impl FnOnce() -> T) -> (T, Change) {
-        match self.watched() {
-            Some(ledger) => ledger.observe(operation),
-            None => (operation(), Change { before: 0, after: 0 }),
+    fn hook_up(&self, state: &mut Option<(Arc<Listener>, bool)>, listens: bool) {
+        let Some((listener, is_listening)) = state.as_mut().filter(|(_, now)| *now != listens) else {
+            return;
+        };
+        *is_listening = listens;
+        let tracker = self.tracker.as_ref().filter(|_| listener.observes());
+        if listens {
+            self.handlers().add(listener.options.owner, listener.handler.clone());
+            tracker.inspect(|tracker| tracker.observers.add(Owner::User, listener.clone()));
+            tracker.inspect(|tracker| tracker.ledger.watch());
+        } else {
+            self.handlers().remove(&*listener.handler);
+            tracker.inspect(|tracker| tracker.ledger.unwatch());
+            tracker.inspect(|tracker| tracker.observers.remove(&**listener));
         }
     }
 
-    fn call<T: Default>(&self, callback: impl FnOnce(&dyn EventHandler) -> Result<T>) -> Result<T> {
-        let handler = self.handler.read().clone();
-        handler.map_or_else(|| Ok(T::default()), |handler| callback(&*handler))
+    fn handlers(&self) -> &FailureHandlers {
+        self.upstream.failure_handlers().filter(|_| self.is_the_devices).unwrap_or(&self.own_handlers)
     }
 
-    fn attempt(&self, size: u64, stream: Stream) -> (Result<u64>, Change) {
-        self.observe(|| self.upstream.allocate(size, stream))
-    }
-
-    /// Takes over after the first attempt, unless that succeeded with nothing to report.
     #[cold]
-    fn finish(
-        &self,
-        (mut outcome, mut change): (Result<u64>, Change),
-        size: u64,
-        stream: Stream,
-    ) -> Result<u64> {
-        let mut retries = 0u32;
-        while outcome.as_ref().is_err_and(Error::is_out_of_memory)
-            && self.call(|h| h.on_failure(size, retries))?
-        {
-            retries = retries.saturating_add(1);
-            (outcome, change) = self.attempt(size, stream);
-        }
-        let address = outcome?;
-        self.announce(size, change).inspect_err(|_| {
-            // The caller never sees the block, and the first failure is the one that matters.
-            let _ = self.report_fall(|| self.upstream.deallocate(address, size, stream));
-        })?;
-        Ok(address)
+    fn report(&self, news: impl FnOnce(&dyn EventHandler) -> Result<()>) -> Result<()> {
+        let listening = self.listener.lock().clone().filter(|(_, is_listening)| *is_listening);
+        listening.map_or(Ok(()), |(listener, _)| news(&*listener.handler))
     }
+}
 
-    fn announce(&self, size: u64, change: Change) -> Result<()> {
-        if crosses(&self.options.rise_thresholds, change.before, change.after) {
-            self.call(|handler| handler.on_rise(change.after))?;
-        }
-        if self.options.report_every_operation {
-            self.call(|handler| handler.on_allocated(size))?;
+impl Listener {
+    fn observes(&self) -> bool {
+        let EventOptions { rise_thresholds, fall_thresholds, report_every_operation, .. } = &self.options;
+        *report_every_operation || !rise_thresholds.is_empty() || !fall_thresholds.is_empty()
+    }
+}
+
+impl Observer for Listener {
+    fn on_total(&self, Change { before, after }: Change) -> Result<()> {
+        if crosses(&self.options.rise_thresholds, before, after) {
+            self.handler.on_rise(after)?;
+        } else if crosses(&self.options.fall_thresholds, after, before) {
+            self.handler.on_fall(after)?;
         }
         Ok(())
     }
 
-    /// Runs `free`, which gives back a block of `size` bytes, and reports that.
-    pub fn report_free(&self, size: u64, free: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.report_fall(free)?;
-        if self.options.report_every_operation {
-            self.call(|handler| handler.on_deallocated(size))?;
-        }
-        Ok(())
+    fn on_allocated(&self, size: u64) -> Result<()> {
+        if self.options.report_every_operation { self.handler.on_allocated(size) } else { Ok(()) }
     }
 
-    fn report_fall(&self, free: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (freed, change) = self.observe(free);
-        if crosses(&self.options.fall_thresholds, change.after, change.before) {
-            return freed.and(self.call(|handler| handler.on_fall(change.after)));
-        }
-        freed
+    fn on_freed(&self, size: u64) -> Result<()> {
+        if self.options.report_every_operation { self.handler.on_deallocated(size) } else { Ok(()) }
     }
 }
 
@@ -152,26 +134,27 @@ fn crosses(thresholds: &[u64], low: u64, high: u64) -> bool {
 
 impl MemoryResource for EventAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        if self.observes {
-            return self.finish(self.attempt(size, stream), size, stream);
+        let address = self.own_handlers.retry(size, || self.upstream.allocate(size, stream))?;
+        if self.reports_blocks {
+            self.report(|handler| handler.on_allocated(size))
+                .inspect_err(|_| drop(self.upstream.deallocate(address, size, stream)))?;
         }
-        self.upstream
-            .allocate(size, stream)
-            .or_else(|error| self.finish((Err(error), Change { before: 0, after: 0 }), size, stream))
+        Ok(address)
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        if !self.observes {
-            return self.upstream.deallocate(address, size, stream);
-        }
-        self.report_free(size, || self.upstream.deallocate(address, size, stream))
+        self.upstream.deallocate(address, size, stream)?;
+        if self.reports_blocks { self.report(|handler| handler.on_deallocated(size)) } else { Ok(()) }
+    }
+
+    fn failure_handlers(&self) -> Option<&FailureHandlers> {
+        Some(self.handlers())
     }
 
     fn close(&self) -> Result<()> {
-        let handler = self.handler.write().take();
-        if let (Some(_), Some(ledger)) = (handler, self.watched()) {
-            ledger.unwatch();
-        }
+        let mut listener = self.listener.lock();
+        self.hook_up(&mut listener, false);
+        *listener = None;
         Ok(())
     }
 

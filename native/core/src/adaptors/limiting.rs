@@ -7,7 +7,7 @@ use crate::{Error, MemoryResource, Resource, Result, Stream};
 pub struct LimitingAdaptor {
     upstream: Resource,
     ledger: Ledger,
-    limit: u64,
+    pub limit: u64,
     unit: u64,
 }
 
@@ -48,7 +48,7 @@ impl MemoryResource for LimitingAdaptor {
         // Charged only once it exists, or a request that the upstream refuses would crowd out others.
         let address = self.upstream.allocate(size, stream)?;
         match self.ledger.charge(counted) {
-            Ok(()) => Ok(address),
+            Ok(_) => Ok(address),
             Err(live) => self.upstream.deallocate(address, size, stream).and(Err(self.refusal(size, live))),
         }
     }

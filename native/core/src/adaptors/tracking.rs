@@ -1,8 +1,10 @@
-//! Counts live bytes and their peaks.
+//! The head of a chain: it counts live bytes and their peaks, and has the log, the observers and the failure handlers.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::allocation_log::AllocationLog;
+use crate::hooks::{Change, FailureHandlers, Observers};
 use crate::ledger::Ledger;
 use crate::{Error, MemoryResource, Resource, Result, Stream};
 
@@ -11,6 +13,9 @@ pub struct TrackingAdaptor {
     pub(super) ledger: Ledger,
     /// Every installed chain has a tracker, so logging can be switched on here under live blocks and handlers.
     pub log: AllocationLog,
+    /// A block passes its tracker whatever has been put over that since, so its free reaches the present ones.
+    pub observers: Arc<Observers>,
+    pub handlers: FailureHandlers,
     shutting_down: AtomicBool,
     closed: AtomicBool,
 }
@@ -18,7 +23,9 @@ pub struct TrackingAdaptor {
 impl TrackingAdaptor {
     pub fn new(upstream: Resource) -> Self {
         let (ledger, log) = (Ledger::with_peaks(), AllocationLog::default());
-        Self { upstream, ledger, log, shutting_down: false.into(), closed: false.into() }
+        let (observers, handlers) = Default::default();
+        upstream.report_to(&observers);
+        Self { upstream, ledger, log, observers, handlers, shutting_down: false.into(), closed: false.into() }
     }
 
     /// Allocations fail while this is set. It stays set on a tracker that the shutdown has closed.
@@ -43,12 +50,25 @@ impl TrackingAdaptor {
     pub fn reset_scope(&self, value: i64) {
         self.ledger.reset_scope(value);
     }
+
+    #[cold]
+    fn announce(&self, address: u64, size: u64, stream: Stream, change: Change) -> Result<()> {
+        let heard = self.observers.tell(|it| it.on_total(change).and_then(|()| it.on_allocated(size)));
+        heard.inspect_err(|_| {
+            // The caller never sees the block, and the first failure is the one that matters.
+            let change = self.ledger.refund(size);
+            let _ = self.log.deallocate(&*self.upstream, address, size, stream);
+            let _ = change.map(|change| self.observers.tell(|it| it.on_total(change)));
+        })
+    }
 }
 
 impl MemoryResource for TrackingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        let address = self.log.allocate(&*self.upstream, size, stream)?;
-        self.ledger.charge(size).expect("a ledger without a limit refuses nothing");
+        let address = self.handlers.retry(size, || self.log.allocate(&*self.upstream, size, stream))?;
+        if let Some(change) = self.ledger.charge(size).expect("a ledger without a limit refuses nothing") {
+            self.announce(address, size, stream, change)?;
+        }
         // Read last: either the shutdown sees this call, or this call sees the shutdown.
         if self.shutting_down.load(SeqCst) {
             return self
@@ -60,13 +80,21 @@ impl MemoryResource for TrackingAdaptor {
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         // First, or a thread that reuses the block could count it twice and set a false peak.
-        self.ledger.refund(size);
-        self.log.deallocate(&*self.upstream, address, size, stream)
+        let Some(change) = self.ledger.refund(size) else {
+            return self.log.deallocate(&*self.upstream, address, size, stream);
+        };
+        let freed = self.log.deallocate(&*self.upstream, address, size, stream);
+        freed.and(self.observers.tell(|it| it.on_total(change).and_then(|()| it.on_freed(size))))
+    }
+
+    fn failure_handlers(&self) -> Option<&FailureHandlers> {
+        Some(&self.handlers)
     }
 
     fn close(&self) -> Result<()> {
         self.closed.store(true, SeqCst);
         self.log.close();
+        self.handlers.clear();
         Ok(())
     }
 

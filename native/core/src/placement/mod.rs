@@ -5,6 +5,7 @@ mod edges;
 mod extent;
 mod extent_set;
 pub mod planner;
+pub mod window;
 
 pub use extent::{ALIGNMENT, Extent, Side, coalesce, total_len};
 pub use extent_set::{Effort, ExtentSet};

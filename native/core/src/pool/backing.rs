@@ -1,6 +1,7 @@
 //! Where a pool's memory comes from.
 
 use super::chunks::Chunks;
+use super::depot::Layout;
 use super::free_space::FreeSpace;
 use super::options::PoolOptions;
 use super::regions::Regions;
@@ -52,14 +53,6 @@ impl Backing {
         }
     }
 
-    /// The part of [`Self::held`] that has no addresses yet.
-    pub fn spare(&self) -> u64 {
-        match self {
-            Self::Regions(_) => 0,
-            Self::Chunks(chunks) => chunks.spare(),
-        }
-    }
-
     fn headroom(&self) -> u64 {
         match self {
             Self::Regions(regions) => regions.maximum.saturating_sub(regions.size()),
@@ -108,11 +101,17 @@ impl Backing {
         }
     }
 
-    /// The addresses that no block may span.
-    pub fn seams(&self) -> Vec<u64> {
+    pub fn layout(&self) -> Layout {
         match self {
-            Self::Regions(regions) => regions.seams(),
-            Self::Chunks(_) => Vec::new(),
+            Self::Regions(regions) => regions.layout(),
+            Self::Chunks(chunks) => chunks.layout(),
+        }
+    }
+
+    pub fn set_maximum(&mut self, maximum: u64) {
+        match self {
+            Self::Regions(regions) => regions.maximum = maximum,
+            Self::Chunks(chunks) => chunks.maximum = maximum,
         }
     }
 
@@ -152,14 +151,6 @@ impl Backing {
         match self {
             Self::Regions(regions) => regions.size() == 0,
             Self::Chunks(chunks) => chunks.is_released(),
-        }
-    }
-
-    /// The ranges that belong to this pool alone, whether or not memory is mapped there.
-    pub fn address_ranges(&self) -> Vec<Extent> {
-        match self {
-            Self::Regions(regions) => regions.held.clone(),
-            Self::Chunks(chunks) => chunks.reservations.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::depot::Layout;
 use super::free_space::FreeSpace;
 use super::pending::Batch;
 use crate::backend::{ChunkHandle, MemoryInfo, VirtualMemory};
@@ -34,9 +35,8 @@ pub(super) struct Chunks {
     pub device: Arc<Device>,
     chunk: u64,
     pub maximum: u64,
-    /// The most that the device could supply.
-    attainable: u64,
-    pub reservations: Vec<Extent>,
+    device_total: u64,
+    reservations: Vec<Extent>,
     mapped: BTreeMap<u64, ChunkHandle>,
     gaps: ExtentSet,
     stale: VecDeque<Stale>,
@@ -52,13 +52,14 @@ impl Chunks {
     pub fn new(device: &Arc<Device>, maximum: u64) -> Result<Option<Self>> {
         let granularity = device.backend().virtual_memory().map(VirtualMemory::granularity);
         let Some(granularity) = granularity.filter(|&smallest| maximum > smallest) else { return Ok(None) };
-        let attainable = maximum.min(device.backend().memory_info()?.total);
-        let chunk = if attainable > MOST_SMALL_CHUNKS * granularity { 2 * granularity } else { granularity };
+        let device_total = device.backend().memory_info()?.total;
+        let is_large = maximum.min(device_total) > MOST_SMALL_CHUNKS * granularity;
+        let chunk = if is_large { 2 * granularity } else { granularity };
         Ok(Some(Self {
             device: device.clone(),
             chunk,
             maximum,
-            attainable,
+            device_total,
             reservations: Vec::new(),
             mapped: BTreeMap::new(),
             gaps: ExtentSet::default(),
@@ -84,6 +85,11 @@ impl Chunks {
     /// The bytes that may still be mapped.
     pub fn headroom(&self) -> u64 {
         self.maximum.saturating_sub(self.held()) + self.spare()
+    }
+
+    pub fn layout(&self) -> Layout {
+        let (held, spare, ranges) = (self.held(), self.spare(), self.reservations.clone());
+        Layout { maximum: self.maximum, held, spare, seams: Vec::new(), ranges }
     }
 
     pub fn gaps(&self) -> &ExtentSet {
@@ -287,7 +293,8 @@ impl Chunks {
 
     fn ensure_gap(&mut self, len: u64) -> Result<()> {
         if self.gaps.find(0, len, Effort::Thorough).is_none() {
-            let usable = (ADDRESS_FACTOR * self.attainable).max(len).next_multiple_of(self.chunk);
+            let usable =
+                (ADDRESS_FACTOR * self.maximum.min(self.device_total)).max(len).next_multiple_of(self.chunk);
             // The extra chunk keeps extents of neighbouring reservations from merging.
             let reserved = usable + self.chunk;
             let start = self.memory().reserve(reserved, self.chunk)?;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::band::{Piece, Request};
-use super::budget::Demand;
+use super::band::{Band, Piece, Request};
+use super::budget::{Budget, Demand};
 use super::free_space::{Fit, FreeSpace};
+use super::lane::Lane;
 use super::pending::{Batch, Pending};
 use super::sweep::SweepClock;
-use crate::placement::{Effort, Extent};
+use crate::placement::{Effort, Extent, total_len};
 use crate::snapshot::Counters;
 use crate::{Error, Result, Stream};
 
@@ -15,61 +16,151 @@ use crate::{Error, Result, Stream};
 const CANDIDATES: usize = 16;
 
 pub(super) struct Depot {
-    pub space: FreeSpace,
-    pub pending: Pending,
+    space: FreeSpace,
+    pending: Pending,
     /// False if freed memory needs no ordering.
     ordered: bool,
-    maximum: u64,
-    /// The bytes that the backing holds. Whole chunks and regions can add up to more than the maximum.
+    layout: Layout,
+    /// Free bytes that a remap or a trim has claimed.
+    moving: u64,
+    lane_count: usize,
+    demand: Demand,
+    sweeps: SweepClock,
+    closed: bool,
+    counters: Counters,
+}
+
+/// What the depot knows of the backing, so that nobody needs the backing's lock to ask.
+pub(super) struct Layout {
+    pub maximum: u64,
+    /// Whole chunks and regions can add up to more than the maximum.
     pub held: u64,
     /// The part of `held` that has no addresses yet.
     pub spare: u64,
-    /// Free bytes that a remap has taken along with its block.
-    pub moving: u64,
+    /// The addresses that no block may span.
     pub seams: Vec<u64>,
-    pub lane_count: usize,
-    pub demand: Demand,
-    pub sweeps: SweepClock,
-    pub closed: bool,
-    pub counters: Counters,
+    /// The addresses that are this pool's alone, whether or not memory is mapped there.
+    pub ranges: Vec<Extent>,
 }
 
 impl Depot {
-    pub fn new(space: FreeSpace, ordered: bool, maximum: u64) -> Self {
+    pub fn new(space: FreeSpace, ordered: bool, layout: Layout) -> Self {
+        let (pending, sweeps, counters) = Default::default();
+        let demand = Demand::new();
         Self {
             space,
-            pending: Pending::default(),
+            pending,
             ordered,
-            maximum,
-            held: 0,
-            spare: 0,
+            layout,
             moving: 0,
-            seams: Vec::new(),
             lane_count: 0,
-            demand: Demand::new(),
-            sweeps: SweepClock::default(),
+            demand,
+            sweeps,
             closed: false,
-            counters: Counters::default(),
+            counters,
         }
+    }
+
+    pub fn space(&self) -> &FreeSpace {
+        &self.space
+    }
+
+    pub fn pending(&self) -> &Pending {
+        &self.pending
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn maximum(&self) -> u64 {
+        self.layout.maximum
+    }
+
+    pub fn lane_count(&self) -> usize {
+        self.lane_count
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    pub fn count(&mut self, step: impl FnOnce(&mut Counters)) {
+        step(&mut self.counters);
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.moving > 0
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
     pub fn require_open(&self) -> Result<()> {
         if self.closed { Err(Error::Closed("the pool is closed".into())) } else { Ok(()) }
     }
 
-    pub fn may_grow(&self) -> bool {
-        self.spare > 0 || self.held < self.maximum
+    /// Nothing is handed out from now on, so nothing needs ordering.
+    pub fn close(&mut self) {
+        (self.closed, self.pending) = (true, Pending::default());
     }
 
-    /// The bytes that are neither live nor in a lane.
-    pub fn free_bytes(&self) -> u64 {
-        self.space.set.bytes() + self.spare + self.moving
+    pub fn may_grow(&self) -> bool {
+        self.layout.spare > 0 || self.layout.held < self.layout.maximum
+    }
+
+    /// The bytes that are live or in a lane.
+    pub fn taken_bytes(&self) -> u64 {
+        self.layout.held - (self.space.set.bytes() + self.layout.spare + self.moving)
     }
 
     /// The bytes that may leave the free space. What is held beyond the maximum stays, and any bytes will do for that.
     pub fn available(&self) -> u64 {
-        let allowed = self.maximum.saturating_sub(self.held - self.free_bytes() + self.moving);
-        self.space.set.bytes().min(allowed)
+        self.space.set.bytes().min(self.layout.maximum.saturating_sub(self.taken_bytes() + self.moving))
+    }
+
+    /// Records a change of the backing. What was claimed has gone, apart from what is among `added`.
+    pub fn settle(&mut self, layout: Layout, added: &[Extent]) {
+        self.space.set.set_seams(&layout.seams);
+        added.iter().for_each(|&extent| _ = self.space.set.insert(extent));
+        (self.layout, self.moving) = (layout, 0);
+    }
+
+    /// For a closed pool whose last block has come back.
+    pub fn give_up_everything(&mut self) {
+        (self.layout.held, self.layout.spare, self.space.set) = (0, 0, Default::default());
+    }
+
+    /// Takes free parts out of reach. All but the `live` bytes count as free until [`Self::settle`], and a thread that
+    /// needs them queues for the backing. Where both are sorted, the `holes` around the parts spare a search for each.
+    pub fn claim(&mut self, parts: &[Extent], holes: &[Extent], live: u64) {
+        for &part in parts {
+            // Earlier parts have only moved the hole's start.
+            match holes
+                .get(holes.partition_point(|hole| hole.end <= part.start))
+                .and_then(|hole| self.space.set.ending_at(hole.end))
+            {
+                Some(rest) => self.space.set.carve(rest, part),
+                None => self.space.set.carve_out(part),
+            }
+        }
+        self.moving = total_len(parts.iter().copied()) - live;
+    }
+
+    /// Counts memory that a band got by a remap.
+    pub fn note_use(&mut self, band: Band, bytes: u64) {
+        self.space.note_use(band, bytes);
+    }
+
+    /// Accepts a piece that is clear, unless a batch that is listed or given says otherwise.
+    pub fn put(&mut self, piece: Piece, batch: Option<Arc<Batch>>) {
+        self.space.add(piece);
+        batch.into_iter().for_each(|batch| self.pending.push(batch));
+    }
+
+    pub fn forget_passed(&mut self) {
+        self.pending.forget_passed();
     }
 
     /// Accepts pieces that were freed on `stream` before this call. The caller should poll the batch once it has unlocked.
@@ -101,8 +192,51 @@ impl Depot {
         })
     }
 
+    /// Whether the request's stream could use a quarter of the pool, in holes of a chunk or more, without waiting.
+    pub fn is_a_quarter_clear(&self, request: Request, chunk: u64) -> bool {
+        let (quarter, mut clear) = (self.layout.held / 4, 0);
+        let holes = Band::all().flat_map(|band| {
+            self.space.set.longest_first(band.index()).take_while(|hole| hole.len() >= chunk)
+        });
+        self.available() >= quarter
+            && holes.flat_map(|hole| self.pending.clear_parts(hole, request.stream.id)).any(|part| {
+                clear += part.len();
+                clear >= quarter
+            })
+    }
+
     /// Takes at least the request, and up to `wanted` bytes.
     pub fn take(&mut self, fit: Fit, request: Request, wanted: u64) -> Extent {
         self.space.take(fit, request, wanted.min(self.available()))
+    }
+
+    /// Counts a call that its lane could not finish, and returns whether it is time to retire unused lanes.
+    pub fn note_visit(&mut self, budget: &Budget) -> bool {
+        self.pending.forget_passed();
+        self.demand.note_visit(budget);
+        self.sweeps.tick()
+    }
+
+    /// The lanes were holding memory that a request needed.
+    pub fn note_harm(&mut self, budget: &Budget) {
+        self.demand.note_harm(budget);
+    }
+
+    pub fn note_lane_opened(&mut self, stream: Stream) {
+        self.sweeps.note_opened(stream.id);
+        self.lane_count += 1;
+    }
+
+    pub fn retire(&mut self, mut lane: Lane) {
+        self.deposit(lane.stream, &lane.shed(0));
+        self.sweeps.note_retired(lane.stream.id);
+        self.lane_count -= 1;
+    }
+
+    pub fn update(&self, budget: &Budget) {
+        // A pool grows only when it is nearly full, so without this a growing one would always have tiny lanes.
+        let Layout { maximum, held, spare, .. } = self.layout;
+        let next_growth = maximum.saturating_sub(held).min(held / 4);
+        budget.update(self.available() + spare + next_growth, self.lane_count, &self.demand);
     }
 }

@@ -10,8 +10,8 @@ impl Pool {
     pub fn free_bytes_beside(&self, address: u64, above: bool) -> u64 {
         let depot = self.store.depot.lock();
         let next = |edge| match above {
-            true => depot.space.set.starting_at(edge),
-            false => depot.space.set.ending_at(edge),
+            true => depot.space().set.starting_at(edge),
+            false => depot.space().set.ending_at(edge),
         };
         self.with_lanes(|lanes| {
             let sets: Vec<_> = lanes.filter(|lane| lane.bytes() > 0).flat_map(Lane::sets).collect();
@@ -31,7 +31,7 @@ impl Pool {
         let gaps: Vec<Extent> =
             self.with_backing(|backing| Some(backing.chunks()?.gaps().iter().collect()))??;
         let depot = self.store.depot.lock();
-        leaving.extend(depot.space.set.iter());
+        leaving.extend(depot.space().set.iter());
         self.with_lanes(|lanes| leaving.extend(lanes.flat_map(Lane::sets).flat_map(|set| set.iter())));
         drop(depot);
         // Another thread may have remapped since the gaps were read.

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Pool;
-use super::depot::Depot;
+use super::depot::{Depot, Layout};
 use super::lane::Lane;
+use super::outcome::Shortage;
 use crate::Error;
 use crate::error::Bytes;
 use crate::placement::{Effort, Extent, coalesce, total_len};
 use crate::snapshot::Snapshot;
-use crate::sync::BriefGuard;
 
 /// Past this many extents in lanes, the largest free block is not joined from those of different owners.
 const EXTENTS_JOINED: usize = 64;
@@ -23,13 +23,13 @@ impl Pool {
         action(&mut threads.iter().flat_map(|lanes| lanes.iter()))
     }
 
-    /// Every live block lies in one of these. This waits for a growth or a remap that is under way.
+    /// Every live block lies in one of these.
     pub fn address_ranges(&self) -> Vec<Extent> {
-        self.store.backing.lock().address_ranges()
+        self.store.depot.lock().layout().ranges.clone()
     }
 
     pub(super) fn live_bytes(&self, depot: &Depot) -> u64 {
-        depot.held - depot.free_bytes() - self.bytes_in_lanes()
+        depot.taken_bytes() - self.bytes_in_lanes()
     }
 
     pub(super) fn bytes_in_lanes(&self) -> u64 {
@@ -38,7 +38,7 @@ impl Pool {
 
     /// The part of a last chunk that is beyond the maximum is not shown.
     pub(super) fn mapped_bytes(&self, depot: &Depot) -> u64 {
-        if self.remaps { depot.held.min(self.options.maximum_size) } else { depot.held }
+        depot.layout().held.min(if self.remaps { depot.maximum() } else { u64::MAX })
     }
 
     /// Its cost depends on the number of lanes, and not on that of holes.
@@ -51,40 +51,33 @@ impl Pool {
             };
             (sets.iter().map(|set| set.bytes()).sum::<u64>(), extents)
         });
-        let shared = &depot.space.set;
+        let shared = &depot.space().set;
         let beside = extents
             .iter()
             .flat_map(|extent| [shared.ending_at(extent.start), shared.starting_at(extent.end)]);
         extents.extend(beside.flatten().chain(shared.largest(Effort::Quick)).collect::<Vec<_>>());
-        let largest = coalesce(extents, &depot.seams).into_iter().map(Extent::len).max().unwrap_or(0);
+        let largest =
+            coalesce(extents, &depot.layout().seams).into_iter().map(Extent::len).max().unwrap_or(0);
 
-        let (mapped_bytes, live_bytes) =
-            (self.mapped_bytes(depot), depot.held - depot.free_bytes() - in_lanes);
+        let (mapped_bytes, live_bytes) = (self.mapped_bytes(depot), depot.taken_bytes() - in_lanes);
         Snapshot {
-            maximum_bytes: self.options.maximum_size,
+            maximum_bytes: depot.maximum(),
             mapped_bytes,
             live_bytes,
             free_bytes: mapped_bytes - live_bytes,
             largest_free_block: largest.min(mapped_bytes - live_bytes),
             chunk_bytes: if self.remaps { self.chunk } else { 0 },
-            lanes: depot.lane_count as u64,
-            counters: depot.counters,
+            lanes: depot.lane_count() as u64,
+            counters: depot.counters(),
         }
     }
 
-    /// `live` is the figure that the decision was made on, and `refusal` why the pool could not grow.
-    pub(super) fn out_of_memory(
-        &self,
-        depot: BriefGuard<'_, Depot>,
-        asked: u64,
-        live: u64,
-        refusal: Option<&str>,
-    ) -> Error {
+    pub(super) fn refuse(&self, asked: u64, Shortage { depot, live, cause }: Shortage<'_>) -> Error {
         let mut state = self.survey(&depot);
         drop(depot);
         (state.live_bytes, state.free_bytes) = (live, state.mapped_bytes.saturating_sub(live));
         state.largest_free_block = state.largest_free_block.min(state.free_bytes);
-        let verdict = match refusal {
+        let verdict = match cause {
             _ if asked > state.maximum_bytes => "that is more than the full size of the pool".to_owned(),
             _ if asked > state.maximum_bytes - state.live_bytes => "the pool is full".to_owned(),
             Some(cause) => format!("the pool is full at its present size and could not grow ({cause})"),
@@ -116,8 +109,8 @@ impl Pool {
         let depot = self.store.depot.lock();
         let mut covered: Vec<Extent> = live.into_iter().collect();
         let live = total_len(covered.iter().copied());
-        depot.space.set.validate();
-        covered.extend(depot.space.set.iter());
+        depot.space().set.validate();
+        covered.extend(depot.space().set.iter());
         let mut lane_count = 0;
         self.with_lanes(|lanes| {
             for lane in lanes {
@@ -127,20 +120,14 @@ impl Pool {
                 lane_count += 1;
             }
         });
-        assert_eq!((lane_count, 0), (depot.lane_count, depot.moving));
-        assert_eq!((backing.held(), backing.spare()), (depot.held, depot.spare));
-        assert_eq!(
-            total_len(covered.iter().copied()) + depot.spare,
-            depot.held,
-            "live plus free is not what is held"
-        );
+        assert_eq!((lane_count, false), (depot.lane_count(), depot.is_moving()));
+        let (&Layout { maximum, held, spare, .. }, actual) = (depot.layout(), backing.layout());
+        assert_eq!((maximum, held, spare), (actual.maximum, actual.held, actual.spare));
+        assert_eq!(total_len(covered.iter().copied()) + spare, held, "live plus free is not what is held");
         assert_eq!(live, self.live_bytes(&depot));
-        assert_eq!(depot.space.used_bytes(), depot.held - depot.free_bytes());
-        assert!(live <= self.options.maximum_size, "more is live than the maximum");
-        assert!(
-            !self.remaps || depot.held < self.options.maximum_size + self.chunk,
-            "a chunk too many is held"
-        );
+        assert_eq!(depot.space().used_bytes(), depot.taken_bytes());
+        assert!(live <= maximum, "more is live than the maximum");
+        assert!(!self.remaps || held < maximum + self.chunk, "a chunk too many is held");
         assert_eq!(coalesce(covered, &[]), coalesce(backing.usable(), &[]), "blocks overlap or stray");
     }
 }

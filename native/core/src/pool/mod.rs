@@ -24,6 +24,7 @@ mod free_space;
 mod inspect;
 mod lane;
 mod options;
+mod outcome;
 mod pending;
 mod reclaim;
 mod regions;
@@ -33,7 +34,7 @@ mod store;
 mod sweep;
 mod transfer;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
@@ -45,9 +46,9 @@ use self::depot::Depot;
 use self::free_space::FreeSpace;
 use self::lane::Lanes;
 pub use self::options::PoolOptions;
-pub use self::remap::LAST_REMAP;
 use self::store::Store;
 use crate::error::Bytes;
+use crate::hooks::Observers;
 use crate::placement::ALIGNMENT;
 use crate::snapshot::{LARGEST_POOL, Snapshot};
 use crate::sync::{AtomicU64, BriefGuard, BriefLock, Mutex, PerThread};
@@ -59,6 +60,7 @@ pub struct Pool {
     /// The scale of the size bands, and the unit that is moved if the pool remaps.
     chunk: u64,
     remaps: bool,
+    /// As given. The depot has the present maximum.
     options: PoolOptions,
     upstream: Resource,
     device: Arc<Device>,
@@ -67,6 +69,8 @@ pub struct Pool {
     backing_holder: CachePadded<AtomicU64>,
     /// What the device last said of its free memory, and when.
     device_free: CachePadded<parking_lot::Mutex<Option<(Instant, String)>>>,
+    /// Those of the trackers above.
+    observers: parking_lot::Mutex<Vec<Weak<Observers>>>,
 }
 
 impl Pool {
@@ -85,7 +89,7 @@ impl Pool {
         let device = upstream.device().clone();
         let backing = Backing::new(upstream.clone(), &options)?;
         let (chunk, remaps) = (backing.grain(), backing.remaps());
-        let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, options.maximum_size);
+        let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, backing.layout());
         let pool = Self {
             lanes: PerThread::default(),
             budget: Budget::new(),
@@ -101,6 +105,7 @@ impl Pool {
             }),
             backing_holder: CachePadded::new(AtomicU64::new(0)),
             device_free: CachePadded::default(),
+            observers: Default::default(),
         };
         pool.secure_initial_size().map_err(|error| match error {
             Error::OutOfMemory(cause) => {
@@ -111,16 +116,9 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Allocates a size above 0 if that takes only this thread's lane, and so no call on the stream.
-    #[inline]
-    pub fn allocate_from_lane(&self, size: u64, stream: Stream) -> Option<u64> {
-        let request = self.request(size, stream);
-        self.lanes.mine().lock().find(stream.id).and_then(|lane| lane.take(request))
-    }
-
     /// Frees a size above 0 if that takes only this thread's lane. Otherwise it changes nothing, and returns false.
     #[inline]
-    pub fn free_to_lane(&self, address: u64, size: u64, stream: Stream) -> bool {
+    fn free_to_lane(&self, address: u64, size: u64, stream: Stream) -> bool {
         let request = self.request(size, stream);
         let mut lanes = self.lanes.mine().lock();
         let fits = |held| self.budget.covers(request.size) && held + request.size <= self.budget.bytes();
@@ -137,7 +135,7 @@ impl Pool {
     /// Locks the depot of an open pool, and brings what it knows of finished work up to date.
     fn lock_depot(&self) -> Result<BriefGuard<'_, Depot>> {
         let mut depot = self.store.depot.lock();
-        depot.pending.forget_passed();
+        depot.forget_passed();
         depot.require_open().map(|()| depot)
     }
 }
@@ -148,8 +146,9 @@ impl MemoryResource for Pool {
         if size == 0 {
             return Ok(0);
         }
-        let taken = self.allocate_from_lane(size, stream);
-        taken.map_or_else(|| self.allocate_from_depot(size, self.request(size, stream)), Ok)
+        let request = self.request(size, stream);
+        let taken = self.lanes.mine().lock().find(stream.id).and_then(|lane| lane.take(request));
+        taken.map_or_else(|| self.allocate_from_depot(size, stream), Ok)
     }
 
     #[inline]
@@ -182,12 +181,17 @@ impl MemoryResource for Pool {
         Some(self.survey(&self.store.depot.lock()))
     }
 
+    fn report_to(&self, observers: &Arc<Observers>) {
+        let mut slots = self.observers.lock();
+        slots.retain(|slot| slot.strong_count() > 0);
+        slots.push(Arc::downgrade(observers));
+    }
+
     fn close(&self) -> Result<()> {
         let mut depot = self.store.depot.lock();
-        depot.closed = true;
+        depot.close();
         // With no lanes, every later call takes a slow path and sees the flag.
         self.retire_lanes(&mut depot, |_| true);
-        depot.pending = Default::default();
         drop(depot);
         self.release_if_unused()
     }

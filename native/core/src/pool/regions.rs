@@ -1,6 +1,7 @@
 //! A backing of contiguous allocations from an upstream resource.
 
 use super::band::BANDS;
+use super::depot::Layout;
 use super::free_space::FreeSpace;
 use crate::placement::{ALIGNMENT, Extent, total_len};
 use crate::{Resource, Result, Stream};
@@ -42,9 +43,10 @@ impl Regions {
     }
 
     /// Regions can lie back to back, but the driver refuses a copy that spans two allocations.
-    pub fn seams(&self) -> Vec<u64> {
+    pub fn layout(&self) -> Layout {
         let starts = self.held.iter().map(|region| region.start);
-        starts.filter(|&start| self.held.iter().any(|region| region.end == start)).collect()
+        let seams = starts.filter(|&start| self.held.iter().any(|region| region.end == start)).collect();
+        Layout { maximum: self.maximum, held: self.size(), spare: 0, seams, ranges: self.held.clone() }
     }
 
     /// The regions that lie wholly in `space` and can go while `keep` bytes stay.

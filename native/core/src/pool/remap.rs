@@ -1,37 +1,23 @@
 //! Serving a request by moving free chunks to where they are contiguous. The chunks are claimed under the depot's lock
 //! and moved outside it.
 
-use std::cell::Cell;
 use std::iter::successors;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::band::{BANDS, Band, Piece, Request};
 use super::chunks::Chunks;
 use super::depot::Depot;
-use super::reclaim::{Grant, Search};
+use super::outcome::{End, Grant, Step};
 use super::{Pool, pending};
+use crate::Stream;
 use crate::error::Bytes;
+use crate::hooks::Remap;
 use crate::placement::planner::{Plan, plan};
 use crate::placement::{Effort, Extent, ExtentSet, total_len};
 use crate::sync::BriefGuard;
-use crate::{Result, Stream};
 
 /// How many of the longest holes a plan tries to extend.
 const SEEDS: usize = 16;
-
-/// What it took to serve one request by remapping.
-#[derive(Clone, Copy)]
-pub struct Remap {
-    /// Of the block that it made room for.
-    pub address: u64,
-    pub bytes: u64,
-    pub time: Duration,
-}
-
-thread_local! {
-    /// For a profiler to read after an allocation, since none can be called under the pool's locks.
-    pub static LAST_REMAP: Cell<Option<Remap>> = const { Cell::new(None) };
-}
 
 /// Which free memory a remap may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +30,7 @@ pub(super) enum Reach {
 impl Reach {
     fn parts(self, hole: Extent, depot: &Depot, request: Request) -> Vec<Extent> {
         match self {
-            Self::Clear => depot.pending.clear_parts(hole, request.stream.id).collect(),
+            Self::Clear => depot.pending().clear_parts(hole, request.stream.id).collect(),
             Self::All => vec![hole],
         }
     }
@@ -58,10 +44,10 @@ impl Pool {
         mut depot: BriefGuard<'a, Depot>,
         request: Request,
         reach: Reach,
-    ) -> Result<Search<'a>> {
+    ) -> Step<'a, BriefGuard<'a, Depot>> {
         let started = Instant::now();
         let Some((plan, holes)) = self.plan(chunks.gaps(), &depot, request, reach) else {
-            return Ok(Search::Missed(depot));
+            return Ok(depot);
         };
         // The window's free parts, which with the targets make it up.
         let mut claimed = plan.targets.iter().fold(vec![plan.window], |parts, &target| {
@@ -69,14 +55,8 @@ impl Pool {
         });
         claimed.extend(&plan.sources);
         claimed.sort_unstable();
-        for &part in &claimed {
-            // Earlier parts have only moved the hole's start.
-            let hole = holes[holes.partition_point(|hole| hole.end <= part.start)];
-            let rest = depot.space.set.ending_at(hole.end).expect("the plan was made under this lock");
-            depot.space.set.carve(rest, part);
-        }
-        depot.moving = total_len(claimed.iter().copied()) - request.size;
-        let batches = depot.pending.touching(&claimed);
+        depot.claim(&claimed, &holes, request.size);
+        let batches = depot.pending().touching(&claimed);
         drop(depot);
 
         // The upkeep thread only asks these fences: recording one there could break a graph capture that began later.
@@ -88,29 +68,29 @@ impl Pool {
             .and_then(|waits| chunks.move_chunks(&plan, batches).map(|()| waits));
 
         let mut depot = self.store.depot.lock();
-        depot.moving = 0;
-        let waits =
-            moved.inspect_err(|_| claimed.iter().for_each(|&part| _ = depot.space.set.insert(part)))?;
+        depot.settle(chunks.layout(), if moved.is_ok() { &[] } else { &claimed });
+        let waits = moved?;
         // Whatever used these chunks at their old addresses is now ahead on the request's stream, if it could be fenced.
         let last_user = if waits.unfenced.is_empty() { request.stream } else { Stream::UNKNOWN };
         let leftovers = plan.targets.iter().flat_map(|target| target.without(plan.window));
         let leftovers: Vec<Piece> = leftovers.map(|extent| Piece { extent, band: Band::LARGE }).collect();
-        depot.space.note_use(request.band, request.size);
-        depot.space.note_use(Band::LARGE, total_len(leftovers.iter().map(|piece| piece.extent)));
+        depot.note_use(request.band, request.size);
+        depot.note_use(Band::LARGE, total_len(leftovers.iter().map(|piece| piece.extent)));
         let batch = depot.deposit(last_user, &leftovers);
-        let bytes = total_len(plan.sources);
-        depot.counters.cross_stream_waits += u64::from(waits.any);
-        depot.counters.remaps += 1;
-        depot.counters.remapped_bytes += bytes;
-        let time = started.elapsed();
-        depot.counters.remap_time += time;
+        let (bytes, time) = (total_len(plan.sources), started.elapsed());
+        depot.count(|counters| {
+            counters.cross_stream_waits += u64::from(waits.any);
+            counters.remaps += 1;
+            counters.remapped_bytes += bytes;
+            counters.remap_time += time;
+        });
         drop(depot);
-        LAST_REMAP.set(Some(Remap { address: plan.window.start, bytes, time }));
         log::debug!("moved {} for a request of {}", Bytes(bytes), Bytes(request.size));
         // Whoever needs the batch next tries again, and reports the failure.
         let _ = batch.map(|batch| batch.poll(&self.device, request.stream));
         self.store.start_upkeep(chunks);
-        Ok(Search::Served(Grant { address: plan.window.start, unfenced: waits.unfenced }))
+        let remap = Some(Remap { bytes, time });
+        Err(End::Served(Grant { address: plan.window.start, unfenced: waits.unfenced, remap }))
     }
 
     /// Shows the planner only what can matter, so that the lock is held briefly however many holes there are.
@@ -122,7 +102,7 @@ impl Pool {
         request: Request,
         reach: Reach,
     ) -> Option<(Plan, Vec<Extent>)> {
-        let (set, chunk, size) = (&depot.space.set, self.chunk, request.size);
+        let (set, chunk, size) = (&depot.space().set, self.chunk, request.size);
         let (mut holes, movable) = self.movable_chunks(depot, request, reach)?;
         // The longest holes need the fewest chunks added. Failing those, the window lies in a gap.
         let seeds: Vec<Extent> = set.longest_first(Band::LARGE.index()).take(SEEDS).collect();
@@ -152,7 +132,7 @@ impl Pool {
         // A window's two ends may lie in chunks that are partly free.
         let ends = 2 * self.chunk;
         let (mut holes, mut movable) = (Vec::new(), 0);
-        for hole in depot.space.set.iter_from(self.chunk) {
+        for hole in depot.space().set.iter_from(self.chunk) {
             let parts = reach.parts(hole, depot, request).into_iter();
             let whole = total_len(parts.filter_map(|part| part.whole_chunks(self.chunk)));
             holes.extend((whole > 0).then_some(hole));

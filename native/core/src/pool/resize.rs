@@ -7,9 +7,8 @@ use super::Pool;
 use super::backing::Backing;
 use super::depot::Depot;
 use crate::error::Bytes;
-use crate::placement::total_len;
-use crate::stream::thread_token;
-use crate::sync::{AtomicU64, BriefGuard, MutexGuard};
+use crate::snapshot::LARGEST_POOL;
+use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token};
 use crate::{Error, Result, Stream};
 
 struct ClearOnDrop<'a>(&'a AtomicU64);
@@ -62,8 +61,22 @@ impl Pool {
         }
         let Some(chunks) = backing.chunks() else { return Ok(()) };
         let held = chunks.hold_spare(spare).map(|()| self.store.start_upkeep(chunks));
-        self.update_budget(&self.store.account_for(&backing, None));
+        self.store.account_for(&backing, &[]).update(&self.budget);
         held
+    }
+
+    /// Changes the size that the pool may grow to, unless it holds more already. Its chunks keep their size.
+    pub fn set_maximum(&self, maximum: u64) {
+        let maximum = maximum.min(LARGEST_POOL) / self.options.unit * self.options.unit;
+        self.with_backing(|backing| {
+            let mut depot = self.store.depot.lock();
+            let most_held = if self.remaps { maximum.next_multiple_of(self.chunk) } else { maximum };
+            if !depot.is_closed() && backing.held() <= most_held && depot.taken_bytes() <= maximum {
+                backing.set_maximum(maximum);
+                depot.settle(backing.layout(), &[]);
+                depot.update(&self.budget);
+            }
+        });
     }
 
     /// Adds at least `least` bytes, and returns with the depot locked so that the caller gets first pick.
@@ -82,13 +95,13 @@ impl Pool {
         if backing.held() > before {
             log::info!("a pool grew by {} to {}", Bytes(backing.held() - before), Bytes(backing.held()));
         }
-        let mut depot = self.store.account_for(backing, grown.as_ref().ok().copied());
+        let mut depot = self.store.account_for(backing, grown.as_ref().ok().copied().as_slice());
         grown?;
-        depot.counters.growths += u64::from(depot.held > before);
+        depot.count(|counters| counters.growths += u64::from(backing.held() > before));
         for lanes in self.lanes.iter() {
-            lanes.lock().iter_mut().for_each(|lane| lane.set_seams(&depot.seams));
+            lanes.lock().iter_mut().for_each(|lane| lane.set_seams(&depot.layout().seams));
         }
-        self.update_budget(&depot);
+        depot.update(&self.budget);
         Ok(depot)
     }
 
@@ -96,28 +109,22 @@ impl Pool {
     pub(super) fn shrink(&self, backing: &mut Backing, keep: u64) -> Result<u64> {
         let mut depot = self.store.depot.lock();
         let before = self.mapped_bytes(&depot);
-        if depot.closed || before <= keep {
+        if depot.is_closed() || before <= keep {
             drop(depot);
             // An earlier trim may have failed part of the way.
             return backing.release_detached().map(|()| 0);
         }
         self.drain(&mut depot, Stream::UNKNOWN);
-        let detached = backing.unused(&depot.space, keep);
-        detached.iter().for_each(|&extent| depot.space.set.carve_out(extent));
-        // Until it is gone this memory is free, and a thread that needs it queues for the backing.
-        depot.moving = total_len(detached.iter().copied());
+        let detached = backing.unused(depot.space(), keep);
+        depot.claim(&detached, &[], 0);
         drop(depot);
 
         let waited = self.wait_for_all_work();
         if waited.is_ok() {
             backing.detach(&detached, keep);
         }
-        let mut depot = self.store.depot.lock();
-        if waited.is_err() {
-            detached.iter().for_each(|&extent| _ = depot.space.set.insert(extent));
-        }
-        (depot.held, depot.spare, depot.moving) = (backing.held(), backing.spare(), 0);
-        self.update_budget(&depot);
+        let depot = self.store.account_for(backing, if waited.is_ok() { &[] } else { &detached });
+        depot.update(&self.budget);
         let released = before - self.mapped_bytes(&depot);
         drop(depot);
         waited?;
@@ -128,7 +135,7 @@ impl Pool {
 
     /// Returns a closed pool's memory once its last block has come back.
     pub(super) fn release_if_unused(&self) -> Result<()> {
-        let unused = |depot: &Depot| depot.closed && depot.free_bytes() == depot.held;
+        let unused = |depot: &Depot| depot.is_closed() && depot.taken_bytes() == 0;
         if !unused(&self.store.depot.lock()) {
             return Ok(());
         }
@@ -141,9 +148,7 @@ impl Pool {
             if fenced.is_err() {
                 self.device.backend().synchronize_device()?;
             }
-            let mut depot = self.store.depot.lock();
-            (depot.held, depot.spare, depot.space.set) = (0, 0, Default::default());
-            drop(depot);
+            self.store.depot.lock().give_up_everything();
             fenced.and(backing.release_everything())
         };
         self.with_backing(release).unwrap_or(Ok(()))

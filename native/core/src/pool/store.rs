@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use super::backing::Backing;
 use super::chunks::Chunks;
 use super::depot::Depot;
+use crate::error::unless_exiting;
 use crate::placement::Extent;
 use crate::sync::{BriefGuard, BriefLock, Mutex, unlock_fair};
 use crate::{Device, Result};
@@ -20,12 +21,9 @@ pub(super) struct Store {
 
 impl Store {
     /// Records a change of the backing's size, and returns with the depot locked.
-    pub fn account_for(&self, backing: &Backing, added: Option<Extent>) -> BriefGuard<'_, Depot> {
+    pub fn account_for(&self, backing: &Backing, added: &[Extent]) -> BriefGuard<'_, Depot> {
         let mut depot = self.depot.lock();
-        let seams = backing.seams();
-        depot.space.set.set_seams(&seams);
-        (depot.held, depot.spare, depot.seams) = (backing.held(), backing.spare(), seams);
-        added.into_iter().for_each(|extent| _ = depot.space.set.insert(extent));
+        depot.settle(backing.layout(), added);
         depot
     }
 
@@ -35,11 +33,11 @@ impl Store {
         if chunks.unmap_some()? {
             return Ok(true);
         }
-        if chunks.spare() == 0 || self.depot.lock().closed {
+        if chunks.spare() == 0 || self.depot.lock().is_closed() {
             return Ok(false);
         }
         let grown = chunks.grow(1);
-        drop(self.account_for(backing, grown.as_ref().ok().copied()));
+        drop(self.account_for(backing, grown.as_ref().ok().copied().as_slice()));
         grown.map(|_| true)
     }
 
@@ -52,7 +50,9 @@ impl Store {
         let (store, device) = (self.clone(), chunks.device.clone());
         let thread =
             std::thread::Builder::new().name("rmm-rs upkeep".into()).spawn(move || store.keep_up(&device));
-        chunks.has_upkeep_thread = thread.is_ok();
+        chunks.has_upkeep_thread = thread
+            .inspect_err(|error| log::warn!("a pool could not start its upkeep thread: {error}"))
+            .is_ok();
     }
 
     fn keep_up(&self, device: &Device) {
@@ -67,8 +67,10 @@ impl Store {
             chunks.has_upkeep_thread = false;
         }
         drop(backing);
-        if let Err(error) = outcome {
-            log::debug!("a pool's upkeep has stopped: {error}");
+        if let Err(error) = unless_exiting(outcome.map(drop)) {
+            log::warn!(
+                "a pool could not map or unmap memory in the background, so its requests will: {error}"
+            );
         }
     }
 }

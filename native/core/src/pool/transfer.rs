@@ -5,9 +5,10 @@ use super::band::{Piece, Request};
 use super::depot::Depot;
 use super::free_space::Fit;
 use super::lane::Lane;
+use super::outcome::{End, Grant, Step};
 use super::pending::{self, Batch};
-use super::reclaim::Grant;
 use crate::placement::Effort;
+use crate::sync::BriefGuard;
 use crate::{Result, Stream};
 
 /// One visit to the depot fetches memory for up to this many requests like the one that missed.
@@ -15,39 +16,58 @@ const BLOCKS_PER_REFILL: u64 = 8;
 
 impl Pool {
     /// Serves a request from memory that its stream can use as it is, or that an old driver cannot fence.
-    pub(super) fn refill(&self, request: Request) -> Result<Option<Grant>> {
+    pub(super) fn take_clear_hole(&self, request: Request) -> Step<'_> {
         let mut depot = self.store.depot.lock();
         depot.require_open()?;
         self.note_visit(&mut depot);
-        let Some(best) = depot.best_fit(request, Effort::Quick) else { return Ok(None) };
-        if depot.pending.is_clear(best.usable, request.stream.id) {
-            return Ok(Some(self.deliver(&mut depot, best, request)));
+        let Some(best) = depot.best_fit(request, Effort::Quick) else { return Ok(()) };
+        if depot.pending().is_clear(best.usable, request.stream.id) {
+            return Err(End::ready(self.deliver(&mut depot, best, request)));
         }
-        let batches = depot.pending.all();
+        let batches = depot.pending().all();
         drop(depot);
         pending::poll(&batches, &self.device, request.stream)?;
         depot = self.lock_depot()?;
-        if let Some(fit) = depot.clear_fit(request, Effort::Quick) {
-            return Ok(Some(self.deliver(&mut depot, fit, request)));
-        }
-        let in_the_way = depot.pending.touching(&[best.usable]);
+        self.take_clear_fit(&mut depot, request, Effort::Quick)?;
+        let in_the_way = depot.pending().touching(&[best.usable]);
         drop(depot);
         // Such batches never pass by themselves, so the pool would otherwise grow to its maximum around them.
-        if !in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream)) {
-            return Ok(None);
+        if in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream)) {
+            drop(self.take_pending_hole(self.lock_depot()?, request, Effort::Quick)?);
         }
-        let depot = self.lock_depot()?;
-        let best = depot.best_fit(request, Effort::Quick);
-        best.map(|fit| self.take_behind_wait(depot, fit, request)).transpose()
+        Ok(())
+    }
+
+    pub(super) fn take_clear_fit(&self, depot: &mut Depot, request: Request, effort: Effort) -> Step<'_> {
+        depot
+            .clear_fit(request, effort)
+            .map_or(Ok(()), |fit| Err(End::ready(self.deliver(depot, fit, request))))
+    }
+
+    /// Takes a fit that other streams may still be using, and orders the request's stream behind them.
+    pub(super) fn take_pending_hole<'a>(
+        &self,
+        mut depot: BriefGuard<'a, Depot>,
+        request: Request,
+        effort: Effort,
+    ) -> Step<'a, BriefGuard<'a, Depot>> {
+        let Some(fit) = depot.best_fit(request, effort) else { return Ok(depot) };
+        let extent = depot.take(fit, request, 0);
+        let batches = depot.pending().touching(&[extent]);
+        depot.count(|counters| counters.cross_stream_waits += 1);
+        drop(depot);
+        let waits = pending::wait_for(&batches, &self.device, request.stream)
+            .inspect_err(|_| self.store.depot.lock().put(request.block_at(extent.start), None))?;
+        Err(End::Served(Grant { address: extent.start, unfenced: waits.unfenced, remap: None }))
     }
 
     /// Answers a request from a fit that its stream may use. If its lane keeps such blocks, that gets some more.
-    pub(super) fn deliver(&self, depot: &mut Depot, fit: Fit, request: Request) -> Grant {
-        depot.counters.refills += 1;
-        let allowed = self.budget.largest_refill().min(depot.space.allowance(request.band, request.size));
+    fn deliver(&self, depot: &mut Depot, fit: Fit, request: Request) -> u64 {
+        depot.count(|counters| counters.refills += 1);
+        let allowed = self.budget.largest_refill().min(depot.space().allowance(request.band, request.size));
         let wanted = allowed.min(BLOCKS_PER_REFILL * request.size);
         if !self.budget.covers(request.size) || wanted < 2 * request.size {
-            return Grant::ready(depot.take(fit, request, 0).start);
+            return depot.take(fit, request, 0).start;
         }
         self.with_lane(depot, request.stream, |lane, depot| {
             let first = depot.take(fit, request, wanted);
@@ -57,13 +77,13 @@ impl Pool {
             while room >= request.size
                 && let Some(fit) = depot.best_fit(request, Effort::Quick)
                 && fit.member.band == request.band
-                && depot.pending.is_clear(fit.usable, request.stream.id)
+                && depot.pending().is_clear(fit.usable, request.stream.id)
             {
                 let extent = depot.take(fit, request, room);
                 room -= extent.len();
                 lane.put(Piece { extent, band: request.band });
             }
-            Grant::ready(address)
+            address
         })
     }
 
@@ -77,15 +97,14 @@ impl Pool {
         let fenced = own.as_ref().map_or(Ok(true), |batch| batch.poll(&self.device, stream));
 
         let mut depot = self.store.depot.lock();
-        if depot.closed {
-            depot.space.add(block);
+        if depot.is_closed() {
+            depot.put(block, None);
             drop(depot);
             return self.release_if_unused();
         }
         let mut surplus = Vec::new();
         if passes_lane {
-            depot.space.add(block);
-            own.filter(|batch| !batch.has_passed()).into_iter().for_each(|batch| depot.pending.push(batch));
+            depot.put(block, own.filter(|batch| !batch.has_passed()));
         } else {
             surplus = self.with_lane(&mut depot, stream, |lane, _| {
                 lane.put(block);
@@ -95,7 +114,7 @@ impl Pool {
         }
         let batch = depot.deposit(stream, &surplus);
         self.note_visit(&mut depot);
-        let backlog = if depot.pending.is_long() { depot.pending.all() } else { Vec::new() };
+        let backlog = if depot.pending().is_long() { depot.pending().all() } else { Vec::new() };
         drop(depot);
         fenced?;
         batch.map_or(Ok(true), |batch| batch.poll(&self.device, stream))?;
@@ -114,27 +133,23 @@ impl Pool {
         }
         drop(threads);
         groups.iter().for_each(|(stream, pieces)| drop(depot.deposit(*stream, pieces)));
-        depot.counters.drains += u64::from(groups.iter().any(|(_, pieces)| !pieces.is_empty()));
+        depot.count(|counters| {
+            counters.drains += u64::from(groups.iter().any(|(_, pieces)| !pieces.is_empty()))
+        });
     }
 
     /// Keeps the lanes and their budget in step with the pool.
     fn note_visit(&self, depot: &mut Depot) {
-        depot.pending.forget_passed();
-        depot.demand.note_visit(&self.budget);
-        if depot.sweeps.tick() {
+        if depot.note_visit(&self.budget) {
             self.retire_lanes(depot, |lane| !std::mem::take(&mut lane.used));
         }
-        self.update_budget(depot);
+        depot.update(&self.budget);
     }
 
     pub(super) fn retire_lanes(&self, depot: &mut Depot, mut unwanted: impl FnMut(&mut Lane) -> bool) {
         for lanes in self.lanes.iter() {
             let retired = lanes.lock().retire(&mut unwanted);
-            for mut lane in retired {
-                depot.deposit(lane.stream, &lane.shed(0));
-                depot.sweeps.note_retired(lane.stream.id);
-                depot.lane_count -= 1;
-            }
+            retired.into_iter().for_each(|lane| depot.retire(lane));
         }
     }
 
@@ -146,17 +161,9 @@ impl Pool {
     ) -> T {
         let mut lanes = self.lanes.mine().lock();
         if lanes.find(stream.id).is_none() {
-            lanes.open(stream, &depot.seams);
-            depot.sweeps.note_opened(stream.id);
-            depot.lane_count += 1;
+            lanes.open(stream, &depot.layout().seams);
+            depot.note_lane_opened(stream);
         }
         action(lanes.find(stream.id).expect("the lane was just opened"), depot)
-    }
-
-    pub(super) fn update_budget(&self, depot: &Depot) {
-        // A pool grows only when it is nearly full, so without this a growing one would always have tiny lanes.
-        let next_growth = self.options.maximum_size.saturating_sub(depot.held).min(depot.held / 4);
-        let room = depot.available() + depot.spare + next_growth;
-        self.budget.update(room, depot.lane_count, &depot.demand);
     }
 }

@@ -2,17 +2,18 @@
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use rmm_core::adaptors::TrackingAdaptor;
-use rmm_core::backend::MemoryKind;
-use rmm_core::{Error, Result, chain};
+use rmm_core::adaptors::LogTarget;
+use rmm_core::hooks::{FailureHandlers, Owner};
+use rmm_core::{Error, Resource, Result, chain};
+use rmm_runtime::builder::Recipe;
+use rmm_runtime::clients::{allocation, standalone};
+use rmm_runtime::settings::parse_size;
+use rmm_runtime::{figures, installed, runtime};
 
-use super::allocation::{self, FailureCallback};
 use super::boundary::{self, Status, guard, required};
-use super::standalone::{self, Mode, Options};
-use crate::process::settings::parse_size;
-use crate::process::{installed, runtime};
 
 /// One allocation of the driver for each block.
 pub const RMM_RS_MODE_DIRECT: u32 = 0;
@@ -65,8 +66,8 @@ pub extern "C" fn rmm_rs_initialize(device: i32) -> Status {
 }
 
 /// Replaces every resource, unless blocks are live or this is a JVM. The listed devices get theirs now, and others
-/// at their first allocation. A log_file that is not null gets `.dev<N>` before its extension. After a failure, the
-/// earlier settings still apply.
+/// at their first allocation. A maximum of RMM_RS_DEFAULT_SIZE is RMM_RS_MAXIMUM_POOL_SIZE if that is set. A log_file
+/// that is not null gets `.dev<N>` before its extension. After a failure, the earlier settings still apply.
 ///
 /// # Safety
 /// devices points to device_count ordinals, and log_file is null or a C string.
@@ -84,16 +85,24 @@ pub unsafe extern "C" fn rmm_rs_reinitialize(
         required((!devices.is_null()).then_some(()), "devices")?;
         // SAFETY: the caller vouches for both pointers, and an empty slice may dangle.
         let (devices, log_file) =
-            unsafe { (std::slice::from_raw_parts(devices, device_count), text(log_file)) };
-        let given = |size| (size != RMM_RS_DEFAULT_SIZE).then_some(size);
-        let options = Options {
-            mode: mode_of(mode)?,
-            initial_size: given(initial_pool_size),
-            maximum_size: given(maximum_pool_size),
-            log_file: log_file.map(|path| OsStr::from_bytes(path.to_bytes()).into()),
-        };
+            unsafe { (std::slice::from_raw_parts(devices, device_count), path(log_file)) };
+        if ![
+            RMM_RS_MODE_DIRECT,
+            RMM_RS_MODE_POOL,
+            RMM_RS_MODE_MANAGED,
+            RMM_RS_MODE_MANAGED_POOL,
+            RMM_RS_MODE_ASYNC,
+        ]
+        .contains(&mode)
+        {
+            return Err(Error::InvalidArgument(format!("{mode} is none of the RMM_RS_MODE_* values")));
+        }
+        let log = log_file.map(LogTarget::File);
         let ordinals: Result<Vec<_>> = devices.iter().copied().map(ordinal).collect();
-        standalone::reinitialize(options, &ordinals?)
+        standalone::reinitialize(
+            Recipe { log, ..recipe(mode, initial_pool_size, maximum_pool_size) },
+            &ordinals?,
+        )
     })
 }
 
@@ -146,24 +155,42 @@ pub extern "C" fn rmm_rs_free(pointer: *mut c_void) -> Status {
 pub extern "C" fn rmm_rs_read_counter(device: i32, counter: u32, value: Option<&mut u64>) -> Status {
     guard(|| {
         let (value, ordinal) = (required(value, "value")?, ordinal(device)?);
-        let chain = installed::get(ordinal);
-        let tracker = chain.as_ref().and_then(chain::find);
-        let pool = || chain.as_ref().and_then(|chain| chain.snapshot()).unwrap_or_default();
+        let figure = |name: &str| figures::read(installed::get(ordinal).as_ref(), name.as_bytes());
         let memory = || runtime::get()?.device(ordinal.into())?.backend().memory_info();
         *value = match counter {
-            RMM_RS_ALLOCATED_BYTES => tracker.map_or(0, TrackingAdaptor::total),
-            RMM_RS_PEAK_BYTES => tracker.map_or(0, TrackingAdaptor::peak),
-            RMM_RS_POOL_MAXIMUM_BYTES => pool().maximum_bytes,
-            RMM_RS_POOL_MAPPED_BYTES => pool().mapped_bytes,
-            RMM_RS_POOL_FREE_BYTES => pool().free_bytes,
-            RMM_RS_POOL_LARGEST_FREE_BYTES => pool().largest_free_block,
-            RMM_RS_POOL_CHUNK_BYTES => pool().chunk_bytes,
+            RMM_RS_ALLOCATED_BYTES => figure("poolAllocatedBytes")?,
+            RMM_RS_PEAK_BYTES => figure("poolPeakBytes")?,
+            RMM_RS_POOL_MAXIMUM_BYTES => figure("poolMaximumBytes")?,
+            RMM_RS_POOL_MAPPED_BYTES => figure("poolMappedBytes")?,
+            RMM_RS_POOL_FREE_BYTES => figure("poolFreeBytes")?,
+            RMM_RS_POOL_LARGEST_FREE_BYTES => figure("poolLargestFreeBytes")?,
+            RMM_RS_POOL_CHUNK_BYTES => figure("poolChunkBytes")?,
             RMM_RS_DEVICE_FREE_BYTES => memory()?.free,
             RMM_RS_DEVICE_TOTAL_BYTES => memory()?.total,
             _ => return Err(Error::InvalidArgument(format!("there is no counter {counter}"))),
         };
         Ok(())
     })
+}
+
+/// Returns the name of a figure, such as "poolFreeBytes", or null for an index past the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn rmm_rs_figure_name(index: usize) -> *const c_char {
+    figures::names().nth(index).map_or(std::ptr::null(), CStr::as_ptr)
+}
+
+/// Reads a figure of a device's resource. It is 0 while the device has none.
+///
+/// # Safety
+/// name is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rmm_rs_read_figure(
+    device: i32,
+    name: *const c_char,
+    value: Option<&mut u64>,
+) -> Status {
+    // SAFETY: the caller vouches for the string.
+    guard(|| read_figure(installed::get(ordinal(device)?), unsafe { text(name) }, value))
 }
 
 /// Waits for the device, and gives unused memory back to the driver until the pool holds bytes_to_keep.
@@ -188,13 +215,8 @@ pub unsafe extern "C" fn rmm_rs_set_out_of_memory_callback(
     callback: OutOfMemoryCallback,
     context: *mut c_void,
 ) {
-    let context = context as usize;
-    allocation::set_failure_callback(callback.map(|callback| -> FailureCallback {
-        // SAFETY: the caller vouches for the callback and its context.
-        Arc::new(
-            move |size, retries| unsafe { callback(size as usize, retries, context as *mut c_void) } != 0,
-        )
-    }));
+    // SAFETY: passed on to the caller.
+    unsafe { set_callback(&allocation::HANDLERS, callback, context) }
 }
 
 /// Reads a size such as "4096" or "1.5GiB".
@@ -213,9 +235,46 @@ pub unsafe extern "C" fn rmm_rs_parse_size(size: *const c_char, bytes: Option<&m
 
 /// # Safety
 /// `pointer` must be null, or a C string that outlives the result.
-unsafe fn text<'call>(pointer: *const c_char) -> Option<&'call CStr> {
+pub(super) unsafe fn text<'call>(pointer: *const c_char) -> Option<&'call CStr> {
     // SAFETY: passed on to the caller.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })
+}
+
+/// # Safety
+/// `pointer` must be null or a C string.
+pub(super) unsafe fn path(pointer: *const c_char) -> Option<PathBuf> {
+    // SAFETY: passed on to the caller.
+    unsafe { text(pointer) }.map(|path| OsStr::from_bytes(path.to_bytes()).into())
+}
+
+/// # Safety
+/// The callback and its context must work on any thread, for as long as a call may still be using them.
+pub(super) unsafe fn set_callback(
+    list: &FailureHandlers,
+    callback: OutOfMemoryCallback,
+    context: *mut c_void,
+) {
+    let context = context as usize;
+    let handler = callback.map(|callback| {
+        // SAFETY: passed on to the caller.
+        Arc::new(move |size: u64, retries| Ok(unsafe { callback(size as usize, retries, context as _) } != 0))
+            as _
+    });
+    list.set(Owner::User, handler);
+}
+
+pub(super) fn read_figure(
+    chain: Option<Resource>,
+    name: Option<&CStr>,
+    value: Option<&mut u64>,
+) -> Result<()> {
+    *required(value, "value")? = figures::read(chain.as_ref(), required(name, "name")?.to_bytes())?;
+    Ok(())
+}
+
+pub(super) fn recipe(mode: u32, initial_size: u64, maximum_size: u64) -> Recipe {
+    let given = |size| (size != RMM_RS_DEFAULT_SIZE).then_some(size);
+    Recipe { mode, initial_size: given(initial_size), maximum_size: given(maximum_size), ..Recipe::default() }
 }
 
 fn choice(device: i32) -> Result<Option<u32>> {
@@ -225,15 +284,4 @@ fn choice(device: i32) -> Result<Option<u32>> {
 
 pub(super) fn ordinal(device: i32) -> Result<u32> {
     allocation::choose_device(choice(device)?)
-}
-
-fn mode_of(mode: u32) -> Result<Mode> {
-    match mode {
-        RMM_RS_MODE_DIRECT => Ok(Mode::Direct(MemoryKind::Device)),
-        RMM_RS_MODE_POOL => Ok(Mode::Pool(MemoryKind::Device)),
-        RMM_RS_MODE_MANAGED => Ok(Mode::Direct(MemoryKind::Managed)),
-        RMM_RS_MODE_MANAGED_POOL => Ok(Mode::Pool(MemoryKind::Managed)),
-        RMM_RS_MODE_ASYNC => Ok(Mode::Async),
-        _ => Err(Error::InvalidArgument(format!("{mode} is none of the RMM_RS_MODE_* values"))),
-    }
 }

@@ -4,10 +4,9 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
 
-use crate::process::client_call;
+use rmm_runtime::client_call;
 
 /// RMM_RS_OK, or the kind of failure. Later versions may add kinds.
 pub type Status = i32;
@@ -48,27 +47,11 @@ pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
     argument.ok_or_else(|| Error::InvalidArgument(format!("the argument '{name}' is null")))
 }
 
-pub fn is_bad_argument(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::InvalidArgument(_) | Error::Device { fault: Fault::InvalidDevice | Fault::InvalidHandle, .. }
-    )
-}
-
-/// The outcome of a free that has taken its block back. A bad argument would tell the caller that nothing has changed.
-#[inline]
-pub fn after_the_block_is_gone(outcome: Result<()>) -> Result<()> {
-    unless_exiting(outcome).map_err(|error| match is_bad_argument(&error) {
-        true => Error::device(Fault::InvalidValue, error.to_string()),
-        false => error,
-    })
-}
-
 fn status_of(error: &Error) -> Status {
     match error {
         Error::OutOfMemory(_) => RMM_RS_OUT_OF_MEMORY,
         Error::InvalidArgument(_) => RMM_RS_INVALID_ARGUMENT,
-        Error::Device { .. } if is_bad_argument(error) => RMM_RS_INVALID_ARGUMENT,
+        Error::Device { .. } if error.is_bad_argument() => RMM_RS_INVALID_ARGUMENT,
         Error::Closed(_) => RMM_RS_WRONG_STATE,
         Error::Unsupported(_) => RMM_RS_UNSUPPORTED,
         Error::Device { fault: Fault::Fatal(_), .. } => RMM_RS_FATAL_DEVICE_ERROR,

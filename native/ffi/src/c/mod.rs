@@ -1,14 +1,8 @@
 //! The C API. `api`, `pool_api` and `torch` hold the exports, which only convert arguments and call down.
 
-mod allocation;
 mod api;
-pub mod blocks;
 mod boundary;
-mod environment;
 mod pool_api;
-mod pools;
-mod standalone;
-mod streams;
 mod throw;
 mod torch;
 
@@ -34,6 +28,8 @@ exported! {
     api::rmm_rs_free_on_stream,
     api::rmm_rs_free,
     api::rmm_rs_read_counter,
+    api::rmm_rs_figure_name,
+    api::rmm_rs_read_figure,
     api::rmm_rs_trim,
     api::rmm_rs_set_out_of_memory_callback,
     api::rmm_rs_parse_size,
@@ -43,6 +39,9 @@ exported! {
     pool_api::rmm_rs_pool_free,
     pool_api::rmm_rs_pool_trim,
     pool_api::rmm_rs_pool_read_snapshot,
+    pool_api::rmm_rs_pool_read_figure,
+    pool_api::rmm_rs_pool_set_log_file,
+    pool_api::rmm_rs_pool_set_out_of_memory_callback,
     torch::rmm_rs_torch_allocate,
     torch::rmm_rs_torch_free,
     torch::rmm_rs_torch_record_stream,

@@ -1,14 +1,14 @@
 //! The C API of independent pools.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
-use rmm_core::Error;
-use rmm_core::pool::PoolOptions;
+use rmm_core::{Error, chain};
+use rmm_runtime::builder::{POOL, Recipe};
+use rmm_runtime::clients::pools;
+use rmm_runtime::{figures, logs};
 
-use super::api::{RMM_RS_DEFAULT_SIZE, ordinal};
+use super::api::{OutOfMemoryCallback, ordinal, path, read_figure, recipe, set_callback, text};
 use super::boundary::{Status, guard, required};
-use super::pools;
-use super::standalone::pool_sizes;
 
 /// An independent pool. It shares no limit, counter, log or callback with any other, and 0 is never one.
 pub type PoolHandle = u64;
@@ -18,7 +18,7 @@ pub const RMM_RS_POOL_CONTIGUOUS: u32 = 1;
 /// The pool writes its state to the diagnostic log whenever it refuses a request.
 pub const RMM_RS_POOL_DUMP_ON_FAILURE: u32 = 2;
 
-/// A pool at one moment. Counts are since its start. Later versions may add fields at the end.
+/// Some of a pool's figures, all of one moment. Counts are since its start.
 #[repr(C)]
 pub struct PoolSnapshot {
     pub maximum_bytes: u64,
@@ -51,14 +51,12 @@ pub extern "C" fn rmm_rs_pool_create(
         if flags & !(RMM_RS_POOL_CONTIGUOUS | RMM_RS_POOL_DUMP_ON_FAILURE) != 0 {
             return Err(Error::InvalidArgument(format!("{flags:#x} has a bit that is no flag of a pool")));
         }
-        let (ordinal, given) = (ordinal(device)?, |size| (size != RMM_RS_DEFAULT_SIZE).then_some(size));
-        let (initial, maximum) = pool_sizes(ordinal, given(initial_size), given(maximum_size))?;
-        let options = PoolOptions {
+        let recipe = Recipe {
             remap: flags & RMM_RS_POOL_CONTIGUOUS == 0,
             dump_on_failure: flags & RMM_RS_POOL_DUMP_ON_FAILURE != 0,
-            ..PoolOptions::new(initial, maximum)
+            ..recipe(POOL, initial_size, maximum_size)
         };
-        *pool = pools::create(ordinal, options)?;
+        *pool = pools::create(ordinal(device)?, &recipe)?;
         Ok(())
     })
 }
@@ -70,7 +68,7 @@ pub extern "C" fn rmm_rs_pool_destroy(pool: PoolHandle) -> Status {
     guard(|| pools::destroy(pool))
 }
 
-/// Allocates from a pool as rmm_rs_allocate does, but runs no callback on failure. A capture on the thread's own
+/// Allocates from a pool as rmm_rs_allocate does, but runs the pool's callback on failure. A capture on the thread's own
 /// default stream goes unnoticed when the thread's cached memory serves the request, as it usually does.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_pool_allocate(
@@ -109,10 +107,55 @@ pub extern "C" fn rmm_rs_pool_trim(
     bytes_to_keep: u64,
     released: Option<&mut u64>,
 ) -> Status {
-    guard(|| pools::trim(pool, bytes_to_keep).map(|bytes| *released.unwrap_or(&mut 0) = bytes))
+    guard(|| {
+        chain::trim(&pools::chain_of(pool)?, bytes_to_keep).map(|bytes| *released.unwrap_or(&mut 0) = bytes)
+    })
 }
 
-/// Reads a pool's figures. snapshot_size is sizeof(rmm_rs_pool_snapshot), by which later versions know its fields.
+/// Sets the callback, or with null none, for when rmm_rs_pool_allocate finds no memory in this pool.
+///
+/// # Safety
+/// As for rmm_rs_set_out_of_memory_callback.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rmm_rs_pool_set_out_of_memory_callback(
+    pool: PoolHandle,
+    callback: OutOfMemoryCallback,
+    context: *mut c_void,
+) -> Status {
+    guard(|| {
+        // SAFETY: passed on to the caller.
+        pools::chain_of(pool)?
+            .failure_handlers()
+            .inspect(|list| unsafe { set_callback(list, callback, context) });
+        Ok(())
+    })
+}
+
+/// Starts a pool's allocation log, or with null ends it. The file gets `.dev<N>` before its extension.
+///
+/// # Safety
+/// log_file is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rmm_rs_pool_set_log_file(pool: PoolHandle, log_file: *const c_char) -> Status {
+    // SAFETY: the caller vouches for the string.
+    guard(|| logs::set(&pools::chain_of(pool)?, unsafe { path(log_file) }.as_deref()))
+}
+
+/// Reads a figure of a pool, as rmm_rs_read_figure does.
+///
+/// # Safety
+/// name is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rmm_rs_pool_read_figure(
+    pool: PoolHandle,
+    name: *const c_char,
+    value: Option<&mut u64>,
+) -> Status {
+    // SAFETY: the caller vouches for the string.
+    guard(|| read_figure(Some(pools::chain_of(pool)?), unsafe { text(name) }, value))
+}
+
+/// Reads several figures at once. snapshot_size is sizeof(rmm_rs_pool_snapshot).
 ///
 /// # Safety
 /// snapshot is null, or points to snapshot_size bytes that may be written.
@@ -128,18 +171,19 @@ pub unsafe extern "C" fn rmm_rs_pool_read_snapshot(
             let size = size_of::<PoolSnapshot>();
             return Err(Error::InvalidArgument(format!("a snapshot has {size} bytes, not {snapshot_size}")));
         }
-        let state = pools::snapshot(pool)?;
+        let values = figures::snapshot(&pools::chain_of(pool)?).unwrap_or_default();
+        let read = |name| figures::names().zip(&values).find(|it| it.0 == name).map_or(0, |it| *it.1);
         let figures = PoolSnapshot {
-            maximum_bytes: state.maximum_bytes,
-            mapped_bytes: state.mapped_bytes,
-            live_bytes: state.live_bytes,
-            free_bytes: state.free_bytes,
-            largest_free_bytes: state.largest_free_block,
-            chunk_bytes: state.chunk_bytes,
-            cross_stream_waits: state.counters.cross_stream_waits,
-            remaps: state.counters.remaps,
-            remapped_bytes: state.counters.remapped_bytes,
-            remap_nanos: state.counters.remap_time.as_nanos() as u64,
+            maximum_bytes: read(c"poolMaximumBytes"),
+            mapped_bytes: read(c"poolMappedBytes"),
+            live_bytes: read(c"poolLiveBytes"),
+            free_bytes: read(c"poolFreeBytes"),
+            largest_free_bytes: read(c"poolLargestFreeBytes"),
+            chunk_bytes: read(c"poolChunkBytes"),
+            cross_stream_waits: read(c"poolCrossStreamWaits"),
+            remaps: read(c"poolRemaps"),
+            remapped_bytes: read(c"poolRemappedBytes"),
+            remap_nanos: read(c"poolRemapNanos"),
         };
         // SAFETY: the caller vouches for the pointer, and for a size that has been found to be the struct's.
         unsafe { snapshot.write(figures) };

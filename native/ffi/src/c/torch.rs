@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
 
+use rmm_runtime::clients::allocation;
+use rmm_runtime::clients::streams::LEGACY_STREAM;
+
 use super::api::*;
 use super::boundary::{RMM_RS_OK, RMM_RS_OUT_OF_MEMORY, Status, guard};
-use super::streams::LEGACY_STREAM;
-use super::{allocation, throw};
+use super::throw;
 
 /// For PyTorch only: on failure this throws c10::OutOfMemoryError or std::runtime_error, since PyTorch would use a null
 /// pointer. Size 0 gets a block too, since PyTorch tells blocks apart by their addresses.

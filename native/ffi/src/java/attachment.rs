@@ -11,7 +11,7 @@ use jni::{Env, JavaVM, jni_sig, jni_str};
 use rmm_core::{Error, Result};
 
 use super::convert::from_jni;
-use crate::process::client_call;
+use rmm_runtime::client_call;
 
 /// An exception from a Java callback, on its way back to the caller inside [`Error::Callback`].
 #[derive(Debug)]

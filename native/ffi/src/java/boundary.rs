@@ -55,6 +55,8 @@ pub enum Api {
     /// The allocation of a buffer, to whose out-of-memory error Java adds the holders.
     Buffer,
     Cuda,
+    /// Under NVIDIA's jars, whose classes have other constructors.
+    Cudf,
 }
 
 impl Api {
@@ -115,6 +117,7 @@ impl Api {
         match (error, self) {
             (Error::OutOfMemory(_), Self::Buffer) => (jni_str!("ai/rapids/cudf/Refused"), None),
             (Error::OutOfMemory(_), _) => (jni_str!("java/lang/OutOfMemoryError"), None),
+            (_, Self::Cudf) => (jni_str!("ai/rapids/cudf/CudfException"), None),
             (Error::InvalidArgument(_), _) => (jni_str!("java/lang/IllegalArgumentException"), None),
             (Error::Device { fault: Fault::Fatal(code), .. }, _) => {
                 (jni_str!("ai/rapids/cudf/CudaFatalException"), Some(*code))

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use jni::objects::{JLongArray, JObject, JString};
 use jni::sys::{jint, jlong};
 use jni::{Env, jni_sig, jni_str};
-use rmm_core::snapshot::Snapshot;
+use rmm_core::adaptors::LogTarget;
 use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Device, Error, MemoryResource, Resource, Result, Stream};
 
-use crate::process::runtime;
-use crate::process::settings::Setting;
+use rmm_runtime::settings::Setting;
+use rmm_runtime::{figures, runtime};
 
 /// `BlockSource.pointer`, on its way to Java. That frees it only after its owner has been collected.
 pub type Pointer = Option<Box<Resource>>;
@@ -96,17 +96,18 @@ pub fn to_long_array<'local>(env: &mut Env<'local>, values: &[u64]) -> Result<JL
         .map_err(from_jni)
 }
 
-/// In the order of `RmmPoolSnapshot`'s getters; null for `None`.
-pub fn snapshot_to_array<'local>(
-    env: &mut Env<'local>,
-    pool: Option<Snapshot>,
-) -> Result<JLongArray<'local>> {
-    let Some(pool @ Snapshot { counters, .. }) = pool else { return Ok(JLongArray::default()) };
-    let sizes = [pool.maximum_bytes, pool.mapped_bytes, pool.live_bytes, pool.free_bytes];
-    let shape = [pool.largest_free_block, pool.chunk_bytes, pool.lanes];
-    let steps = [counters.refills, counters.growths, counters.cross_stream_waits, counters.drains];
-    let remaps = [counters.remaps, counters.remapped_bytes, counters.remap_time.as_nanos() as u64];
-    to_long_array(env, &[&sizes[..], &shape, &steps, &remaps].concat())
+/// Null without a pool.
+pub fn snapshot_of<'local>(env: &mut Env<'local>, top: &Resource) -> Result<JLongArray<'local>> {
+    figures::snapshot(top).map_or(Ok(JLongArray::default()), |values| to_long_array(env, &values))
+}
+
+/// Without a path, `to_stdout` chooses between the standard streams.
+pub fn log_target(env: &Env<'_>, path: &JString<'_>, to_stdout: bool) -> Result<LogTarget> {
+    Ok(match (path.is_null(), to_stdout) {
+        (false, _) => LogTarget::File(read_string(env, path)?.into()),
+        (true, true) => LogTarget::Stdout,
+        (true, false) => LogTarget::Stderr,
+    })
 }
 
 pub fn from_jni(error: jni::errors::Error) -> Error {

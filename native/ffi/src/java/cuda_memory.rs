@@ -8,7 +8,7 @@ use rmm_core::{Error, Fault, Result};
 
 use super::boundary::exports;
 use super::convert::{device, non_negative, stream, to_long_array};
-use crate::process::runtime;
+use rmm_runtime::runtime;
 
 const HOST: jint = -1;
 

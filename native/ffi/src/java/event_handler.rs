@@ -7,6 +7,7 @@ use jni::sys::jvalue;
 use jni::{Env, jni_sig, jni_str};
 use rmm_core::Result;
 use rmm_core::adaptors::EventHandler;
+use rmm_core::hooks::FailureHandler;
 
 use super::attachment::{call_java, is_too_late_to_attach};
 use super::convert::from_jni;
@@ -54,7 +55,7 @@ fn long(value: u64) -> jvalue {
     JValue::Long(value as i64).as_jni()
 }
 
-impl EventHandler for JavaHandler {
+impl FailureHandler for JavaHandler {
     fn on_failure(&self, size: u64, retries: u32) -> Result<bool> {
         let arguments = [long(size), JValue::Int(retries.try_into().unwrap_or(i32::MAX)).as_jni()];
         let returns = ReturnType::Primitive(Primitive::Boolean);
@@ -63,7 +64,9 @@ impl EventHandler for JavaHandler {
             unsafe { env.call_method_unchecked(&self.handler, self.on_failure, returns, &arguments) }?.z()
         })
     }
+}
 
+impl EventHandler for JavaHandler {
     fn on_rise(&self, total: u64) -> Result<()> {
         self.notify(self.on_rise, total)
     }

@@ -1,6 +1,9 @@
 //! `rmmrs.internal.LibraryLoader`
 
+use std::ffi::CStr;
+
 use jni::objects::JString;
+use rmm_runtime::figures;
 
 use super::boundary::exports;
 use super::convert::to_string;
@@ -10,6 +13,10 @@ exports!(
     impl Allocator {
         fn version(env: &mut Env) -> Result<JString<'local>> {
             to_string(env, Some(env!("CARGO_PKG_VERSION")))
+        }
+
+        fn figure_names(env: &mut Env) -> Result<JString<'local>> {
+            to_string(env, Some(Vec::from_iter(figures::names().map(CStr::to_string_lossy)).join(" ")))
         }
     }
 );

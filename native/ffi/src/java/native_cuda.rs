@@ -8,8 +8,8 @@ use rmm_core::{Error, Fault, Result};
 
 use super::boundary::exports;
 use super::convert::{device, from_jni, ordinal, stream, to_long_array};
-use crate::process::events;
-use crate::process::runtime;
+use rmm_runtime::events;
+use rmm_runtime::runtime;
 
 fn on_stream<T>(
     choice: jint,
@@ -77,7 +77,7 @@ exports!(
 
         /// No CUDA runtime is loaded, so this is the newest API that both the library and the driver know.
         fn api_version() -> Result<u32> {
-            Ok(runtime::get()?.platform.driver_version()?.min(rmm_cuda::API_VERSION))
+            Ok(runtime::get()?.platform.driver_version()?.min(runtime::API_VERSION))
         }
 
         fn capability_major(ordinal: jint) -> Result<jint> {

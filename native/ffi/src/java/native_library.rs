@@ -1,13 +1,16 @@
 //! `ai.rapids.cudf.NativeLibrary`
 
+use std::sync::Arc;
+
 use jni::objects::JString;
 use jni::sys::jboolean;
 
 use super::attachment;
 use super::boundary::exports;
 use super::convert::{property, to_string};
-use crate::process::installed::{self, Installed};
-use crate::process::runtime::{self, Settings};
+use super::flight_events::FlightEvents;
+use rmm_runtime::installed;
+use rmm_runtime::runtime::{self, Settings};
 
 exports!(
     #[class("ai.rapids.cudf.NativeLibrary")]
@@ -26,7 +29,11 @@ exports!(
                 host_devices: property(env, &host_devices)?,
                 per_thread_default_stream,
             })?;
-            installed::change(|installed| *installed = Installed::nothing(true));
+            installed::change(|installed| {
+                installed.chains.clear();
+                installed.by_java = true;
+                installed.profiler = Some(Arc::new(FlightEvents));
+            });
             to_string(env, Some(runtime.platform.name()))
         }
 

@@ -5,7 +5,7 @@ use jni::sys::jlong;
 
 use super::boundary::exports;
 use super::convert::from_jni;
-use crate::process::nvtx;
+use rmm_runtime::nvtx;
 
 exports!(
     #[class("ai.rapids.cudf.NativeNvtx")]

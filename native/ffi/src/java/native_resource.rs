@@ -8,11 +8,13 @@ use jni::Env;
 use jni::objects::{JByteArray, JLongArray, JObject, JString};
 use jni::sys::{jboolean, jint, jlong};
 use rmm_core::adaptors::{
-    AlignedAdaptor, DescribeCaller, EventAdaptor, EventOptions, LimitingAdaptor, ListingAdaptor, LogTarget,
+    AlignedAdaptor, DescribeCaller, EventAdaptor, EventOptions, LimitingAdaptor, ListingAdaptor,
     LoggingAdaptor, PrefetchAdaptor, Statistics, StatisticsAdaptor, TrackingAdaptor,
 };
 use rmm_core::backend::{MemoryKind, PoolExport};
+use rmm_core::hooks::Owner;
 use rmm_core::placement::Extent;
+use rmm_core::placement::window::{self, Block, Need};
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{
     BinningResource, CallbackResource, DirectResource, DriverPoolResource, FixedSizeResource,
@@ -23,11 +25,15 @@ use rmm_core::{Error, MemoryResource, Resource, Result, chain};
 use super::boundary::exports;
 use super::callbacks::JavaObject;
 use super::convert::{
-    self, Pointer, export, from_jni, non_negative, optional_resource, read_longs, read_string, resource,
-    snapshot_to_array, to_long_array, to_string,
+    self, Pointer, export, from_jni, log_target, non_negative, optional_resource, read_longs, read_string,
+    resource, snapshot_of, to_long_array, to_string,
 };
 use super::event_handler::JavaHandler;
-use crate::process::logs;
+use rmm_runtime::{figures, logs};
+
+// The roles of an event adaptor, as in `NativeResource`.
+const DEVICE_HANDLER: jint = 1;
+const SPILL_STORE: jint = 2;
 
 exports!(
     #[class("ai.rapids.cudf.NativeResource")]
@@ -124,12 +130,7 @@ exports!(
             to_stdout: jboolean,
             flush_every_row: jboolean,
         ) -> Result<Pointer> {
-            let target = match (path.is_null(), to_stdout) {
-                (false, _) => LogTarget::File(read_string(env, &path)?.into()),
-                (true, true) => LogTarget::Stdout,
-                (true, false) => LogTarget::Stderr,
-            };
-            LoggingAdaptor::new(upstream, target, flush_every_row).map(export)
+            LoggingAdaptor::new(upstream, log_target(env, &path, to_stdout)?, flush_every_row).map(export)
         }
 
         fn flush_logger(layer: Self) -> Result<()> {
@@ -140,13 +141,9 @@ exports!(
             to_string(env, cast::<LoggingAdaptor>(layer)?.log.file().as_deref().map(Path::display))
         }
 
-        fn start_chain_log(env: &mut Env, chain: Self, path: JString<'local>) -> Result<()> {
-            logs::start(&chain, read_string(env, &path)?.as_ref())
-        }
-
-        fn stop_chain_logs(chain: Self) -> Result<()> {
-            logs::stop(&chain);
-            Ok(())
+        fn set_chain_log(env: &mut Env, chain: Self, path: JString<'local>) -> Result<()> {
+            let path = (!path.is_null()).then(|| read_string(env, &path)).transpose()?;
+            logs::set(&chain, path.as_deref().map(Path::new))
         }
 
         fn chain_log_file(env: &mut Env, chain: Self) -> Result<JString<'local>> {
@@ -155,6 +152,22 @@ exports!(
 
         fn new_tracker(upstream: Self) -> Result<Pointer> {
             Ok(export(TrackingAdaptor::new(upstream)))
+        }
+
+        fn total_bytes(top: &Resource) -> Result<u64> {
+            Ok(tracker(top)?.total())
+        }
+
+        fn peak_bytes(top: &Resource) -> Result<u64> {
+            Ok(tracker(top)?.peak())
+        }
+
+        fn scoped_peak(top: &Resource) -> Result<jlong> {
+            Ok(tracker(top)?.scoped_peak())
+        }
+
+        fn reset_scope(top: &Resource, value: jlong) -> Result<()> {
+            tracker(top).map(|tracker| tracker.reset_scope(value))
         }
 
         fn tracker_depth(top: Self) -> Result<jint> {
@@ -189,9 +202,18 @@ exports!(
             rise: JLongArray<'local>,
             fall: JLongArray<'local>,
             report_every_operation: jboolean,
+            role: jint,
         ) -> Result<Pointer> {
             let (rise_thresholds, fall_thresholds) = (thresholds(env, &rise)?, thresholds(env, &fall)?);
-            let options = EventOptions { rise_thresholds, fall_thresholds, report_every_operation };
+            let (is_the_devices, owner) =
+                (role == DEVICE_HANDLER, if role == SPILL_STORE { Owner::SpillStore } else { Owner::User });
+            let options = EventOptions {
+                rise_thresholds,
+                fall_thresholds,
+                report_every_operation,
+                is_the_devices,
+                owner,
+            };
             let tracker = optional_resource(env, &tracker)?.map(cast).transpose()?;
             Ok(export(EventAdaptor::new(
                 upstream,
@@ -251,11 +273,42 @@ exports!(
         }
 
         fn snapshot(env: &mut Env, layer: Self) -> Result<JLongArray<'local>> {
-            snapshot_to_array(env, layer.snapshot())
+            snapshot_of(env, &layer)
         }
 
-        fn free_bytes_beside(top: Self, address: jlong, above: jboolean) -> Result<jlong> {
-            Ok(deciding_pool(&top).map_or(-1, |pool| pool.free_bytes_beside(address as u64, above) as jlong))
+        fn figure(env: &mut Env, top: Self, name: JString<'local>) -> Result<u64> {
+            figures::read(Some(&top), read_string(env, &name)?.as_bytes())
+        }
+
+        fn chunk_if_placed(top: Self) -> Result<jlong> {
+            Ok(deciding_pool(&top).and_then(Pool::snapshot).map_or(-1, |pool| pool.chunk_bytes as jlong))
+        }
+
+        /// `SpillSupport.growWindow` has the layouts.
+        fn grow_window(
+            env: &mut Env,
+            top: Self,
+            need: JLongArray<'local>,
+            idle: JLongArray<'local>,
+        ) -> Result<JLongArray<'local>> {
+            let (need, idle) = (read_longs(env, &need)?, read_longs(env, &idle)?);
+            let [seed, size, chunk, budget, room] = std::array::from_fn(|index| need[index] as u64);
+            let block = |it: &[jlong]| Block {
+                address: it[0] as u64,
+                size: it[1] as u64,
+                priority: it[2],
+                age: it[3],
+            };
+            let pool = deciding_pool(&top);
+            let hole = |address, above| pool.map_or(0, |pool| pool.free_bytes_beside(address, above));
+            let blocks = Vec::from_iter(idle.chunks_exact(4).map(block));
+            let found = window::grow(&blocks, seed as usize, Need { size, chunk, budget, room }, &hole);
+            let indices = [found.members.start, found.members.end, found.tried.start, found.tried.end];
+            to_long_array(
+                env,
+                &[&indices.map(|index| index as u64)[..], &[found.gain, found.is_long_enough.into()]]
+                    .concat(),
+            )
         }
 
         fn window_if_freed(env: &mut Env, top: Self, bounds: JLongArray<'local>, size: u64) -> Result<jlong> {
@@ -275,6 +328,10 @@ exports!(
 fn deciding_pool(top: &Resource) -> Option<&Pool> {
     let is_limited = chain::find::<LimitingAdaptor>(top).is_some();
     chain::path_of_a_block(top).find_map(chain::downcast).filter(|_| !is_limited)
+}
+
+fn tracker(top: &Resource) -> Result<&TrackingAdaptor> {
+    chain::find(top).ok_or_else(|| Error::InvalidArgument("the resource has no tracker".into()))
 }
 
 fn cast<T: MemoryResource>(layer: Resource) -> Result<Arc<T>> {

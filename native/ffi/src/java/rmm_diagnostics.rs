@@ -5,7 +5,7 @@ use jni::sys::jint;
 
 use super::boundary::exports;
 use super::convert::read_string;
-use crate::process::diagnostics;
+use rmm_runtime::diagnostics;
 
 exports!(
     #[class("ai.rapids.cudf.RmmDiagnostics")]

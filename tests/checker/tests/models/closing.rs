@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rmm_core::adaptors::{EventAdaptor, EventHandler, EventOptions, TrackingAdaptor};
+use rmm_core::hooks::FailureHandler;
 use rmm_core::{Error, MemoryResource, Result};
 
 use super::explore::{explore, race};
@@ -51,11 +52,13 @@ fn a_driver_pool_is_destroyed_exactly_once() {
 #[derive(Default)]
 struct Crossings(AtomicU64);
 
-impl EventHandler for Crossings {
+impl FailureHandler for Crossings {
     fn on_failure(&self, size: u64, _: u32) -> Result<bool> {
         panic!("{size} bytes were refused")
     }
+}
 
+impl EventHandler for Crossings {
     fn on_rise(&self, total: u64) -> Result<()> {
         assert_eq!((total, self.0.fetch_add(1, Relaxed)), (256, 0));
         Ok(())

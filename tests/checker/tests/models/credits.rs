@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::AcqRel;
 use loom::sync::atomic::AtomicU64;
 use rmm_checker::Checker;
 use rmm_core::adaptors::{EventAdaptor, EventHandler, EventOptions, LimitingAdaptor, TrackingAdaptor};
+use rmm_core::hooks::FailureHandler;
 use rmm_core::{Device, MemoryResource, Result, Stream};
 
 use self::Call::{Allocate, Free, Peak, Reset, ScopedPeak, Total};
@@ -82,11 +83,13 @@ loom::thread_local!(static REPORTED: Cell<Option<i64>> = Cell::new(None));
 
 struct Reporter;
 
-impl EventHandler for Reporter {
+impl FailureHandler for Reporter {
     fn on_failure(&self, size: u64, _: u32) -> Result<bool> {
         panic!("{size} bytes were refused")
     }
+}
 
+impl EventHandler for Reporter {
     fn on_rise(&self, total: u64) -> Result<()> {
         assert_eq!(REPORTED.with(|reported| reported.replace(Some(total as i64))), None);
         Ok(())

@@ -4,8 +4,6 @@
 #include <jni.h>
 #include <rmm_rs.h>
 
-#include <cstring>
-#include <iterator>
 #include <new>
 #include <string>
 
@@ -31,7 +29,10 @@ struct binding {
   jmethodID hook = nullptr;
 };
 
-enum native { release_cuda, release_pool, release_arena, release_async, new_cuda, new_pool, new_arena, new_async, all };
+enum native {
+  release_cuda, release_pool, release_arena, release_async, new_cuda, new_pool, new_arena, new_async, new_limiter,
+  made_current, all
+};
 
 extern binding bindings[all];
 
@@ -51,6 +52,12 @@ jlong make_plain_memory(JNIEnv* env, jclass rmm) {
   jlong const handle = call_original<jlong>(new_cuda, env, rmm);
   if (!env->ExceptionCheck()) { env->CallStaticVoidMethod(seam, bindings[new_cuda].hook, handle); }
   return handle;
+}
+
+// Rmm calls this native once it has a new current resource.
+void init_device(JNIEnv* env, jclass rmm) {
+  call_original<void>(made_current, env, rmm);
+  if (!env->ExceptionCheck()) { env->CallStaticVoidMethod(seam, bindings[made_current].hook); }
 }
 
 template <native which>
@@ -78,6 +85,8 @@ binding bindings[all] = {
   {"newPoolMemoryResource", "(JJJ)J", address(make<new_pool, jlong, jlong, jlong>), "newPool", "(JJJ)J"},
   {"newArenaMemoryResource", "(JJZ)J", address(make<new_arena, jlong, jlong, jboolean>), "newArena", "(JJZ)J"},
   {"newCudaAsyncMemoryResource", "(JJZ)J", address(make<new_async, jlong, jlong, jboolean>), "newAsync", "(JJZ)J"},
+  {"newLimitingResourceAdaptor", "(JJJ)J", address(make<new_limiter, jlong, jlong, jlong>), "newLimiter", "(JJJ)J"},
+  {"initDefaultCudaDevice", "()V", address(init_device), "noteCurrent", "()V"},
 };
 
 // Changes nothing in cuDF. False, with a Java error pending, if cuDF is not as the table expects.
@@ -114,34 +123,11 @@ JNIEXPORT void JNICALL Java_rmmrs_cudf_Seam_rebind(JNIEnv* env, jclass hooks, jc
   raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
 }
 
-// Throws what cuDF throws when it cannot make a pool of its own.
-JNIEXPORT jlong JNICALL Java_rmmrs_cudf_Seam_createPool(JNIEnv* env, jclass, jlong initial_size, jlong maximum_size,
-                                                        jboolean remap, jboolean dump_on_failure) {
-  uint32_t const flags = (remap ? 0 : RMM_RS_POOL_CONTIGUOUS) | (dump_on_failure ? RMM_RS_POOL_DUMP_ON_FAILURE : 0);
-  rmm_rs_pool pool = 0;
-  rmm_rs_status const status = rmm_rs_pool_create(RMM_RS_CURRENT_DEVICE, initial_size, maximum_size, flags, &pool);
-  if (status != RMM_RS_OK) {
-    bool const full = status == RMM_RS_OUT_OF_MEMORY;
-    raise(env, full ? "java/lang/OutOfMemoryError" : "ai/rapids/cudf/CudfException", rmm_rs_last_error());
-  }
-  return static_cast<jlong>(pool);
-}
-
 JNIEXPORT jlong JNICALL Java_rmmrs_cudf_Seam_wrap(JNIEnv* env, jclass, jlong pool, jboolean per_thread) try {
   return reinterpret_cast<jlong>(rmm_rs::cudf::wrap(pool, per_thread));
 } catch (std::bad_alloc const&) {
   rmm_rs_pool_destroy(pool);
   raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
   return 0;
-}
-
-JNIEXPORT jlongArray JNICALL Java_rmmrs_cudf_Seam_readFigures(JNIEnv* env, jclass, jlong pool) {
-  rmm_rs_pool_snapshot snapshot;
-  if (rmm_rs_pool_read_snapshot(pool, &snapshot, sizeof snapshot) != RMM_RS_OK) { return nullptr; }
-  jlong figures[sizeof snapshot / sizeof(jlong)];
-  std::memcpy(figures, &snapshot, sizeof figures);
-  jlongArray const array = env->NewLongArray(std::size(figures));
-  if (array != nullptr) { env->SetLongArrayRegion(array, 0, std::size(figures), figures); }
-  return array;
 }
 }

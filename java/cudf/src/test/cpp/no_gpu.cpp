@@ -1,6 +1,10 @@
 // Replaces the natives through which NVIDIA's Rmm asks for a GPU. The rest of its jar then runs on the host backend.
 
+#include <dlfcn.h>
 #include <jni.h>
+#include <sys/mman.h>
+
+#include <cstdint>
 
 namespace {
 
@@ -11,10 +15,17 @@ void silence(JNIEnv* env, jclass owner, char const* name, char const* signature)
   if (!env->ExceptionCheck()) { env->RegisterNatives(owner, &method, 1); }
 }
 
+// The seam calls cuDF's own function for this native, so that is made to return at once. The tests' jars are for x86.
+void silence_in_place(char const* symbol) {
+  auto* const code = static_cast<unsigned char*>(dlsym(dlopen("libcudf.so", RTLD_LAZY | RTLD_NOLOAD), symbol));
+  mprotect(code - reinterpret_cast<std::uintptr_t>(code) % 4096, 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
+  *code = 0xc3;
+}
+
 }  // namespace
 
-extern "C" JNIEXPORT void JNICALL Java_rmmrs_cudf_NoGpu_rebind(JNIEnv* env, jclass, jclass rmm, jclass cuda) {
-  silence(env, rmm, "initDefaultCudaDevice", "()V");
+extern "C" JNIEXPORT void JNICALL Java_rmmrs_cudf_NoGpu_rebind(JNIEnv* env, jclass, jclass cuda) {
+  silence_in_place("Java_ai_rapids_cudf_Rmm_initDefaultCudaDevice");
   silence(env, cuda, "getDevice", "()I");
   silence(env, cuda, "setDevice", "(I)V");
 }

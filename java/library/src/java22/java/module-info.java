@@ -5,5 +5,8 @@ module ai.rapids.cudf {
   requires static jdk.jfr;
 
   exports ai.rapids.cudf;
+  exports rmmrs.figures;
   exports rmmrs.internal to rmmrs.cli, rmmrs.spark, rmmrs.spill;
+  exports rmmrs.internal.holders to rmmrs.spill;
+  exports rmmrs.internal.sites to rmmrs.spill;
 }

@@ -2,15 +2,13 @@ package rmmrs.cudf;
 
 import com.codahale.metrics.Gauge;
 import java.util.Collections;
-import java.util.LinkedHashMap;
 import java.util.Map;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.LongSupplier;
-import java.util.function.ToLongFunction;
 import org.apache.spark.api.plugin.ExecutorPlugin;
 import org.apache.spark.api.plugin.PluginContext;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.Figures;
 import rmmrs.internal.GaugeBean;
 
 /** Installs the pool before spark-rapids starts, and publishes its figures. */
@@ -24,7 +22,7 @@ final class ExecutorSide implements ExecutorPlugin {
     CudfPool.install();
     Seam.contiguousBecause = settings.contiguousBecause;
     poolIsDue.set(settings.hasSqlPlugin);
-    Map<String, LongSupplier> gauges = gauges();
+    Map<String, LongSupplier> gauges = Figures.gauges(Seam::figureOfCurrentPool);
     gauges.forEach((name, gauge) -> context.metricRegistry().register(name, (Gauge<Long>) gauge::getAsLong));
     ownsBean = GaugeBean.register(gauges, Collections.emptyList());
   }
@@ -43,26 +41,5 @@ final class ExecutorSide implements ExecutorPlugin {
     if (ownsBean) {
       GaugeBean.unregister();
     }
-  }
-
-  private static Map<String, LongSupplier> gauges() {
-    Map<String, LongSupplier> gauges = new LinkedHashMap<>();
-    gauges.put("poolSizeBytes", gauge(PoolSnapshot::getMaximumBytes));
-    gauges.put("poolAllocatedBytes", gauge(PoolSnapshot::getLiveBytes));
-    gauges.put("poolMappedBytes", gauge(PoolSnapshot::getMappedBytes));
-    gauges.put("poolFreeBytes", gauge(PoolSnapshot::getFreeBytes));
-    gauges.put("poolLargestFreeBytes", gauge(PoolSnapshot::getLargestFreeBlock));
-    gauges.put("poolCrossStreamWaits", gauge(PoolSnapshot::getCrossStreamWaits));
-    gauges.put("poolRemaps", gauge(PoolSnapshot::getRemaps));
-    gauges.put("poolRemappedBytes", gauge(PoolSnapshot::getRemappedBytes));
-    gauges.put("poolRemapMillis", gauge(pool -> TimeUnit.NANOSECONDS.toMillis(pool.getRemapNanos())));
-    return gauges;
-  }
-
-  private static LongSupplier gauge(ToLongFunction<PoolSnapshot> figure) {
-    return () -> {
-      PoolSnapshot pool = CudfPool.getSnapshot();
-      return pool == null ? 0 : figure.applyAsLong(pool);
-    };
   }
 }

@@ -5,7 +5,6 @@ import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmDeviceMemoryResource;
 import ai.rapids.cudf.RmmWrappingDeviceMemoryResource;
 import java.io.IOException;
-import java.util.Arrays;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -22,18 +21,32 @@ final class Seam {
   private static final Logger LOG = LoggerFactory.getLogger(CudfPool.class);
   /** Seen by every class loader, which a static field is not. */
   private static final String INSTALLED_MARK = "rmmrs.cudf.installed";
-  /** {@code RMM_RS_DEFAULT_SIZE}. */
-  private static final long WHOLE_DEVICE = -1;
+  /** A pool of one chunk would never remap, however large it became. */
+  private static final long TWO_CHUNKS = 4 << 20;
   private static final long LEFT_TO_CUDF = 0;
 
   /** cuDF's handles of plain device memory. A pool over anything else would have to allocate through it. */
   private static final Set<Long> PLAIN_MEMORY = ConcurrentHashMap.newKeySet();
   /** Our pools, by the handles that cuDF knows them by. */
-  private static final Map<Long, Long> POOLS = new ConcurrentHashMap<>();
+  private static final Map<Long, Pool> POOLS = new ConcurrentHashMap<>();
 
   /** Why new pools must not remap, or null. */
   static volatile String contiguousBecause;
   private static volatile String cudfVersion;
+
+  private static final class Pool {
+    final long handle;
+    /** The size of one that stands in for the driver's pool, or -1. */
+    final long asyncSize;
+    /** What is to be logged when it first becomes current. */
+    String news;
+
+    Pool(long handle, long asyncSize, String news) {
+      this.handle = handle;
+      this.asyncSize = asyncSize;
+      this.news = news;
+    }
+  }
 
   private Seam() {}
 
@@ -82,57 +95,81 @@ final class Seam {
   }
 
   static PoolSnapshot snapshotOfCurrentPool() {
+    Pool pool = currentPool();
+    long[] figures = pool == null ? null : readSnapshot(pool.handle);
+    return figures == null ? null : new PoolSnapshot(figures);
+  }
+
+  static long figureOfCurrentPool(String name) {
+    Pool pool = currentPool();
+    return pool == null ? 0 : readFigure(pool.handle, name);
+  }
+
+  private static Pool currentPool() {
     RmmDeviceMemoryResource layer = Rmm.getCurrentDeviceResource();
-    while (layer != null) {
-      Long pool = POOLS.get(layer.getHandle());
-      if (pool != null) {
-        long[] figures = readFigures(pool);
-        return figures == null ? null : new PoolSnapshot(figures);
-      }
-      layer = layer instanceof RmmWrappingDeviceMemoryResource
-          ? ((RmmWrappingDeviceMemoryResource<?>) layer).getWrapped() : null;
+    while (layer instanceof RmmWrappingDeviceMemoryResource && !POOLS.containsKey(layer.getHandle())) {
+      layer = ((RmmWrappingDeviceMemoryResource<?>) layer).getWrapped();
     }
-    return null;
+    return layer == null ? null : POOLS.get(layer.getHandle());
   }
 
   private static void notePlainMemory(long handle) {
     PLAIN_MEMORY.add(handle);
   }
 
+  /** spark-rapids also makes a small pool on the side, which never becomes current and is not worth a line. */
+  private static void noteCurrent() {
+    Pool pool = currentPool();
+    if (pool != null && pool.news != null) {
+      LOG.info(pool.news);
+      pool.news = null;
+    }
+  }
+
   private static long newPool(long child, long initialSize, long maximumSize) {
-    return PLAIN_MEMORY.contains(child) ? make("POOL", initialSize, size(maximumSize), false) : LEFT_TO_CUDF;
+    return PLAIN_MEMORY.contains(child) ? make("POOL", initialSize, maximumSize, false) : LEFT_TO_CUDF;
   }
 
   private static long newArena(long child, long size, boolean dumpOnFailure) {
     return PLAIN_MEMORY.contains(child) ? make("ARENA", size, size, dumpOnFailure) : LEFT_TO_CUDF;
   }
 
-  /**
-   * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter over it. Ours would grow past that
-   * limit before it reused fragmented memory, into what the caller has left free on purpose.
-   */
   private static long newAsync(long size, long releaseThreshold, boolean fabric) {
-    return fabric ? LEFT_TO_CUDF : make("CUDA_ASYNC", size, isInitializing() ? size : WHOLE_DEVICE, false);
+    return fabric ? LEFT_TO_CUDF : make("CUDA_ASYNC", size, size, false);
+  }
+
+  /**
+   * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter of its size over it. Ours would grow
+   * past that limit before it reused fragmented memory, into what the caller has left free on purpose.
+   */
+  private static long newLimiter(long child, long limit, long alignment) {
+    Pool pool = POOLS.get(child);
+    if (pool != null && pool.asyncSize == limit) {
+      setMaximum(pool.handle, limit);
+    }
+    return LEFT_TO_CUDF;
   }
 
   /** Returns the pool behind a handle that is being released. */
   private static long forget(long handle) {
     PLAIN_MEMORY.remove(handle);
-    Long pool = POOLS.remove(handle);
-    return pool == null ? LEFT_TO_CUDF : pool;
+    Pool pool = POOLS.remove(handle);
+    return pool == null ? LEFT_TO_CUDF : pool.handle;
   }
 
   private static long make(String mode, long initialSize, long maximumSize, boolean dumpOnFailure) {
     String reason = Settings.remap() ? contiguousBecause : "ai.rapids.cudf.pool.remap is false";
+    boolean isAsync = mode.equals("CUDA_ASYNC");
     selectDevice();
-    long pool = createPool(size(initialSize), maximumSize, reason == null, dumpOnFailure);
+    long pool = createPool(
+        size(initialSize), Math.max(size(maximumSize), isAsync ? TWO_CHUNKS : 0), reason == null, dumpOnFailure);
     long handle = wrap(pool, Cuda.isPtdsEnabled());
-    POOLS.put(handle, pool);
-    // spark-rapids also makes a small pool on the side, which is not worth a line.
-    if (isInitializing()) {
-      String kind = new PoolSnapshot(readFigures(pool)).getChunkBytes() > 0 ? "remaps" : "is contiguous";
-      LOG.info("cuDF {} has an rmm-rs pool of {} MiB in {} mode, which {}{}", cudfVersion, maximumSize >> 20, mode,
-          kind, reason == null ? "" : " because " + reason);
+    String news = "cuDF " + cudfVersion + " has an rmm-rs pool of " + (maximumSize >> 20) + " MiB in " + mode
+        + " mode, which " + (readFigure(pool, "poolChunkBytes") > 0 ? "remaps" : "is contiguous")
+        + (reason == null ? "" : " because " + reason);
+    POOLS.put(handle, new Pool(pool, isAsync ? maximumSize : -1, news));
+    if (isAsync) {
+      setMaximum(pool, Long.MAX_VALUE);
     }
     return handle;
   }
@@ -154,17 +191,19 @@ final class Seam {
     return bytes;
   }
 
-  private static boolean isInitializing() {
-    return Arrays.stream(new Throwable().getStackTrace()).anyMatch(
-        frame -> frame.getClassName().equals(Rmm.class.getName()) && frame.getMethodName().equals("initialize"));
-  }
+  // These two are in seam.cpp, and the rest in seam.rs.
 
   private static native void rebind(Class<?> rmm);
 
-  private static native long createPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure);
-
   private static native long wrap(long pool, boolean perThreadDefaultStream);
 
-  /** The fields of {@code rmm_rs_pool_snapshot}, or null once the pool has been released. */
-  private static native long[] readFigures(long pool);
+  private static native long createPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure);
+
+  /** It is never more than the device's memory. */
+  private static native void setMaximum(long pool, long maximumSize);
+
+  private static native long readFigure(long pool, String name);
+
+  /** Null once the pool has been released. */
+  private static native long[] readSnapshot(long pool);
 }

@@ -1,7 +1,6 @@
 package rmmrs.cudf;
 
 import ai.rapids.cudf.Cuda;
-import ai.rapids.cudf.Rmm;
 
 /** Lets {@code Rmm.initialize} of NVIDIA's jar succeed without a GPU. */
 public final class NoGpu {
@@ -9,8 +8,9 @@ public final class NoGpu {
 
   public static void prepare() {
     System.load(System.getProperty("rmmrs.test.noGpu"));
-    rebind(Rmm.class, Cuda.class);
+    Cuda.isPtdsEnabled();
+    rebind(Cuda.class);
   }
 
-  private static native void rebind(Class<Rmm> rmm, Class<Cuda> cuda);
+  private static native void rebind(Class<Cuda> cuda);
 }

@@ -97,7 +97,7 @@ class StartUpErrorsTest {
   @Test
   void ourLibraryExportsNoNativeMethodOfCudfs() throws Exception {
     Set<String> shared = nativeMethods(OWN_LIBRARY);
-    assertTrue(shared.contains("ai.rapids.cudf.Rmm.nativeAllocate"));
+    assertTrue(shared.contains("ai.rapids.cudf.BlockSource.allocateBlock"));
     shared.retainAll(nativeMethods(CUDF));
     assertEquals(Set.of(), shared);
   }

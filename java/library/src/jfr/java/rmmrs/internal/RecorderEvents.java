@@ -2,6 +2,7 @@ package rmmrs.internal;
 
 import java.util.HashSet;
 import java.util.Set;
+import java.util.function.ToLongFunction;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
 import jdk.jfr.Description;
@@ -163,7 +164,7 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
   }
 
   @Override
-  public void remap(long requestedBytes, long movedBytes, long nanos) {
+  void remap(long requestedBytes, long movedBytes, long nanos) {
     Remap event = new Remap();
     event.requested = requestedBytes;
     event.moved = movedBytes;
@@ -181,15 +182,15 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
   }
 
   @Override
-  public void pool(int device, long size, long allocated, long peak, long mapped, long largestFree, long remaps) {
+  public void pool(int device, ToLongFunction<String> figure) {
     Pool event = new Pool();
     event.device = device;
-    event.size = size;
-    event.allocated = allocated;
-    event.peak = peak;
-    event.mapped = mapped;
-    event.largestFree = largestFree;
-    event.remaps = remaps;
+    event.size = figure.applyAsLong("poolSizeBytes");
+    event.allocated = figure.applyAsLong("poolAllocatedBytes");
+    event.peak = figure.applyAsLong("poolPeakBytes");
+    event.mapped = figure.applyAsLong("poolMappedBytes");
+    event.largestFree = figure.applyAsLong("poolLargestFreeBytes");
+    event.remaps = figure.applyAsLong("poolRemaps");
     event.commit();
   }
 }

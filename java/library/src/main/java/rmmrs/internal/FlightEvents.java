@@ -1,6 +1,7 @@
 package rmmrs.internal;
 
 import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
 
 /** The events that go to Flight Recorder. Only the subclass names {@code jdk.jfr}, which a runtime may lack. */
 public abstract class FlightEvents {
@@ -47,15 +48,22 @@ public abstract class FlightEvents {
   /** A retry block has rolled back, to run its work again or in pieces. */
   public abstract void retry(String task, long requestedBytes, boolean isSplit);
 
-  /** An allocation needed free chunks moved. */
-  public abstract void remap(long requestedBytes, long movedBytes, long nanos);
-
   /** Something was collected without being closed, or was open at the end of its task. */
   public abstract void leak(String subject, long bytes, String callSites);
 
   /** The gauges of one device. */
-  public abstract void pool(
-      int device, long size, long allocated, long peak, long mapped, long largestFree, long remaps);
+  public abstract void pool(int device, ToLongFunction<String> figure);
+
+  /** An allocation needed free chunks moved. */
+  abstract void remap(long requestedBytes, long movedBytes, long nanos);
+
+  /** Called from flight_events.rs. */
+  private static void onRemap(long requestedBytes, long movedBytes, long nanos) {
+    FlightEvents events = recording;
+    if (events != null) {
+      events.remap(requestedBytes, movedBytes, nanos);
+    }
+  }
 
   abstract void start(Runnable writeGauges);
 

@@ -117,5 +117,7 @@ public final class LibraryLoader {
     return in;
   }
 
+  static native String figureNames();
+
   private static native String version();
 }

@@ -33,10 +33,19 @@ public abstract class SpillSupport {
   public abstract void detach();
 
   /**
-   * Returns the free bytes of the current pool that start at an address, or that end there. The result is negative if
-   * the place of a block does not decide whether a request fits.
+   * Returns the current pool's chunk size, or 0 if it does not remap. The result is negative if the place of a block
+   * does not decide whether a request fits.
    */
-  public abstract long freeBytesBeside(long address, boolean above);
+  public abstract long chunkIfPlaced();
+
+  /**
+   * Calls {@code placement::window::grow} on the current pool, and returns null without one.
+   *
+   * @param need the index of the seed, and the size, chunk, budget and room
+   * @param idle the address, size, priority and age of each block, by address
+   * @return the start and end of the members and of those tried, the gain, and 1 if the window is long enough
+   */
+  public abstract long[] growWindow(long[] need, long[] idle);
 
   /**
    * Returns the address at which the current pool could remap a block once some live ones are freed, or 0.

@@ -4,8 +4,9 @@ import java.net.URI;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Arrays;
+import java.util.Locale;
 
-/** Reads the values of settings. It stands apart from {@link Settings}, whose first use fixes some for good. */
+/** Reads and writes values. It stands apart from {@link Settings}, whose first use fixes some for good. */
 public final class Values {
   private Values() {}
 
@@ -42,5 +43,15 @@ public final class Values {
       throw new IllegalArgumentException("it must be the path of a local folder, without a scheme or a ~");
     }
     return Paths.get(text);
+  }
+
+  /** Writes a size for reading, rounded. */
+  public static String formatSize(long bytes) {
+    if (bytes < 1024) {
+      return bytes + " B";
+    }
+    int power = (63 - Long.numberOfLeadingZeros(bytes)) / 10;
+    double scaled = bytes / (double) (1L << 10 * power);
+    return String.format(Locale.ROOT, "%.2f %siB", scaled, "KMGTPE".charAt(power - 1));
   }
 }

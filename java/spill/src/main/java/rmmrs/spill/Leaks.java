@@ -4,8 +4,9 @@ import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.HolderSupport;
-import rmmrs.internal.Holding;
+import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.holders.Holders;
+import rmmrs.internal.holders.Holding;
 
 /** What a task has left open. */
 final class Leaks {
@@ -37,7 +38,7 @@ final class Leaks {
       }
     }
     Leaks leaks = new Leaks(buffers, holdings.stream().mapToLong(holding -> holding.bytes).sum(),
-        holdings.isEmpty() ? null : support.describeCallSites(holdings));
+        holdings.isEmpty() ? null : Holders.describeCallSites(holdings));
     FlightEvents events = FlightEvents.recording();
     if (events != null) {
       events.leak(buffers + " buffer(s) of " + task, leaks.bytes, leaks.callSites);

@@ -2,7 +2,6 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmHolders;
-import ai.rapids.cudf.RmmPoolSnapshot;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
@@ -21,13 +20,7 @@ public final class MemoryGauges {
 
   /** Returns every gauge by name. They may be read from any thread at any time. */
   public static Map<String, LongSupplier> all() {
-    Map<String, LongSupplier> gauges = new LinkedHashMap<>();
-    gauges.put("poolSizeBytes", () -> Math.max(0, Rmm.getPoolSize()));
-    gauges.put("poolAllocatedBytes", Rmm::getTotalBytesAllocated);
-    gauges.put("poolPeakBytes", Rmm::getMaximumTotalBytesAllocated);
-    gauges.put("poolMappedBytes", ofPool(RmmPoolSnapshot::getMappedBytes));
-    gauges.put("poolLargestFreeBytes", ofPool(RmmPoolSnapshot::getLargestFreeBlock));
-    gauges.put("poolRemaps", ofPool(RmmPoolSnapshot::getRemaps));
+    Map<String, LongSupplier> gauges = new LinkedHashMap<>(Rmm.getGauges());
     gauges.put("spillableBytes", ofStore(store -> store.catalog.spillableBytes()));
     gauges.put("spillHostBytes", ofStore(store -> store.catalog.hostBytes()));
     gauges.put("spillDiskBytes", ofStore(store -> store.catalog.diskBytes()));
@@ -74,19 +67,14 @@ public final class MemoryGauges {
     return before;
   }
 
-  private static LongSupplier ofPool(ToLongFunction<RmmPoolSnapshot> figure) {
-    return () -> readOrZero(Rmm.getPoolSnapshot(), figure);
-  }
-
   private static LongSupplier ofStore(ToLongFunction<SpillStore> figure) {
-    return () -> readOrZero(SpillStore.currentOrNull(), figure);
+    return () -> {
+      SpillStore store = SpillStore.currentOrNull();
+      return store == null ? 0 : figure.applyAsLong(store);
+    };
   }
 
   private static LongSupplier total(Tally.Count count) {
     return ofStore(store -> store.tally.get(count));
-  }
-
-  private static <T> long readOrZero(T subject, ToLongFunction<T> figure) {
-    return subject == null ? 0 : figure.applyAsLong(subject);
   }
 }

@@ -9,8 +9,8 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
-import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
+import rmmrs.internal.holders.HolderSupport;
 
 /**
  * A job that competes with others for the device. The thread that opens it also ends it, and others may
@@ -106,13 +106,13 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Makes the calling thread part of this task until the result is closed. It may then run retry blocks, and the
-   * buffers that it makes are the task's. On a thread that is in this task already, this changes nothing.
+   * buffers that it makes are the task's. On a thread that has opened or joined this task, this changes nothing.
    *
    * @throws IllegalStateException if the task has ended, or the thread is in another
    */
   public Membership join() {
     TaskThread known = TaskThread.current();
-    if (known != null && known.task == this) {
+    if (known != null && known.task == this && known.mustStay()) {
       return () -> { };
     }
     TaskThread.requireNone();
@@ -182,8 +182,8 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Ends a task that has failed. Beyond what {@link #close()} does, this frees the plain device buffers and pins that
-   * it left open, apart from those marked with {@code noWarnLeakExpected()}. If a thread that has joined the task is
-   * still at work, they are freed after it has left or ended. No thread outside the task may be using them.
+   * it left open, apart from those marked with {@code noWarnLeakExpected()}. If another thread is still in the task,
+   * they are freed after it has left or ended. No thread outside the task may be using them.
    */
   public void abort() {
     end(true);
@@ -253,7 +253,7 @@ public final class MemoryTask implements AutoCloseable {
     boolean mustFree;
     List<TaskThread> left;
     synchronized (lock) {
-      if (mustFreePlainBuffers && helpers.stream().anyMatch(TaskThread::mayBeAtWork)
+      if (mustFreePlainBuffers && helpers.stream().anyMatch(helper -> helper.contender.thread.isAlive())
           && !scope.getOpenBuffers().isEmpty()) {
         return false;
       }

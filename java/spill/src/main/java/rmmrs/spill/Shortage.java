@@ -1,7 +1,6 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.Rmm;
-import ai.rapids.cudf.RmmPoolSnapshot;
 import rmmrs.internal.SpillSupport;
 
 /** One allocation's spilling, over all of its failures. */
@@ -97,8 +96,8 @@ final class Shortage {
   }
 
   private VictimSearch.Need need() {
-    RmmPoolSnapshot pool = SpillSupport.get().freeBytesBeside(0, true) < 0 ? null : Rmm.getPoolSnapshot();
-    return new VictimSearch.Need(size, pool == null ? 0 : pool.getChunkBytes(), pool != null);
+    long chunk = SpillSupport.get().chunkIfPlaced();
+    return new VictimSearch.Need(size, Math.max(0, chunk), chunk >= 0);
   }
 
   private void spillWindows(VictimSearch.Need need, long wanted, long unspillable) {
@@ -115,7 +114,7 @@ final class Shortage {
         return;
       }
       spilled += store.spiller.spill(window.buffers);
-      gained += window.gain();
+      gained += window.gain;
     }
   }
 

@@ -43,7 +43,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     }
     store.restorer.abandonRestoreIfDone();
     long start = System.nanoTime();
-    if (store.tasks.finishEnded()) {
+    if (store.tasks.finishEnded() || store.tasks.collectLeaks()) {
       return true;
     } else if (shortage.spill(canRollBack)) {
       shortage.deadline.extend(System.nanoTime() - start);

@@ -10,8 +10,8 @@ import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.function.Consumer;
 import org.slf4j.LoggerFactory;
-import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
+import rmmrs.internal.holders.HolderSupport;
 
 /**
  * Holds spillable buffers. Any allocation that fails, and that the user's event handler does not rescue, moves idle

@@ -5,8 +5,8 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.Objects;
-import rmmrs.internal.HolderSupport;
-import rmmrs.internal.Holding;
+import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.holders.Holding;
 
 /**
  * Device memory that may be moved to the host or to disk whenever it is not pinned. Any thread may use it.

@@ -1,10 +1,9 @@
 package rmmrs.spill;
 
-import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
-import rmmrs.internal.HolderSupport;
-import rmmrs.internal.Holding;
+import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.holders.Holding;
 
 /** One thread's part in a task. Only that thread changes it. */
 final class TaskThread {
@@ -123,20 +122,8 @@ final class TaskThread {
     return isGone;
   }
 
-  /** A pool's thread keeps a context after its work is done, so only its stack shows that it has none. */
-  boolean mayBeAtWork() {
-    return contender.thread.isAlive() && (context == null || isRunningAJob());
-  }
-
   /** Whether it chose its task, or is in the middle of a block, so that no context moves it. */
-  private boolean mustStay() {
+  boolean mustStay() {
     return context == null || blocks > 0;
-  }
-
-  private boolean isRunningAJob() {
-    return Arrays.stream(contender.thread.getStackTrace())
-        .map(frame -> frame.getClassName() + "." + frame.getMethodName())
-        .noneMatch(frame -> frame.equals("java.util.concurrent.ThreadPoolExecutor.getTask")
-            || frame.equals("java.util.concurrent.ForkJoinPool.awaitWork"));
   }
 }

@@ -4,12 +4,18 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 
 /** Opens a store's tasks, finds them by their context, and finishes those that ended under a running helper. */
 final class Tasks {
+  private static final int CLEANER_POLLS = 200;
+
   private final Supplier<?> context;
+  private final AtomicBoolean hasNewLeaks = new AtomicBoolean();
   private final AtomicLong opened = new AtomicLong();
   private final Map<Object, MemoryTask> byContext = new ConcurrentHashMap<>();
   private final Map<MemoryTask, Object> contexts = new ConcurrentHashMap<>();
@@ -47,11 +53,27 @@ final class Tasks {
     }
     if (!isFinished) {
       unfinished.add(task);
+      hasNewLeaks.set(true);
     }
   }
 
   /** Nothing announces the end of a thread, so this looks. Returns whether any task was finished. */
   boolean finishEnded() {
     return !unfinished.isEmpty() && unfinished.removeIf(MemoryTask::finishEnding);
+  }
+
+  /**
+   * A pool's thread may stay in an aborted task for good. Of that task's buffers, those that no thread can reach are
+   * safe to free all the same, so this has the leak cleaner find them. Returns whether it has tried.
+   */
+  boolean collectLeaks() {
+    if (!hasNewLeaks.getAndSet(false) || unfinished.isEmpty()) {
+      return false;
+    }
+    System.gc();
+    for (int poll = 0; poll < CLEANER_POLLS && unfinished.stream().anyMatch(it -> it.scope.getLiveBytes() > 0); poll++) {
+      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(1));
+    }
+    return true;
   }
 }

@@ -1,24 +1,27 @@
 package rmmrs.spill;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Set;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import rmmrs.internal.SpillSupport;
 
 /**
  * Finds idle buffers whose leaving brings one request closer to fitting. It runs under the catalog's lock.
  *
- * <p>The pool can use a hole that is as long as the request, or any wholly free chunks. So each candidate is a
- * <em>window</em> of idle buffers and holes that is grown around one buffer, its <em>seed</em>, until it is one of
- * those. Seeds are tried by priority and age, and the first window that is not wasteful wins.
+ * <p>The pool grows a <em>window</em> of idle buffers and holes around one buffer, its <em>seed</em>. Seeds are tried by
+ * priority and age, and the first window that is not wasteful wins.
  */
 final class VictimSearch {
   private static final int SEEDS_PER_QUEUE = 32;
   private static final int MOST_SEEDS = 128;
+  private static final int FIRST_NEIGHBOURS = 4;
   private static final long ALIGNMENT = 256;
 
   /** What one search is for. */
@@ -45,117 +48,32 @@ final class VictimSearch {
 
   /** Buffers that lie side by side, apart from holes. */
   final class Window {
-    final List<SpillableBuffer> buffers = new ArrayList<>();
-    private long start;
-    private long end;
+    final List<SpillableBuffer> buffers;
+    /** What its leaving makes usable for the request. */
+    final long gain;
+    private final SpillableBuffer seed;
+    private final boolean isLongEnough;
     private long cost;
     private long priority = Long.MIN_VALUE;
-    /** The whole chunks of its holes. */
-    private long freeAlready;
 
-    /** What its leaving makes usable for the request. */
-    long gain() {
-      return !need.isPlaced ? Math.min(cost, need.size) : isLongEnough() ? need.size
-          : byChunks ? wholeChunks(start, end) - freeAlready : 0;
-    }
-
-    private boolean isLongEnough() {
-      return end - start >= need.size;
+    private Window(SpillableBuffer seed, List<SpillableBuffer> buffers, long gain, boolean isLongEnough) {
+      this.seed = seed;
+      this.buffers = buffers;
+      this.gain = gain;
+      this.isLongEnough = isLongEnough;
+      for (SpillableBuffer buffer : buffers) {
+        cost += buffer.length;
+        priority = Math.max(priority, buffer.priority);
+      }
     }
 
     private boolean isWasteful() {
-      return (cost > need.budget || !isLongEnough() && cost > 2 * gain()) && cost > buffers.get(0).sparedBytes;
+      return (cost > need.budget || !isLongEnough && cost > 2 * gain) && cost > seed.sparedBytes;
     }
 
     private boolean isBetterThan(Window other) {
       return priority != other.priority ? priority < other.priority
-          : other.isWasteful() && (!isWasteful() || (double) cost / gain() < (double) other.cost / other.gain());
-    }
-
-    private void add(SpillableBuffer buffer) {
-      start = buffers.isEmpty() ? buffer.device.address : Math.min(start, buffer.device.address);
-      end = Math.max(end, endOf(buffer));
-      cost += buffer.length;
-      priority = Math.max(priority, buffer.priority);
-      buffers.add(buffer);
-    }
-
-    /** Takes in the hole on one side, and returns the buffer that comes next if that could leave too. */
-    private SpillableBuffer neighbour(boolean above) {
-      SpillableBuffer next = touching(above);
-      if (next == null) {
-        long hole = Math.max(0, SpillSupport.get().freeBytesBeside(above ? end : start, above));
-        freeAlready += above ? wholeChunks(end, end + hole) : wholeChunks(start - hole, start);
-        start -= above ? 0 : hole;
-        end += above ? hole : 0;
-        next = hole == 0 ? null : touching(above);
-      }
-      return next != null && next.isListed && next.length <= room - cost ? next : null;
-    }
-
-    private SpillableBuffer touching(boolean above) {
-      if (above) {
-        return byAddress.get(end);
-      }
-      Map.Entry<Long, SpillableBuffer> below = byAddress.lowerEntry(start);
-      return below != null && endOf(below.getValue()) == start ? below.getValue() : null;
-    }
-
-    private void growToTheRequest() {
-      SpillableBuffer below = isLongEnough() ? null : neighbour(false);
-      SpillableBuffer above = isLongEnough() ? null : neighbour(true);
-      while (!isLongEnough() && (below != null || above != null)) {
-        if (below == null || above != null && isBetterVictim(above, below)) {
-          add(above);
-          above = neighbour(true);
-        } else {
-          add(below);
-          below = neighbour(false);
-        }
-      }
-    }
-
-    private boolean isBetterVictim(SpillableBuffer one, SpillableBuffer other) {
-      if (Math.max(priority, one.priority) != Math.max(priority, other.priority)) {
-        return one.priority < other.priority;
-      }
-      return cost + Math.max(one.length, other.length) > need.budget ? one.length < other.length
-          : one.listedAt < other.listedAt;
-    }
-
-    /** A seed that frees most of its own size goes alone. Any other takes along what shares its chunks. */
-    private void growToChunks(SpillableBuffer seed) {
-      if (isLongEnough()) {
-        return;
-      }
-      SpillableBuffer below = neighbour(false);
-      SpillableBuffer above = neighbour(true);
-      if (isLongEnough() || 2 * gain() >= cost) {
-        return;
-      }
-      growTo(floor(seed.device.address), below, false);
-      growTo(floor(endOf(seed) + need.chunk - 1), above, true);
-    }
-
-    /** Leaves the window as it was if something that cannot leave is in the way. */
-    private void growTo(long edge, SpillableBuffer first, boolean above) {
-      int count = buffers.size();
-      long[] before = {start, end, cost, priority, freeAlready};
-      for (SpillableBuffer next = first; next != null && (above ? end < edge : start > edge); ) {
-        add(next);
-        next = neighbour(above);
-      }
-      if (above ? end < edge : start > edge) {
-        List<SpillableBuffer> taken = buffers.subList(count, buffers.size());
-        taken.stream().filter(buffer -> floor(buffer.device.address) == floor(endOf(buffer) - 1))
-            .forEach(useless::add);
-        taken.clear();
-        start = before[0];
-        end = before[1];
-        cost = before[2];
-        priority = before[3];
-        freeAlready = before[4];
-      }
+          : other.isWasteful() && (!isWasteful() || (double) cost / gain < (double) other.cost / other.gain);
     }
   }
 
@@ -217,27 +135,52 @@ final class VictimSearch {
   }
 
   private Window around(SpillableBuffer seed) {
-    Window window = new Window();
-    window.add(seed);
-    if (byChunks) {
-      window.growToChunks(seed);
-    } else if (need.isPlaced) {
-      window.growToTheRequest();
-    }
-    if (window.gain() > 0 && window.cost <= room) {
+    Window window = need.isPlaced ? grow(seed, FIRST_NEIGHBOURS) : new Window(seed, Collections.singletonList(seed),
+        Math.min(seed.length, need.size), aligned(seed.length) >= need.size);
+    if (window != null && window.gain > 0 && window.cost <= room) {
       return window;
     }
     useless.add(seed);
-    if (!byChunks) {
+    if (window != null && !byChunks) {
       useless.addAll(window.buffers);
     }
     return null;
   }
 
+  /** Shows the pool more neighbours for as long as it uses them all, so that the cost follows the window's length. */
+  private Window grow(SpillableBuffer seed, int neighbours) {
+    List<SpillableBuffer> near = listed(byAddress.headMap(seed.device.address, false).descendingMap(), neighbours);
+    Collections.reverse(near);
+    int at = near.size();
+    near.addAll(listed(byAddress.tailMap(seed.device.address, true), neighbours + 1));
+    long[] found = SpillSupport.get().growWindow(new long[] {at, need.size, byChunks ? need.chunk : 0, need.budget, room},
+        near.stream().flatMapToLong(it -> LongStream.of(it.device.address, it.length, it.priority, it.listedAt)).toArray());
+    if (found == null) {
+      return null;
+    } else if (at - found[2] == neighbours || found[3] - 1 - at == neighbours) {
+      return grow(seed, 4 * neighbours);
+    }
+    // Those that were tried in vain share a chunk with live data. One that is longer than that may yet free another.
+    Stream.concat(near.subList((int) found[2], (int) found[0]).stream(), near.subList((int) found[1], (int) found[3]).stream())
+        .filter(it -> it.device.address / need.chunk == (endOf(it) - 1) / need.chunk).forEach(useless::add);
+    return new Window(seed, near.subList((int) found[0], (int) found[1]), found[4], found[5] != 0);
+  }
+
+  private static List<SpillableBuffer> listed(Map<Long, SpillableBuffer> outwards, int most) {
+    List<SpillableBuffer> found = new ArrayList<>();
+    for (SpillableBuffer next : outwards.values()) {
+      if (!next.isListed || found.size() == most) {
+        break;
+      }
+      found.add(next);
+    }
+    return found;
+  }
+
   private void learnFrom(Window first, Window best) {
     // A large, cold buffer goes once as much has been spilled for the second time in its place.
     if (first != best) {
-      best.buffers.forEach(buffer -> first.buffers.get(0).sparedBytes += buffer.wasRestored ? buffer.length : 0);
+      best.buffers.forEach(buffer -> first.seed.sparedBytes += buffer.wasRestored ? buffer.length : 0);
     }
     // Otherwise every later search would start with these again.
     if (useless.size() > SEEDS_PER_QUEUE) {
@@ -246,14 +189,6 @@ final class VictimSearch {
         idle.list(buffer);
       }
     }
-  }
-
-  private long wholeChunks(long start, long end) {
-    return need.chunk == 0 ? 0 : Math.max(0, floor(end) - floor(start + need.chunk - 1));
-  }
-
-  private long floor(long address) {
-    return address - address % need.chunk;
   }
 
   static long endOf(SpillableBuffer buffer) {

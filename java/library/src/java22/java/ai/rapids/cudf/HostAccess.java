@@ -14,6 +14,7 @@ import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.lang.invoke.MethodHandle;
+import rmmrs.internal.Unchecked;
 
 /**
  * Unchecked access to host memory from Java 22 on, without {@code sun.misc.Unsafe}. Each width has methods of its own,

@@ -4,6 +4,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
+import rmmrs.internal.holders.HeldMemory;
 
 /**
  * A native resource as a buffer sees it: where its block came from, and where it returns to.
@@ -11,7 +12,7 @@ import java.util.concurrent.atomic.AtomicLong;
  * <p>The small object behind {@link #pointer} is freed only once this one has been collected. Buffers and running
  * calls refer to this object, so they can never meet a dangling pointer, and they need no shared reference count.
  */
-class BlockSource {
+class BlockSource extends HeldMemory {
   /** Starts at random, so that neither a made-up handle nor one from another class loader is valid. */
   private static final AtomicLong NEXT_HANDLE =
       new AtomicLong(ThreadLocalRandom.current().nextLong(1L << 60, 1L << 61));
@@ -22,12 +23,11 @@ class BlockSource {
   final long pointer;
   /** How much a thread's live bytes may grow here before it captures a call site. */
   volatile long growthStep = 16 << 20;
-  volatile FailureReport lastFailure;
   private final ActionCleaner destroyer;
 
   BlockSource(long pointer) {
     this.pointer = pointer;
-    destroyer = ActionCleaner.watch(this, "resource", () -> Rmm.nativeDestroy(pointer));
+    destroyer = ActionCleaner.watch(this, "resource", () -> destroy(pointer));
     destroyer.noWarnLeakExpected();
     destroyer.mayWaitForNextDaemon = true;
   }
@@ -36,16 +36,16 @@ class BlockSource {
   static BlockSource plain() {
     NativeLibrary.startForAllocator();
     return PLAIN_BY_DEVICE.computeIfAbsent(
-        Rmm.nativeBindDevice(ThreadDevice.choice()), device -> new BlockSource(Rmm.nativePlainMemory(device)));
+        bindDevice(ThreadDevice.choice()), device -> new BlockSource(plainMemory(device)));
   }
 
   final int device() {
-    return Rmm.nativeDevice(this, pointer);
+    return deviceOf(pointer);
   }
 
-  /** Null without a tracker. */
-  PeakHolders peakHolders() {
-    return null;
+  @Override
+  public final Census takeCensus() {
+    return new SlotCensus(device());
   }
 
   /** The native side refers to a Java object, and so to its class loader, until it is destroyed. */
@@ -55,6 +55,22 @@ class BlockSource {
 
   /** A shortage is thrown as {@link Refused}. */
   final long allocate(long size, StreamIdentity stream) {
-    return RmmByteSize.checked(size) == 0 ? 0 : Rmm.nativeAllocate(this, pointer, size, stream.handle, stream.idHere());
+    return RmmByteSize.checked(size) == 0 ? 0 : allocateBlock(pointer, size, stream.handle, stream.idHere());
   }
+
+  /** Switches the thread to the adopted device if there is one, and returns its device. */
+  static native int bindDevice(int choice);
+
+  static native long bytesOfNativeClients(int device);
+
+  /** Describes the native blocks and calls that are outstanding, or returns null. */
+  static native String describeNativeClients();
+
+  private static native long plainMemory(int device);
+
+  private static native void destroy(long pointer);
+
+  private native int deviceOf(long self);
+
+  private native long allocateBlock(long self, long size, long streamHandle, long streamId);
 }

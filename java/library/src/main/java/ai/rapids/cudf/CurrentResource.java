@@ -10,8 +10,9 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.HolderSupport;
 import rmmrs.internal.SpillSupport;
+import rmmrs.internal.Unchecked;
+import rmmrs.internal.holders.HolderSupport;
 
 /**
  * The wrapper objects of the chain that is installed on one device. The native library decides what is installed.
@@ -73,7 +74,7 @@ final class CurrentResource {
     if (now.adopted != null && thread.deviceOverrides == 0) {
       return now.adopted;
     }
-    return now.byDevice.isEmpty() ? null : now.byDevice.get(Rmm.nativeBindDevice(ThreadDevice.choice()));
+    return now.byDevice.isEmpty() ? null : now.byDevice.get(BlockSource.bindDevice(ThreadDevice.choice()));
   }
 
   static CurrentResource require() {
@@ -142,9 +143,9 @@ final class CurrentResource {
       List<CurrentResource> built = new ArrayList<>();
       try {
         builders.forEachOrdered(builder -> built.add(new CurrentResource(builder.get())));
-        change(built, () -> Rmm.nativeInitialize(built.stream().map(each -> each.entry).toArray()));
+        change(built, () -> installOnly(built.stream().map(each -> each.entry).toArray()));
       } catch (RuntimeException | Error e) {
-        built.forEach(each -> ResourceChains.closeAfter(e, each.resource));
+        built.forEach(each -> Unchecked.closeAfter(e, each.resource));
         throw e;
       }
     });
@@ -158,7 +159,7 @@ final class CurrentResource {
         throw new RmmException("The current resource is " + found + ", not the expected " + expected);
       }
       if (chain != null || found != null) {
-        install(chain, entry -> Rmm.nativeSetCurrentResource(ThreadDevice.choice(), entry));
+        install(chain, entry -> installHere(ThreadDevice.choice(), entry));
       }
       return found;
     });
@@ -168,7 +169,7 @@ final class CurrentResource {
   static RmmDeviceMemoryResource replaceOn(int device, RmmDeviceMemoryResource chain) {
     return exclusively(() -> {
       RmmDeviceMemoryResource previous = resourceOf(all().get(device));
-      install(chain, entry -> Rmm.nativeSetResource(device, entry));
+      install(chain, entry -> installOn(device, entry));
       return previous;
     });
   }
@@ -178,17 +179,16 @@ final class CurrentResource {
     long[] rise = handler.getAllocThresholds();
     long[] fall = handler.getDeallocThresholds();
     runExclusively(() -> {
+      Reclaiming.moveToTop(require().device);
       CurrentResource current = require();
-      RmmEventHandler called = Reclaiming.above(current.device, handler);
-      RmmEventHandlerResourceAdaptor<?> adaptor =
-          new RmmEventHandlerResourceAdaptor<>(current.resource, current.tracker, called, rise, fall, debug);
+      RmmEventHandlerResourceAdaptor<?> adaptor = new RmmEventHandlerResourceAdaptor<>(
+          current.resource, current.tracker, handler, rise, fall, debug, NativeResource.DEVICE_HANDLER);
       try {
-        install(adaptor, entry -> Rmm.nativeSetEventHandler(entry, entry.pointer));
+        install(adaptor, CurrentResource::installHandler);
       } catch (RmmException refused) {
         adaptor.releaseWrapped();
         throw refused;
       }
-      Reclaiming.onHandlerSet(called, adaptor.layer);
     });
   }
 
@@ -198,14 +198,14 @@ final class CurrentResource {
       if (current == null) {
         return;
       }
-      Rmm.nativeClearEventHandler(current.device);
+      closeHandler(current.device);
       // Under other layers, the adaptor stays where its wrapper has it, and only forwards.
       if (current.resource instanceof RmmEventHandlerResourceAdaptor) {
         RmmEventHandlerResourceAdaptor<?> adaptor = (RmmEventHandlerResourceAdaptor<?>) current.resource;
         replaceOn(current.device, adaptor.getWrapped());
         adaptor.releaseWrapped();
       }
-      Reclaiming.onHandlerCleared(current.device);
+      Reclaiming.removeUnusedLayer(current.device);
     });
   }
 
@@ -220,25 +220,16 @@ final class CurrentResource {
     candidates.addAll(offered);
     nativeCall.run();
     Map<Integer, CurrentResource> byDevice = new TreeMap<>();
-    candidates.stream().filter(each -> Rmm.nativeIsInstalled(each.entry, each.entry.pointer))
-        .forEach(each -> byDevice.put(each.device, each));
+    candidates.stream().filter(each -> isInstalled(each.entry)).forEach(each -> byDevice.put(each.device, each));
     snapshot = new Snapshot(byDevice, NativeCuda.adoptedDevice());
     Reclaiming.onChainsChanged();
-    LeakDaemon.isAnyResourceInstalled = !byDevice.isEmpty();
+    MemoryCleaner.Daemon.isAnyResourceInstalled = !byDevice.isEmpty();
     if (byDevice.isEmpty()) {
       FlightEvents.disconnect();
     } else {
       NativeLibrary.watchForExit();
-      FlightEvents.connect(events -> all().values().forEach(each -> each.writeGauges(events)));
+      FlightEvents.connect(events -> all().values().forEach(each -> events.pool(each.device, each.entry::figure)));
     }
-  }
-
-  private void writeGauges(FlightEvents events) {
-    long[] figures = entry.snapshot();
-    RmmPoolSnapshot pool = figures == null ? null : new RmmPoolSnapshot(figures);
-    events.pool(device, Math.max(0, poolSize), tracker.getTotalBytesAllocated(), tracker.getMaxTotalBytesAllocated(),
-        pool == null ? 0 : pool.getMappedBytes(), pool == null ? 0 : pool.getLargestFreeBlock(),
-        pool == null ? 0 : pool.getRemaps());
   }
 
   private static void install(RmmDeviceMemoryResource chain, Consumer<NativeResource> nativeCall) {
@@ -260,4 +251,23 @@ final class CurrentResource {
   static RmmDeviceMemoryResource resourceOf(CurrentResource current) {
     return current == null ? null : current.resource;
   }
+
+  /** Makes these the only chains. */
+  static native void installOnly(Object[] chains);
+
+  static native void setShuttingDown(boolean underWay);
+
+  static native void adoptDevice(int choice);
+
+  static native void releaseDevice();
+
+  private static native void installHere(int choice, NativeResource chainOrNull);
+
+  private static native void installOn(int device, NativeResource chainOrNull);
+
+  private static native void installHandler(NativeResource adaptor);
+
+  private static native void closeHandler(int device);
+
+  private static native boolean isInstalled(NativeResource chain);
 }

@@ -1,10 +1,12 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.sites.CallSiteSampler;
+
 /** Returns a block of device memory to the resource that made it. */
 final class DeviceBlockCleaner extends BlockCleaner {
   final BlockSource source;
   private final long size;
-  /** Null once the block has been freed. rmm.rs clears it too. */
+  /** Null once the block has been freed. {@link #freeBlock} clears it too. */
   private StreamIdentity stream;
   private boolean isCharged;
   /** Whether a spill store owns it. */
@@ -53,8 +55,7 @@ final class DeviceBlockCleaner extends BlockCleaner {
     long announced = isCharged ? scope.announceFree(size) : 0;
     try {
       if (stream != null && address != 0) {
-        Rmm.nativeFree(this, source.pointer, address, size, stream.handle,
-            leaked ? StreamIdentity.UNKNOWN_ID : stream.idHere());
+        freeBlock(source.pointer, address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.idHere());
       }
       stream = null;
     } finally {
@@ -90,4 +91,6 @@ final class DeviceBlockCleaner extends BlockCleaner {
   public String toString() {
     return "DEVICE BUFFER of " + size + " bytes at 0x" + Long.toHexString(address);
   }
+
+  private native void freeBlock(long source, long address, long size, long streamHandle, long streamId);
 }

@@ -4,6 +4,7 @@ import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
+import rmmrs.internal.Unchecked;
 
 /**
  * Device bytes that can be resized. All its work is ordered on one stream, and copies to and from the host return
@@ -215,7 +216,7 @@ public final class DeviceBuffer implements AutoCloseable {
       fill.accept(fresh);
       return fresh;
     } catch (RuntimeException | Error e) {
-      ResourceChains.closeAfter(e, fresh);
+      Unchecked.closeAfter(e, fresh);
       throw e;
     }
   }

@@ -1,16 +1,11 @@
 package ai.rapids.cudf;
 
-import rmmrs.internal.FlightEvents;
-
 /**
  * Device memory from {@link Rmm}, ordered on the stream it was allocated on. Work on that stream may use it at
  * once, and may still be queued when it is closed. Work on any other stream needs an event or a
  * synchronization on both sides.
  */
 public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
-  /** A request that fits into one chunk is never remapped for. */
-  private static final long SMALLEST_CHUNK = 2 << 20;
-
   private DeviceMemoryBuffer(BlockCleaner cleaner, ThreadState thread) {
     super(cleaner.address, cleaner.deviceBytes(), cleaner, thread);
   }
@@ -31,7 +26,7 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
 
   static DeviceMemoryBuffer allocateFrom(BlockSource source, long size, StreamIdentity stream, ThreadState thread) {
     if (thread.boundFor != source.handle) {
-      Rmm.nativeBindDevice(ThreadDevice.choice());
+      BlockSource.bindDevice(ThreadDevice.choice());
       thread.boundFor = source.handle;
       thread.sampler.turnTo(source.handle);
     }
@@ -41,10 +36,6 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
     try {
       DeviceMemoryBuffer buffer = cleaner.allocate(thread, DeviceMemoryBuffer::new);
       cleaner.account(true);
-      FlightEvents events = FlightEvents.recording();
-      if (events != null && size > SMALLEST_CHUNK) {
-        recordRemap(events, buffer.address, size);
-      }
       return buffer;
     } finally {
       try {
@@ -52,18 +43,6 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       } catch (StackOverflowError e) {
         thread.landedUncounted++;
       }
-    }
-  }
-
-  private static void recordRemap(FlightEvents events, long address, long size) {
-    try {
-      long nanos = Rmm.nativeRemapNanos(address);
-      if (nanos > 0) {
-        events.remap(size, Rmm.nativeTakeRemappedBytes(), nanos);
-      }
-    } catch (VirtualMachineError | LinkageError heapOrStackFull) {
-      // The buffer is whole, and is worth more than the event.
-      return;
     }
   }
 

@@ -4,6 +4,7 @@ import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.lang.reflect.Field;
+import rmmrs.internal.Unchecked;
 
 /**
  * Unchecked access to host memory before Java 22, which has its own version of this class. It goes through

@@ -1,11 +1,14 @@
 package ai.rapids.cudf;
 
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
+import java.util.stream.Collectors;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.Settings;
+import rmmrs.internal.leaks.LeakDaemon;
+import rmmrs.internal.leaks.RefCountHistory;
+import rmmrs.internal.leaks.Registration;
 
 /**
  * Frees buffers, streams and events that were collected without being closed, and logs each as a leak. With
@@ -103,7 +106,7 @@ public final class MemoryCleaner {
 
     /** Runs this cleaner if {@code owner} is collected first. */
     final void register(Object owner, ThreadState thread, boolean blocking) {
-      LeakDaemon.ensureRunning();
+      Daemon.INSTANCE.ensureRunning();
       int slot = thread.findEmptySlot();
       slots = thread.slots();
       blocksShutdown = blocking && thread.allocatorCallbacks == 0;
@@ -153,6 +156,31 @@ public final class MemoryCleaner {
     }
   }
 
+  static final class Daemon extends LeakDaemon {
+    static final Daemon INSTANCE = new Daemon();
+    /** While set, the thread stays without looking at what is open. */
+    static volatile boolean isAnyResourceInstalled;
+
+    @Override
+    protected void clean(Object cleaner) {
+      cleanLeak((Cleaner) cleaner, true);
+      // A user's callback has overflowed this thread's own stack, and nobody else will finish the release.
+      if (cleaner instanceof OnceCleaner && !((Cleaner) cleaner).isClean()) {
+        cleanLeak((Cleaner) cleaner, true);
+      }
+    }
+
+    @Override
+    protected void tidyUp() {
+      BlockCleaner.freeOrphans();
+    }
+
+    @Override
+    protected boolean isNeeded() {
+      return isAnyResourceInstalled || ThreadState.allCleaners().anyMatch(Cleaner::needsDaemon);
+    }
+  }
+
   /**
    * Frees every device buffer, including those that are still in use, so that {@link Rmm#shutdown()} can go
    * ahead. Such a buffer must not be used afterwards, except to close it.
@@ -178,13 +206,7 @@ public final class MemoryCleaner {
   }
 
   static List<Cleaner> shutdownBlockers() {
-    List<Cleaner> blockers = new ArrayList<>();
-    ThreadState.forEachRegistration(entry -> {
-      if (entry.cleaner.blocksShutdown && entry.cleaner.isHolding()) {
-        blockers.add(entry.cleaner);
-      }
-    });
-    return blockers;
+    return ThreadState.allCleaners().filter(it -> it.blocksShutdown && it.isHolding()).collect(Collectors.toList());
   }
 
   /** Looked up late, because starting a logging framework is slow and most programs never leak. */
@@ -202,10 +224,7 @@ public final class MemoryCleaner {
 
   /** Frees nothing, since other threads may still be running. */
   private static void logWhatIsOpen() {
-    ThreadState.forEachRegistration(entry -> {
-      if (entry.cleaner.isHolding() && !entry.cleaner.isLeakExpected()) {
-        entry.cleaner.logRefCountDebug("LEAKED, still open at exit: " + entry.cleaner);
-      }
-    });
+    ThreadState.allCleaners().filter(open -> open.isHolding() && !open.isLeakExpected())
+        .forEach(open -> open.logRefCountDebug("LEAKED, still open at exit: " + open));
   }
 }

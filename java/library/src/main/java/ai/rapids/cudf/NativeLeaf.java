@@ -7,7 +7,11 @@ abstract class NativeLeaf implements RmmDeviceMemoryResource {
   final NativeResource layer;
 
   NativeLeaf(IntToLongFunction create) {
-    layer = NativeResource.leaf(create);
+    this(NativeResource.leaf(create));
+  }
+
+  NativeLeaf(NativeResource layer) {
+    this.layer = layer;
   }
 
   @Override

@@ -7,9 +7,15 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntToLongFunction;
 import java.util.function.Supplier;
 import java.util.function.ToLongFunction;
+import rmmrs.internal.holders.PeakHolders;
 
 /** One layer of a native chain. The natives named {@code new...} return the pointer of a new layer over this one. */
 final class NativeResource extends BlockSource {
+  // The roles of an event adaptor.
+  static final int USERS_OWN = 0;
+  static final int DEVICE_HANDLER = 1;
+  static final int SPILL_STORE = 2;
+
   private static final Map<Long, NativeResource> OPEN = new ConcurrentHashMap<>();
 
   /** The next layer down, or null. */
@@ -22,7 +28,7 @@ final class NativeResource extends BlockSource {
     void visit(long address, long size, String stack);
   }
 
-  private NativeResource(long pointer, NativeResource upstream) {
+  NativeResource(long pointer, NativeResource upstream) {
     super(pointer);
     this.upstream = upstream;
     OPEN.put(handle, this);
@@ -67,7 +73,7 @@ final class NativeResource extends BlockSource {
   }
 
   @Override
-  PeakHolders peakHolders() {
+  public PeakHolders peakHolders() {
     RmmTrackingResourceAdaptor<?> found = findTracker();
     return found == null ? null : found.peakHolders;
   }
@@ -121,13 +127,22 @@ final class NativeResource extends BlockSource {
 
   native String loggerFile();
 
-  native void startChainLog(String path);
-
-  native void stopChainLogs();
+  /** Null ends the logs. */
+  native void setChainLog(String path);
 
   native String chainLogFile();
 
   native long newTracker();
+
+  // These four are called often, and so take the pointer instead of reading it through JNI.
+
+  native long totalBytes(long self);
+
+  native long peakBytes(long self);
+
+  native long scopedPeak(long self);
+
+  native void resetScope(long self, long value);
 
   /** Whether each block of {@code source} is also one of this layer's. */
   native boolean seesBlocksOf(BlockSource source);
@@ -137,7 +152,8 @@ final class NativeResource extends BlockSource {
   native void listBlocks(BlockVisitor visitor);
 
   /** Without a tracker, the handler is a mere failure callback. */
-  native long newEventAdaptor(NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug);
+  native long newEventAdaptor(
+      NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug, int role);
 
   native long newAligned(long alignment, long threshold);
 
@@ -166,8 +182,12 @@ final class NativeResource extends BlockSource {
   /** Null without a pool. */
   native long[] snapshot();
 
+  native long figure(String name);
+
   /** Negative unless a pool alone decides whether this chain has room. */
-  native long freeBytesBeside(long address, boolean above);
+  native long chunkIfPlaced();
+
+  native long[] growWindow(long[] need, long[] idle);
 
   /** 0 if there would be none. */
   native long windowIfFreed(long[] bounds, long size);

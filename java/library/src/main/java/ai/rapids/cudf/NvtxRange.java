@@ -2,6 +2,7 @@ package ai.rapids.cudf;
 
 import java.util.ArrayDeque;
 import java.util.Deque;
+import rmmrs.internal.VirtualThreads;
 
 /**
  * A named span on the calling thread, for profilers. Ranges nest, so each is closed on the thread that opened it,

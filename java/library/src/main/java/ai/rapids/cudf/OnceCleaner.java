@@ -1,8 +1,10 @@
 package ai.rapids.cudf;
 
-import rmmrs.internal.CallSite;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.Holding;
+import rmmrs.internal.holders.Holding;
+import rmmrs.internal.holders.PeakHolders;
+import rmmrs.internal.sites.CallSite;
+import rmmrs.internal.sites.CallSiteSampler;
 
 /** A cleaner that releases exactly once, however closing and leak cleaning race. */
 abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
@@ -145,12 +147,12 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   private void captureIfDue(CallSiteSampler sampler, long size, BlockSource source) {
     try {
       if (size > 0 && (sampler.isDue(size, source.growthStep) || CallSiteSampler.capturesAll)) {
-        CallSite site = CallSite.capture();
+        CallSite site = RmmAllocation.captureCallSite();
         sampler.countCapture(size, site.depth, source.growthStep);
         origin = site;
         PeakHolders peak = source.peakHolders();
         if (peak != null) {
-          peak.onCapture(source);
+          peak.onCapture();
         }
       }
     } catch (VirtualMachineError | LinkageError heapOrStackFull) {

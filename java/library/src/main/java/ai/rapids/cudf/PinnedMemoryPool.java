@@ -22,9 +22,9 @@ public final class PinnedMemoryPool implements AutoCloseable {
     }
     NativeLibrary.startForAllocator();
     this.size = size;
-    handle = Rmm.nativePinnedCreate(ThreadDevice.choice(), size, size, threads);
+    handle = NativePinned.create(ThreadDevice.choice(), size, size, threads);
     if (servesFallback) {
-      Rmm.nativeFallbackPrefer(handle);
+      NativePinned.prefer(handle);
     }
   }
 
@@ -107,8 +107,8 @@ public final class PinnedMemoryPool implements AutoCloseable {
     }
     long handle = pool.handle;
     try {
-      return HostBlockCleaner.newBuffer("PINNED HOST BUFFER", bytes, () -> Rmm.nativePinnedAllocate(handle, bytes),
-          address -> Rmm.nativePinnedFree(handle, address, bytes));
+      return HostBlockCleaner.newBuffer("PINNED HOST BUFFER", bytes, () -> NativePinned.allocate(handle, bytes),
+          address -> NativePinned.free(handle, address, bytes));
     } catch (RmmException shutDownMeanwhile) {
       return null;
     }
@@ -128,13 +128,13 @@ public final class PinnedMemoryPool implements AutoCloseable {
   /** The same as {@link Rmm#configureDefaultCudfPinnedPoolSize}. */
   public static boolean configureDefaultCudfPinnedPoolSize(long size) {
     NativeLibrary.startForAllocator();
-    return Rmm.nativeFallbackConfigure(ThreadDevice.choice(), size);
+    return NativePinned.configureDefault(ThreadDevice.choice(), size);
   }
 
   @Override
   public void close() {
     if (closed.compareAndSet(false, true)) {
-      Rmm.nativePinnedRelease(handle);
+      NativePinned.release(handle);
     }
   }
 

@@ -1,11 +1,12 @@
 package ai.rapids.cudf;
 
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.SpillSupport;
 
 /**
- * Keeps the spill store's layer in its device's chain. That layer is no event handler, so the user may have one too.
- * Changes are made under {@link Rmm#writeLock}.
+ * Keeps the spill store's layer in its device's chain. An event handler that is set over that layer joins its list of
+ * failure handlers, ahead of the store. Changes are made under {@link Rmm#writeLock}.
  */
 final class Reclaiming extends SpillSupport {
   private static volatile Attachment attached;
@@ -13,13 +14,9 @@ final class Reclaiming extends SpillSupport {
   private static final class Attachment {
     final Reclaimer reclaimer;
     final int device;
-    /** Set from when the layer gives up on an allocation until the user's handler above it hears of that. */
-    final ThreadLocal<Boolean> refused = new ThreadLocal<>();
     /** Null while the device has no chain. */
     Layer layer;
     boolean isBypassed;
-    /** The user's handler if it was set after the layer, and so would hear of a failure too late. */
-    volatile HandlerAbove handler;
 
     Attachment(Reclaimer reclaimer, int device) {
       this.reclaimer = reclaimer;
@@ -27,70 +24,28 @@ final class Reclaiming extends SpillSupport {
     }
 
     boolean onFailure(long size, int retries) {
-      if (attached != this) {
-        return false;
-      }
-      boolean isDeferred = ThreadState.current().deferUntilAllocatorReturns(count -> makeRoom(size, count));
-      boolean mayRetry = !isDeferred && makeRoom(size, retries);
-      refused.set(!mayRetry && handler != null);
-      return mayRetry;
+      return attached == this && !ThreadState.current().deferUntilAllocatorReturns(count -> makeRoom(size, count))
+          && makeRoom(size, retries);
     }
 
     private boolean makeRoom(long size, int retries) {
       if (retries == 0) {
         reclaimer.onFirstFailure();
       }
-      HandlerAbove first = handler;
-      return first != null && first.handler.onAllocFailure(size, retries) || reclaimer.reclaim(size);
+      return reclaimer.reclaim(size);
     }
   }
 
-  /** It only forwards once its store is closed. */
+  /** It only forwards once its store is closed, or has a newer layer. */
   static final class Layer extends RmmFailureCallbackResourceAdaptor<RmmDeviceMemoryResource> {
     private final Attachment attachment;
+    private final AtomicBoolean isReplaced;
 
-    private Layer(RmmDeviceMemoryResource wrapped, Attachment attachment) {
-      super(wrapped, attachment::onFailure);
+    private Layer(RmmDeviceMemoryResource wrapped, Attachment attachment, AtomicBoolean isReplaced) {
+      super(wrapped, (size, retries) -> !isReplaced.get() && attachment.onFailure(size, retries),
+          NativeResource.SPILL_STORE);
       this.attachment = attachment;
-    }
-  }
-
-  /** The layer has asked this handler already about the failures that it passes up. */
-  private static final class HandlerAbove implements RmmEventHandler {
-    final RmmEventHandler handler;
-    final Attachment below;
-    NativeResource adaptor;
-
-    HandlerAbove(RmmEventHandler handler, Attachment below) {
-      this.handler = handler;
-      this.below = below;
-    }
-
-    @Override
-    public boolean onAllocFailure(long size, int retries) {
-      boolean wasAsked = Boolean.TRUE.equals(below.refused.get());
-      below.refused.remove();
-      return !wasAsked && handler.onAllocFailure(size, retries);
-    }
-
-    @Override
-    public void onAllocThreshold(long total) {
-      handler.onAllocThreshold(total);
-    }
-
-    @Override
-    public void onDeallocThreshold(long total) {
-      handler.onDeallocThreshold(total);
-    }
-
-    @Override
-    public void onAllocated(long size) {
-      handler.onAllocated(size);
-    }
-
-    @Override
-    public void onDeallocated(long size) {
-      handler.onDeallocated(size);
+      this.isReplaced = isReplaced;
     }
   }
 
@@ -113,9 +68,15 @@ final class Reclaiming extends SpillSupport {
   }
 
   @Override
-  public long freeBytesBeside(long address, boolean above) {
+  public long chunkIfPlaced() {
     CurrentResource current = CurrentResource.get();
-    return current == null ? -1 : current.entry.freeBytesBeside(address, above);
+    return current == null ? -1 : current.entry.chunkIfPlaced();
+  }
+
+  @Override
+  public long[] growWindow(long[] need, long[] idle) {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? null : current.entry.growWindow(need, idle);
   }
 
   @Override
@@ -140,27 +101,16 @@ final class Reclaiming extends SpillSupport {
     return cleaner instanceof DeviceBlockCleaner && ((DeviceBlockCleaner) cleaner).scope == scope;
   }
 
-  /** Returns what a new event adaptor on a device is to call in place of the user's handler. */
-  static RmmEventHandler above(int device, RmmEventHandler handler) {
-    Attachment below = attached;
-    return below == null || below.device != device ? handler : new HandlerAbove(handler, below);
-  }
-
-  /** Takes what {@link #above} returned, once its adaptor is installed. */
-  static void onHandlerSet(RmmEventHandler called, NativeResource adaptor) {
-    if (called instanceof HandlerAbove) {
-      HandlerAbove handler = (HandlerAbove) called;
-      handler.adaptor = adaptor;
-      handler.below.handler = handler;
-    }
-  }
-
-  static void onHandlerCleared(int device) {
+  /** Comes before a handler is set, which the store would precede from under the user's layers. */
+  static void moveToTop(int device) {
     Attachment attachment = attached;
-    if (attachment != null && attachment.device == device) {
-      attachment.handler = null;
+    RmmDeviceMemoryResource top = CurrentResource.all().get(device).resource;
+    if (attachment != null && attachment.device == device && !attachment.isBypassed && top != attachment.layer
+        && !(top instanceof RmmEventHandlerResourceAdaptor)) {
+      Layer buried = attachment.layer;
+      addLayer(attachment);
+      buried.isReplaced.set(true);
     }
-    removeUnusedLayer(device);
   }
 
   /** A device's first chain gets the layer. One that the user swaps in stays as it was given. */
@@ -170,10 +120,6 @@ final class Reclaiming extends SpillSupport {
       return;
     }
     CurrentResource current = CurrentResource.all().get(attachment.device);
-    HandlerAbove handler = attachment.handler;
-    if (handler != null && (current == null || !current.entry.contains(handler.adaptor))) {
-      attachment.handler = null;
-    }
     if (current == null) {
       attachment.layer = null;
     } else if (attachment.layer == null) {
@@ -190,12 +136,12 @@ final class Reclaiming extends SpillSupport {
   }
 
   private static void addLayer(Attachment attachment) {
-    attachment.layer = new Layer(CurrentResource.all().get(attachment.device).resource, attachment);
+    attachment.layer = new Layer(CurrentResource.all().get(attachment.device).resource, attachment, new AtomicBoolean());
     CurrentResource.replaceOn(attachment.device, attachment.layer);
   }
 
   /** Under other layers, it stays where its wrapper has it. */
-  private static void removeUnusedLayer(int device) {
+  static void removeUnusedLayer(int device) {
     RmmDeviceMemoryResource top = CurrentResource.resourceOf(CurrentResource.all().get(device));
     if (top instanceof Layer && ((Layer) top).attachment != attached) {
       CurrentResource.replaceOn(device, ((Layer) top).getWrapped());

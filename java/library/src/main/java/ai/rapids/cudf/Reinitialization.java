@@ -32,11 +32,7 @@ final class Reinitialization {
     NativeLibrary.startForAllocator();
     int[] devices = options.devices.length == 0 ? new int[] {Cuda.getDevice()}
         : Arrays.stream(options.devices).map(ThreadDevice::checked).distinct().toArray();
-    if (options.pool && options.maximumPoolSize != RmmOptions.UNSET
-        && options.initialPoolSize > options.maximumPoolSize) {
-      throw new IllegalArgumentException("The initial pool size of " + options.initialPoolSize
-          + " exceeds the maximum of " + options.maximumPoolSize);
-    }
+    ResourceChains.validate(options.mode, options.initialPoolSize, options.maximumPoolSize);
     File log = !options.logging ? null : options.logFile != null ? options.logFile : NativeResource.defaultLogFile();
 
     List<Runnable> hooks;
@@ -51,15 +47,8 @@ final class Reinitialization {
   }
 
   private static RmmDeviceMemoryResource build(RmmOptions options, File log, int device) {
-    CudaMemInfo memory = Cuda.memGetInfo();
-    long maximum = options.maximumPoolSize != RmmOptions.UNSET ? options.maximumPoolSize
-        : options.managed ? Long.MAX_VALUE : Math.max(memory.total, options.initialPoolSize);
-    long initial = options.initialPoolSize != RmmOptions.UNSET
-        ? options.initialPoolSize : Math.min(memory.free / 2, maximum);
-    int mode =
-        (options.pool ? RmmAllocationMode.POOL : 0) | (options.managed ? RmmAllocationMode.CUDA_MANAGED_MEMORY : 0);
     Rmm.LogConf conf =
         log == null ? null : new Rmm.LogConf(NativeResource.logFileOfDevice(log.getAbsolutePath(), device), false);
-    return ResourceChains.build(mode, conf, initial, maximum);
+    return ResourceChains.build(options.mode, options.initialPoolSize, options.maximumPoolSize, conf);
   }
 }

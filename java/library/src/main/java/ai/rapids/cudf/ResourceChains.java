@@ -1,52 +1,41 @@
 package ai.rapids.cudf;
 
-/** Builds the resource that an allocation mode stands for. */
+import rmmrs.internal.Settings;
+
+/** Has the native builder make the chain of an allocation mode, and gives each layer its Java class. */
 final class ResourceChains {
-  /** The driver's pool consumes memory in these units. */
+  /** In the order of builder.rs. */
+  private enum Kind { DEVICE, MANAGED, DRIVER_POOL, POOL, ARENA, LIMIT, LOG, TRACKER }
+
   private static final long ASYNC_UNIT = 512;
 
   private ResourceChains() {}
 
-  /** Leaves nothing behind if it fails. */
-  static RmmDeviceMemoryResource build(int mode, Rmm.LogConf logConf, long initialSize, long maximumSize) {
-    boolean managed = (mode & RmmAllocationMode.CUDA_MANAGED_MEMORY) != 0;
-    if (managed && (mode & RmmAllocationMode.CUDA_ASYNC) != 0) {
-      throw new IllegalArgumentException("CUDA_ASYNC cannot be combined with CUDA_MANAGED_MEMORY");
+  /** Each size is an array of one, or null for the default. */
+  static RmmDeviceMemoryResource build(int mode, long[] initialSize, long[] maximumSize, Rmm.LogConf log) {
+    NativeLibrary.startForAllocator();
+    long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, Settings.remap(), log != null,
+        log == null ? null : log.path, log != null && log.toStdout);
+    NativeResource layer = null;
+    RmmDeviceMemoryResource chain = null;
+    for (int at = 2; at < built.length; at += 2) {
+      layer = new NativeResource(built[at + 1], layer);
+      chain = wrap(Kind.values()[(int) built[at]], layer, chain, built[0], built[1]);
     }
-    boolean pool = (mode & RmmAllocationMode.POOL) != 0;
-    boolean arena = !pool && (mode & RmmAllocationMode.ARENA) != 0;
-    boolean async =
-        !pool && !arena && (mode & (RmmAllocationMode.CUDA_ASYNC | RmmAllocationMode.CUDA_ASYNC_FABRIC)) != 0;
-
-    RmmDeviceMemoryResource chain;
-    if (async) {
-      chain = new RmmCudaAsyncMemoryResource(initialSize, maximumSize, (mode & RmmAllocationMode.CUDA_ASYNC) == 0);
-    } else {
-      chain = managed ? new RmmManagedMemoryResource() : new RmmCudaMemoryResource();
-    }
-    try {
-      if (pool) {
-        chain = new RmmPoolMemoryResource<>(chain, initialSize, maximumSize);
-      } else if (arena) {
-        chain = new RmmArenaMemoryResource<>(chain, maximumSize, false);
-      } else if (async) {
-        chain = new RmmLimitingResourceAdaptor<>(chain, maximumSize, ASYNC_UNIT);
-      }
-      if (logConf != null) {
-        chain = new RmmLoggingResourceAdaptor<>(chain, logConf, true);
-      }
-      return new RmmTrackingResourceAdaptor<>(chain, RmmByteSize.ALIGNMENT);
-    } catch (RuntimeException | Error e) {
-      closeAfter(e, chain);
-      throw e;
-    }
+    return chain;
   }
 
-  static void closeAfter(Throwable failure, AutoCloseable unwanted) {
-    try {
-      unwanted.close();
-    } catch (Exception | Error e) {
-      failure.addSuppressed(e);
+  private static RmmDeviceMemoryResource wrap(
+      Kind kind, NativeResource layer, RmmDeviceMemoryResource below, long initialSize, long maximumSize) {
+    switch (kind) {
+      case DEVICE: return new RmmCudaMemoryResource(layer);
+      case MANAGED: return new RmmManagedMemoryResource(layer);
+      case DRIVER_POOL: return new RmmCudaAsyncMemoryResource(initialSize, maximumSize, layer);
+      case POOL: return new RmmPoolMemoryResource<>(below, initialSize, maximumSize, layer);
+      case ARENA: return new RmmArenaMemoryResource<>(below, maximumSize, false, layer);
+      case LIMIT: return new RmmLimitingResourceAdaptor<>(below, maximumSize, ASYNC_UNIT, layer);
+      case LOG: return new RmmLoggingResourceAdaptor<>(below, layer);
+      default: return new RmmTrackingResourceAdaptor<>(below, layer, null);
     }
   }
 
@@ -69,4 +58,10 @@ final class ResourceChains {
     }
     return size;
   }
+
+  static native void validate(int mode, long[] initialSize, long[] maximumSize);
+
+  /** Returns the two sizes, and then the kind and the pointer of each layer, innermost first. */
+  private static native long[] buildLayers(int choice, int mode, long[] initialSize, long[] maximumSize, boolean remap,
+      boolean logs, String logPath, boolean toStdout);
 }

@@ -1,10 +1,13 @@
 package ai.rapids.cudf;
 
 import java.io.File;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
+import java.util.function.LongSupplier;
 import java.util.stream.Stream;
+import rmmrs.internal.Figures;
 
 /**
  * The process's device memory allocator. Every method may be called from any thread.
@@ -64,7 +67,8 @@ public class Rmm {
    * @throws CudfException if there is no device, it lacks the mode, or the log cannot be opened
    */
   public static void initialize(int allocationMode, LogConf logConf, long poolSize) throws RmmException {
-    CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, logConf, poolSize, poolSize)));
+    long[] size = {poolSize};
+    CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, size, size, logConf)));
   }
 
   /** Tells whether any device has a resource. */
@@ -171,6 +175,18 @@ public class Rmm {
     return figures == null ? null : new RmmPoolSnapshot(figures);
   }
 
+  /**
+   * Returns a gauge for each figure of the current resource, by the figure's name. They may be read from any thread at
+   * any time, and read 0 while there is no resource or it lacks the layer that a figure is of.
+   */
+  public static Map<String, LongSupplier> getGauges() {
+    NativeLibrary.load();
+    return Figures.gauges(name -> {
+      CurrentResource current = CurrentResource.get();
+      return current == null ? 0 : current.entry.figure(name);
+    });
+  }
+
   /** Gives all of the current pool's unused memory back; see {@link #trim(long)}. */
   public static long trim() {
     return trim(0);
@@ -247,31 +263,31 @@ public class Rmm {
   /** Makes every thread use the calling thread's device. {@link #initialize} does this itself. */
   public static void initDefaultCudaDevice() {
     Cuda.autoSetDevice();
-    CurrentResource.change(() -> nativeAdoptDevice(ThreadDevice.choice()));
+    CurrentResource.change(() -> CurrentResource.adoptDevice(ThreadDevice.choice()));
   }
 
   /** Lets each thread choose its device again. {@link #shutdown()} does this itself. */
   public static void cleanupDefaultCudaDevice() {
     NativeLibrary.startForAllocator();
-    CurrentResource.change(Rmm::nativeReleaseDevice);
+    CurrentResource.change(CurrentResource::releaseDevice);
   }
 
   /** Creates a pool of pinned host memory and returns its handle. Most programs want {@link PinnedMemoryPool}. */
   public static long newPinnedPoolMemoryResource(long initSize, long maxSize) {
     NativeLibrary.startForAllocator();
-    return nativePinnedCreate(ThreadDevice.choice(), initSize, maxSize, PinnedMemoryPool.defaultThreads());
+    return NativePinned.create(ThreadDevice.choice(), initSize, maxSize, PinnedMemoryPool.defaultThreads());
   }
 
   /** Ends a pinned pool. Its live blocks stay valid, and its memory is released when the last is freed. */
   public static void releasePinnedPoolMemoryResource(long poolPtr) {
     NativeLibrary.load();
-    nativePinnedRelease(poolPtr);
+    NativePinned.release(poolPtr);
   }
 
   /** Returns the address of a new block; -1 if the pool is exhausted, and 0 for size 0. */
   public static long allocFromPinnedPool(long poolPtr, long size) {
     NativeLibrary.load();
-    return nativePinnedAllocate(poolPtr, size);
+    return NativePinned.allocate(poolPtr, size);
   }
 
   /**
@@ -281,13 +297,13 @@ public class Rmm {
    */
   public static void freeFromPinnedPool(long poolPtr, long ptr, long size) {
     NativeLibrary.load();
-    nativePinnedFree(poolPtr, ptr, size);
+    NativePinned.free(poolPtr, ptr, size);
   }
 
   /** Chooses the pool, or with 0 none, that {@link #allocFromFallbackPinnedPool} tries first. Returns the last. */
   public static long setCudfPinnedPoolMemoryResource(long poolPtr) {
     NativeLibrary.load();
-    return nativeFallbackPrefer(poolPtr);
+    return NativePinned.prefer(poolPtr);
   }
 
   /**
@@ -302,79 +318,12 @@ public class Rmm {
   /** Allocates pinned memory from the chosen pool, else the default pinned pool, else the driver. */
   public static long allocFromFallbackPinnedPool(long size) {
     NativeLibrary.startForAllocator();
-    return nativeFallbackAllocate(ThreadDevice.choice(), size);
+    return NativePinned.allocateWithFallback(ThreadDevice.choice(), size);
   }
 
   /** Frees a block from {@link #allocFromFallbackPinnedPool}. */
   public static void freeFromFallbackPinnedPool(long ptr, long size) {
     NativeLibrary.load();
-    nativeFallbackFree(ptr, size);
+    NativePinned.freeWithFallback(ptr, size);
   }
-
-  // The natives. A pointer is a BlockSource's, and comes right after that object, which keeps it alive.
-
-  static native long nativeAllocate(Object owner, long source, long size, long streamHandle, long streamId);
-
-  static native void nativeFree(Object cleaner, long source, long address, long size, long streamHandle, long streamId);
-
-  static native int nativeDevice(Object owner, long source);
-
-  /** 0 unless the calling thread's last remap was for this block, and has not been taken. */
-  static native long nativeRemapNanos(long address);
-
-  static native long nativeTakeRemappedBytes();
-
-  /** The bytes that native libraries hold. */
-  static native long nativeClientBytes(int device);
-
-  static native void nativeInitialize(Object[] chains);
-
-  static native void nativeSetShuttingDown(boolean underWay);
-
-  static native void nativeShutdown();
-
-  static native void nativeSetCurrentResource(int choice, Object chainOrNull);
-
-  static native void nativeSetResource(int device, Object chainOrNull);
-
-  static native boolean nativeIsInstalled(Object owner, long chain);
-
-  static native void nativeSetEventHandler(Object owner, long adaptor);
-
-  static native void nativeClearEventHandler(int device);
-
-  static native long nativeTotalBytes(Object owner, long chain);
-
-  static native long nativeMaximumBytes(Object owner, long chain);
-
-  static native long nativeScopedMaximum(Object owner, long chain);
-
-  static native void nativeResetScopedMaximum(Object owner, long chain, long value);
-
-  /** Switches the thread to the adopted device if there is one, and returns its device. */
-  static native int nativeBindDevice(int choice);
-
-  static native long nativePlainMemory(int device);
-
-  static native void nativeDestroy(long pointer);
-
-  static native long nativePinnedCreate(int choice, long initialSize, long maximumSize, int threads);
-
-  static native void nativePinnedRelease(long pool);
-
-  static native long nativePinnedAllocate(long pool, long size);
-
-  static native void nativePinnedFree(long pool, long address, long size);
-
-  static native long nativeFallbackPrefer(long pool);
-
-  static native boolean nativeFallbackConfigure(int choice, long size);
-
-  private static native long nativeFallbackAllocate(int choice, long size);
-
-  private static native void nativeFallbackFree(long address, long size);
-
-  private static native void nativeAdoptDevice(int choice);
-
-  private static native void nativeReleaseDevice();
 }

@@ -1,9 +1,20 @@
 package ai.rapids.cudf;
 
-import rmmrs.internal.CallSite;
+import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import rmmrs.internal.sites.CallSite;
 
 /** A block that has not been freed. */
 public final class RmmAllocation {
+  /** By name, since programs that were written for cuDF have classes of their own in its package. */
+  private static final Set<String> LIBRARY = Stream.concat(
+      Stream.of("Pin", "Restorer", "SpillStore", "SpillableBuffer").map("rmmrs.spill."::concat),
+      Stream.of("BlockSource", "CudaMemoryBuffer", "CurrentResource", "DeviceBlockCleaner", "DeviceBuffer",
+          "DeviceMemoryBuffer", "OnceCleaner", "Rmm", "RmmAllocation", "RmmDeviceMemoryResource", "SliceCleaner",
+          "SpillHolders", "ThreadDevice").map("ai.rapids.cudf."::concat))
+      .collect(Collectors.toSet());
+
   private final long address;
   private final long size;
   private final String stack;
@@ -35,6 +46,10 @@ public final class RmmAllocation {
   }
 
   static String describeCaller() {
-    return CallSite.capture().toString();
+    return captureCallSite().toString();
+  }
+
+  static CallSite captureCallSite() {
+    return CallSite.capture(LIBRARY);
   }
 }

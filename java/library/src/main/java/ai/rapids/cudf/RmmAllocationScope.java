@@ -283,9 +283,9 @@ public final class RmmAllocationScope implements AutoCloseable {
   }
 
   private void collectOpen(Membership member, Set<OnceCleaner> open) {
-    member.thread.forEachRegistrationSince(member.since, entry -> {
-      if (entry.cleaner instanceof OnceCleaner && isOpen((OnceCleaner) entry.cleaner)) {
-        open.add((OnceCleaner) entry.cleaner);
+    member.thread.forEachSince(member.since, cleaner -> {
+      if (cleaner instanceof OnceCleaner && isOpen((OnceCleaner) cleaner)) {
+        open.add((OnceCleaner) cleaner);
       }
     });
   }

@@ -23,7 +23,12 @@ public class RmmArenaMemoryResource<C extends RmmDeviceMemoryResource> extends N
    * @param dumpLogOnFailure whether each failed allocation writes a snapshot to the diagnostic log
    */
   public RmmArenaMemoryResource(C wrapped, long size, boolean dumpLogOnFailure) {
-    super(wrapped, upstream -> upstream.newPool(size, size, Settings.remap(), dumpLogOnFailure));
+    this(wrapped, size, dumpLogOnFailure,
+        NativeResource.of(wrapped).wrap(upstream -> upstream.newPool(size, size, Settings.remap(), dumpLogOnFailure)));
+  }
+
+  RmmArenaMemoryResource(C wrapped, long size, boolean dumpLogOnFailure, NativeResource layer) {
+    super(wrapped, layer);
     this.size = size;
     this.dumpLogOnFailure = dumpLogOnFailure;
   }

@@ -4,6 +4,7 @@ import java.math.BigDecimal;
 import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import rmmrs.internal.Values;
 
 /** Sizes as people write them. */
 public final class RmmByteSize {
@@ -46,11 +47,6 @@ public final class RmmByteSize {
 
   /** Writes a size for reading, rounded: {@code 512 B}, {@code 1.50 GiB}. */
   public static String format(long bytes) {
-    if (bytes < 1024) {
-      return bytes + " B";
-    }
-    int power = (63 - Long.numberOfLeadingZeros(bytes)) / 10;
-    double scaled = bytes / (double) (1L << 10 * power);
-    return String.format(Locale.ROOT, "%.2f %siB", scaled, PREFIXES.charAt(power - 1));
+    return Values.formatSize(bytes);
   }
 }

@@ -24,11 +24,12 @@ public class RmmCudaAsyncMemoryResource extends NativeLeaf {
    * @throws CudfException if the device cannot do this
    */
   public RmmCudaAsyncMemoryResource(long size, long releaseThreshold, boolean fabric) {
-    this(size, releaseThreshold, fabric, false);
+    this(size, releaseThreshold,
+        NativeResource.leaf(choice -> NativeResource.newAsync(choice, size, releaseThreshold, fabric, false)));
   }
 
-  private RmmCudaAsyncMemoryResource(long size, long releaseThreshold, boolean fabric, boolean ipc) {
-    super(choice -> NativeResource.newAsync(choice, size, releaseThreshold, fabric, ipc));
+  RmmCudaAsyncMemoryResource(long size, long releaseThreshold, NativeResource layer) {
+    super(layer);
     this.size = size;
     this.releaseThreshold = releaseThreshold;
   }
@@ -44,7 +45,8 @@ public class RmmCudaAsyncMemoryResource extends NativeLeaf {
    * @throws CudfException if the device cannot do this
    */
   public static RmmCudaAsyncMemoryResource withIpc(long size, long releaseThreshold) {
-    return new RmmCudaAsyncMemoryResource(size, releaseThreshold, false, true);
+    return new RmmCudaAsyncMemoryResource(size, releaseThreshold,
+        NativeResource.leaf(choice -> NativeResource.newAsync(choice, size, releaseThreshold, false, true)));
   }
 
   /** Returns a new file descriptor, the caller's to close, for {@code cuMemPoolImportFromShareableHandle}. */

@@ -7,6 +7,10 @@ public class RmmCudaMemoryResource extends NativeLeaf {
     super(choice -> NativeResource.newDirect(choice, false));
   }
 
+  RmmCudaMemoryResource(NativeResource layer) {
+    super(layer);
+  }
+
   @Override
   public String toString() {
     return "CUDA()";

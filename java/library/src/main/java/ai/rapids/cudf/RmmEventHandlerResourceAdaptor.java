@@ -19,12 +19,12 @@ public class RmmEventHandlerResourceAdaptor<C extends RmmDeviceMemoryResource> e
   public RmmEventHandlerResourceAdaptor(
       C wrapped, RmmTrackingResourceAdaptor<?> tracker, RmmEventHandler handler, boolean debug) {
     this(wrapped, tracker, Objects.requireNonNull(handler, "handler"), handler.getAllocThresholds(),
-        handler.getDeallocThresholds(), debug);
+        handler.getDeallocThresholds(), debug, NativeResource.USERS_OWN);
   }
 
   RmmEventHandlerResourceAdaptor(C wrapped, RmmTrackingResourceAdaptor<?> tracker, RmmEventHandler handler,
-      long[] rise, long[] fall, boolean debug) {
-    super(wrapped, upstream -> upstream.newEventAdaptor(NativeResource.of(tracker), handler, rise, fall, debug));
+      long[] rise, long[] fall, boolean debug, int role) {
+    super(wrapped, upstream -> upstream.newEventAdaptor(NativeResource.of(tracker), handler, rise, fall, debug, role));
     this.debug = debug;
   }
 

@@ -17,7 +17,11 @@ public class RmmFailureCallbackResourceAdaptor<C extends RmmDeviceMemoryResource
 
   /** Creates the adaptor. */
   public RmmFailureCallbackResourceAdaptor(C wrapped, Callback callback) {
-    super(wrapped, upstream -> upstream.newEventAdaptor(null, asHandler(callback), null, null, false));
+    this(wrapped, callback, NativeResource.USERS_OWN);
+  }
+
+  RmmFailureCallbackResourceAdaptor(C wrapped, Callback callback, int role) {
+    super(wrapped, upstream -> upstream.newEventAdaptor(null, asHandler(callback), null, null, false, role));
   }
 
   @Override

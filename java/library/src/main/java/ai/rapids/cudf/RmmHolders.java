@@ -3,6 +3,8 @@ package ai.rapids.cudf;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Objects;
+import rmmrs.internal.holders.Holders;
+import rmmrs.internal.sites.CallSiteSampler;
 
 /**
  * Which code and which tasks hold the memory of a device, at one moment. All sizes are exact. The call site of a buffer
@@ -33,7 +35,7 @@ public final class RmmHolders {
   /** Returns what is live on the calling thread's device. It takes a look at every open buffer. */
   public static RmmHolders now() {
     CurrentResource current = CurrentResource.get();
-    return new RmmHolders(Holders.now((current == null ? BlockSource.plain() : current.entry).device()));
+    return new RmmHolders((current == null ? BlockSource.plain() : current.entry).holdersNow());
   }
 
   /**
@@ -42,7 +44,7 @@ public final class RmmHolders {
    */
   public static RmmHolders nearPeak() {
     CurrentResource current = CurrentResource.get();
-    return current == null ? now() : new RmmHolders(current.tracker.peakHolders.including(Holders.now(current.device)));
+    return current == null ? now() : new RmmHolders(current.tracker.peakHolders.including(current.entry.holdersNow()));
   }
 
   /** Returns what is being captured. It starts as the property {@code ai.rapids.cudf.call-sites} says. */
@@ -63,8 +65,7 @@ public final class RmmHolders {
 
   /** Returns the bytes in buffers whose own stack was captured. */
   public long getCapturedBytes() {
-    return holders.shares.stream().filter(share -> share.site != null && !share.isEstimate)
-        .mapToLong(share -> share.bytes).sum();
+    return holders.capturedBytes();
   }
 
   /** Returns every holder as collapsed stacks with their bytes, which flame-graph tools read. */

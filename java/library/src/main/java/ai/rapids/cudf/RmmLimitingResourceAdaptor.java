@@ -11,7 +11,11 @@ public class RmmLimitingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
 
   /** Creates a limit under which each buffer counts as its size rounded up to {@code alignment}. */
   public RmmLimitingResourceAdaptor(C wrapped, long limit, long alignment) {
-    super(wrapped, upstream -> upstream.newLimiter(limit, alignment));
+    this(wrapped, limit, alignment, NativeResource.of(wrapped).wrap(upstream -> upstream.newLimiter(limit, alignment)));
+  }
+
+  RmmLimitingResourceAdaptor(C wrapped, long limit, long alignment, NativeResource layer) {
+    super(wrapped, layer);
     this.limit = limit;
     this.alignment = alignment;
   }

@@ -30,13 +30,13 @@ public final class RmmLogging {
       if (CurrentResource.all().isEmpty()) {
         throw new RmmException("RMM has not been initialized");
       }
-      CurrentResource.all().values().forEach(current -> current.entry.startChainLog(path));
+      CurrentResource.all().values().forEach(current -> current.entry.setChainLog(path));
     });
   }
 
   /** Ends every device's logs, those from {@link Rmm#initialize} and from logging adaptors included. */
   public static void disable() {
-    CurrentResource.runExclusively(() -> CurrentResource.all().values().forEach(each -> each.entry.stopChainLogs()));
+    CurrentResource.runExclusively(() -> CurrentResource.all().values().forEach(each -> each.entry.setChainLog(null)));
   }
 
   /** Returns the file that each device is logging to, for those that are. */

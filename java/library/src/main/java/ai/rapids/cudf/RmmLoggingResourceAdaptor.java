@@ -23,6 +23,10 @@ public class RmmLoggingResourceAdaptor<C extends RmmDeviceMemoryResource> extend
     super(wrapped, upstream -> upstream.newLogger(Objects.requireNonNull(conf, "conf").path, conf.toStdout, autoFlush));
   }
 
+  RmmLoggingResourceAdaptor(C wrapped, NativeResource layer) {
+    super(wrapped, layer);
+  }
+
   /** Writes out the rows that are buffered. */
   public void flush() {
     layer.flushLogger();

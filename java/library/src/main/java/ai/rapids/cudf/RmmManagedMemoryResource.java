@@ -7,6 +7,10 @@ public class RmmManagedMemoryResource extends NativeLeaf {
     super(choice -> NativeResource.newDirect(choice, true));
   }
 
+  RmmManagedMemoryResource(NativeResource layer) {
+    super(layer);
+  }
+
   @Override
   public String toString() {
     return "MANAGED()";

@@ -29,12 +29,5 @@ public final class RmmNative {
     return findFunction(Objects.requireNonNull(name, "name"));
   }
 
-  /** Describes the native blocks and calls that are outstanding, or returns null. */
-  static String outstanding() {
-    return NativeLibrary.isStarted() ? describeOutstanding() : null;
-  }
-
   private static native long findFunction(String name);
-
-  private static native String describeOutstanding();
 }

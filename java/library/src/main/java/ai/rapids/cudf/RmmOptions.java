@@ -1,35 +1,36 @@
 package ai.rapids.cudf;
 
+import static ai.rapids.cudf.RmmAllocationMode.CUDA_MANAGED_MEMORY;
+import static ai.rapids.cudf.RmmAllocationMode.POOL;
+
 import java.io.File;
 import java.util.Objects;
 
 /** What {@link Rmm#reinitialize} sets up. Without any option, that is plain memory on the calling thread's device. */
 public final class RmmOptions {
-  static final long UNSET = -1;
-
-  boolean pool;
-  boolean managed;
-  long initialPoolSize = UNSET;
-  long maximumPoolSize = UNSET;
+  int mode;
+  // Null unless set.
+  long[] initialPoolSize;
+  long[] maximumPoolSize;
   int[] devices = {};
   boolean logging;
   File logFile;
 
   /** Chooses whether there is a pool. */
   public RmmOptions withPool(boolean enabled) {
-    pool = enabled;
+    mode = enabled ? mode | POOL : mode & ~POOL;
     return this;
   }
 
   /** Chooses managed instead of device memory. */
   public RmmOptions withManagedMemory(boolean enabled) {
-    managed = enabled;
+    mode = enabled ? mode | CUDA_MANAGED_MEMORY : mode & ~CUDA_MANAGED_MEMORY;
     return this;
   }
 
   /** Sets each pool's first size, which is otherwise half of its device's free memory. */
   public RmmOptions withInitialPoolSize(long bytes) {
-    initialPoolSize = RmmByteSize.checked(bytes);
+    initialPoolSize = new long[] {RmmByteSize.checked(bytes)};
     return this;
   }
 
@@ -40,7 +41,7 @@ public final class RmmOptions {
 
   /** Sets the size that each pool may grow to, which is otherwise its device's memory, or unlimited if managed. */
   public RmmOptions withMaximumPoolSize(long bytes) {
-    maximumPoolSize = RmmByteSize.checked(bytes);
+    maximumPoolSize = new long[] {RmmByteSize.checked(bytes)};
     return this;
   }
 

@@ -20,7 +20,12 @@ public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends Na
 
   /** Creates a pool that starts with one size and grows up to another, both rounded down to 256 bytes. */
   public RmmPoolMemoryResource(C wrapped, long initSize, long maxSize) {
-    super(wrapped, upstream -> upstream.newPool(initSize, maxSize, Settings.remap(), false));
+    this(wrapped, initSize, maxSize,
+        NativeResource.of(wrapped).wrap(upstream -> upstream.newPool(initSize, maxSize, Settings.remap(), false)));
+  }
+
+  RmmPoolMemoryResource(C wrapped, long initSize, long maxSize, NativeResource layer) {
+    super(wrapped, layer);
     this.initSize = initSize;
     this.maxSize = maxSize;
   }

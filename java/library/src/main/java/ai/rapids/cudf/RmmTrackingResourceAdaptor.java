@@ -3,6 +3,7 @@ package ai.rapids.cudf;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import rmmrs.internal.holders.PeakHolders;
 
 /**
  * Counts live bytes and their peaks exactly, by the sizes that were asked for.
@@ -10,8 +11,8 @@ import java.util.List;
  * @param <C> the type of the wrapped resource
  */
 public class RmmTrackingResourceAdaptor<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
-  final PeakHolders peakHolders = new PeakHolders(
-      () -> Rmm.nativeTotalBytes(layer, layer.pointer), () -> Rmm.nativeMaximumBytes(layer, layer.pointer));
+  final PeakHolders peakHolders = new PeakHolders(() -> layer.totalBytes(layer.pointer),
+      () -> layer.peakBytes(layer.pointer), layer, MemoryCleaner.Daemon.INSTANCE);
   /** The hidden layer that lists blocks, or null. */
   private final NativeResource listing;
 
@@ -21,11 +22,11 @@ public class RmmTrackingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
    * @param alignment has no effect on the counts
    */
   public RmmTrackingResourceAdaptor(C wrapped, long alignment) {
-    this(wrapped, checked(wrapped, alignment), null);
+    this(wrapped, checked(wrapped, alignment).wrap(NativeResource::newTracker), null);
   }
 
-  private RmmTrackingResourceAdaptor(C wrapped, NativeResource upstream, NativeResource listing) {
-    super(wrapped, upstream.wrap(NativeResource::newTracker));
+  RmmTrackingResourceAdaptor(C wrapped, NativeResource layer, NativeResource listing) {
+    super(wrapped, layer);
     this.listing = listing;
     layer.tracker = this;
   }
@@ -43,7 +44,7 @@ public class RmmTrackingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
     }
     // It has nothing to release, and no user needs its handle.
     listing.close();
-    return new RmmTrackingResourceAdaptor<>(wrapped, listing, listing);
+    return new RmmTrackingResourceAdaptor<>(wrapped, listing.wrap(NativeResource::newTracker), listing);
   }
 
   private static NativeResource checked(RmmDeviceMemoryResource wrapped, long alignment) {
@@ -55,22 +56,22 @@ public class RmmTrackingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
 
   /** Returns the bytes that are live now. */
   public long getTotalBytesAllocated() {
-    return Rmm.nativeTotalBytes(layer, layer.pointer);
+    return layer.totalBytes(layer.pointer);
   }
 
   /** Returns the most bytes that were ever live. */
   public long getMaxTotalBytesAllocated() {
-    return Rmm.nativeMaximumBytes(layer, layer.pointer);
+    return layer.peakBytes(layer.pointer);
   }
 
   /** Returns the peak of a counter that follows allocations and frees, and may go below zero. */
   public long getScopedMaxTotalBytesAllocated() {
-    return Rmm.nativeScopedMaximum(layer, layer.pointer);
+    return layer.scopedPeak(layer.pointer);
   }
 
   /** Sets that counter, and its peak, to a value. */
   public void resetScopedMaxTotalBytesAllocated(long initValue) {
-    Rmm.nativeResetScopedMaximum(layer, layer.pointer, initValue);
+    layer.resetScope(layer.pointer, initValue);
   }
 
   /** Lists by address the open buffers that this tracker counts, or all its blocks if it keeps records. */

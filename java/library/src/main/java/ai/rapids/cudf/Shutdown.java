@@ -22,14 +22,14 @@ final class Shutdown {
       }
       Iterator<CurrentResource> all = CurrentResource.all().values().iterator();
       // Set before looking for open buffers, so that an allocation that cannot be seen yet undoes itself.
-      Rmm.nativeSetShuttingDown(true);
+      CurrentResource.setShuttingDown(true);
       try {
         requireNoBlockers();
-        CurrentResource.change(Rmm::nativeShutdown);
+        CurrentResource.change(() -> CurrentResource.installOnly(new Object[0]));
         NativeLibrary.stopWatchingForExit();
         closeAll(all);
       } finally {
-        Rmm.nativeSetShuttingDown(false);
+        CurrentResource.setShuttingDown(false);
       }
     });
   }
@@ -47,14 +47,18 @@ final class Shutdown {
   /** In this order, because an allocation stops being in flight by becoming a blocker. */
   private static boolean isBlocked() {
     return ThreadState.anyAllocationInFlight() || !MemoryCleaner.shutdownBlockers().isEmpty()
-        || RmmNative.outstanding() != null;
+        || nativeBlocks() != null;
+  }
+
+  private static String nativeBlocks() {
+    return NativeLibrary.isStarted() ? BlockSource.describeNativeClients() : null;
   }
 
   private static void requireNoBlockers() {
     boolean inFlight = ThreadState.anyAllocationInFlight();
     BlockCleaner.freeOrphans();
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
-    String nativeBlocks = RmmNative.outstanding();
+    String nativeBlocks = nativeBlocks();
     if (!blockers.isEmpty()) {
       throw new RmmException(describe(blockers, nativeBlocks));
     } else if (nativeBlocks != null) {

@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.sites.CallSiteSampler;
+
 /** Drops the reference that a slice holds on its parent. */
 final class SliceCleaner extends OnceCleaner {
   private final DeviceBlockCleaner block;

@@ -1,8 +1,9 @@
 package ai.rapids.cudf;
 
 import java.util.List;
-import rmmrs.internal.HolderSupport;
-import rmmrs.internal.Holding;
+import rmmrs.internal.holders.FailureReport;
+import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.holders.Holding;
 
 /** Lets the spill jar mark its buffers and pins, and describe its failures and leaks. */
 final class SpillHolders extends HolderSupport {
@@ -34,12 +35,8 @@ final class SpillHolders extends HolderSupport {
 
   @Override
   public List<Holding> openIn(Object scope) {
-    return Census.holdingsOf(((RmmAllocationScope) scope).openCleaners());
-  }
-
-  @Override
-  public String describeCallSites(List<Holding> holdings) {
-    return HolderText.callSites(Share.of(holdings));
+    return Holding.oncePerBlock(((RmmAllocationScope) scope).openCleaners().stream()
+        .filter(cleaner -> cleaner.heldBytes() > 0).map(cleaner -> cleaner.toHolding(scope, false)));
   }
 
   @Override

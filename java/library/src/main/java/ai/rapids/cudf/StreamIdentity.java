@@ -1,6 +1,7 @@
 package ai.rapids.cudf;
 
 import rmmrs.internal.Settings;
+import rmmrs.internal.VirtualThreads;
 
 /** One stream for the life of the process. A buffer keeps this, since the driver reuses handles. */
 final class StreamIdentity {

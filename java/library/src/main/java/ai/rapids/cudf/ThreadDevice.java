@@ -1,6 +1,7 @@
 package ai.rapids.cudf;
 
 import java.util.function.Supplier;
+import rmmrs.internal.VirtualThreads;
 
 /**
  * Which device a thread is on. The driver knows that for a platform thread. A virtual thread changes its carrier, so

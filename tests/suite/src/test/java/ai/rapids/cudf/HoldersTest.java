@@ -13,12 +13,12 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Set;
 import java.util.SplittableRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -27,8 +27,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
-import rmmrs.internal.CallSite;
-import rmmrs.internal.Holding;
+import rmmrs.internal.sites.CallSite;
 
 /** Who holds the memory: in errors, leak reports and dumps. */
 class HoldersTest extends DeviceTest {
@@ -146,15 +145,6 @@ class HoldersTest extends DeviceTest {
     assertEquals(200 * MIB, bytesOf("cache", RmmHolders.now().toString()), 10 * MIB);
   }
 
-  @Test
-  void samplesDoNotSpeakForBuffersOfAnotherTime() {
-    CallSite startUp = CallSite.capture();
-    List<Holding> holdings = LongStream.concat(LongStream.range(0, 100), LongStream.range(1_000_000, 1_003_100))
-        .mapToObj(id -> new Holding(id, id, MIB, Holding.Use.PLAIN, null, id < 50 ? startUp : null, this)).toList();
-    long blamed = Share.bytesOf(Share.of(holdings).stream().filter(share -> share.site != null).toList());
-    assertEquals(200 * MIB, blamed, "its own 100, and a 32nd of all");
-  }
-
   private void loadModel() {
     cache(150 * MIB);
   }
@@ -251,7 +241,7 @@ class HoldersTest extends DeviceTest {
   private static CallSite captureAt(int path, int depth) {
     Supplier<CallSite> left = () -> captureAt(path / 2, depth - 1);
     Supplier<CallSite> right = () -> captureAt(path / 2, depth - 1);
-    return depth == 0 ? CallSite.capture() : (path % 2 == 0 ? left : right).get();
+    return depth == 0 ? CallSite.capture(Set.of()) : (path % 2 == 0 ? left : right).get();
   }
 
   @Test

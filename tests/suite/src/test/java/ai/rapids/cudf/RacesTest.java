@@ -122,7 +122,8 @@ class RacesTest extends DeviceTest {
     List<RmmTrackingResourceAdaptor<?>> trackers = new ArrayList<>();
     assertNotEquals(0, allocateDuring(200, false, round -> {
       trackers.add(Rmm.getTracker());
-      Rmm.setCurrentDeviceResource(ResourceChains.build(modes[round % 4], null, 8 * MIB, 8 * MIB), null, true).close();
+      long[] size = {8 * MIB};
+      Rmm.setCurrentDeviceResource(ResourceChains.build(modes[round % 4], size, size, null), null, true).close();
       if (round % 50 == 0) {
         System.gc();
       }

@@ -87,7 +87,7 @@ final class StandIn {
   /** A closed async resource keeps a stream for late frees until it is collected, so this waits for that. */
   static Map<Held, Integer> leakedSince(Map<Held, Integer> earlier) {
     for (int round = 0; round < MOST_COLLECTIONS && heldBeyond(earlier).containsKey(Held.STREAMS); round++) {
-      LeakDaemon.ensureRunning();
+      MemoryCleaner.Daemon.INSTANCE.ensureRunning();
       System.gc();
       LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(5));
     }

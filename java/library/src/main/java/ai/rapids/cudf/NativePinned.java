@@ -1,0 +1,22 @@
+package ai.rapids.cudf;
+
+/** Pinned pools by number, and the fallbacks behind them. */
+final class NativePinned {
+  private NativePinned() {}
+
+  static native long create(int choice, long initialSize, long maximumSize, int threads);
+
+  static native void release(long pool);
+
+  static native long allocate(long pool, long size);
+
+  static native void free(long pool, long address, long size);
+
+  static native long prefer(long pool);
+
+  static native boolean configureDefault(int choice, long size);
+
+  static native long allocateWithFallback(int choice, long size);
+
+  static native void freeWithFallback(long address, long size);
+}

@@ -1,0 +1,23 @@
+package rmmrs.internal;
+
+/** Handles exceptions that Java makes a caller declare. */
+public final class Unchecked {
+  private Unchecked() {}
+
+  /** Closes what a failure has made useless. */
+  public static void closeAfter(Throwable failure, AutoCloseable unwanted) {
+    try {
+      unwanted.close();
+    } catch (Exception | Error e) {
+      failure.addSuppressed(e);
+    }
+  }
+
+  /** For method handles, which declare {@code Throwable} though their targets throw nothing checked. */
+  public static RuntimeException rethrow(Throwable thrown) {
+    if (thrown instanceof Error) {
+      throw (Error) thrown;
+    }
+    throw thrown instanceof RuntimeException ? (RuntimeException) thrown : new IllegalStateException(thrown);
+  }
+}

@@ -1,0 +1,46 @@
+package rmmrs.internal.holders;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import rmmrs.internal.sites.CallSite;
+
+/** One buffer's share of the live bytes, at one moment. */
+public final class Holding {
+  /** What keeps the bytes on the device. */
+  public enum Use { PLAIN, PINNED, SPILLABLE }
+
+  /** The id of the buffer, which grows with each that a thread makes. */
+  public final long id;
+  /** The id of the buffer that owns the memory. For a pin, that is another. */
+  public final long block;
+  public final long bytes;
+  public final Use use;
+  /** Null outside any task. */
+  public final String task;
+  /** Null unless it was captured. */
+  public final CallSite site;
+  /** Tells the buffers of one thread from those of another. Null if call sites were off, so that none is estimated. */
+  public final Object thread;
+
+  /** Takes the values of the fields. */
+  public Holding(long id, long block, long bytes, Use use, String task, CallSite site, Object thread) {
+    this.id = id;
+    this.block = block;
+    this.bytes = bytes;
+    this.use = use;
+    this.task = task;
+    this.site = site;
+    this.thread = thread;
+  }
+
+  /** Lists each block once. A pinned one is held by whoever pinned it first. */
+  public static List<Holding> oncePerBlock(Stream<Holding> holdings) {
+    return new ArrayList<>(holdings.collect(Collectors.toMap(it -> it.block, it -> it, Holding::firstPin)).values());
+  }
+
+  private static Holding firstPin(Holding known, Holding other) {
+    return other.use == Use.PINNED && (known.use != Use.PINNED || other.id < known.id) ? other : known;
+  }
+}

@@ -1,0 +1,133 @@
+//! The streams that a device owns, and which handles may be touched.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::Device;
+use crate::backend::{Backend, StreamHandle};
+use crate::error::retry_once;
+use crate::stream::{Origin, StreamId, Vouching};
+use crate::sync::next_serial;
+use crate::{Error, Result, Stream};
+
+impl Device {
+    pub fn create_stream(&self, non_blocking: bool) -> Result<Stream> {
+        let owned = self.make_stream(non_blocking)?;
+        let stream = Stream::remembered(StreamId::new(Origin::Owned, next_serial()), owned.handle);
+        self.streams.write().insert(stream.id, owned);
+        Ok(stream)
+    }
+
+    pub(super) fn make_stream(&self, non_blocking: bool) -> Result<Arc<OwnedStream>> {
+        let handle = self.backend.create_stream(non_blocking)?;
+        Ok(Arc::new(OwnedStream { handle, is_collected: false.into(), backend: Some(self.backend.clone()) }))
+    }
+
+    /// The handle is destroyed once the calls that are using it have returned.
+    pub fn close_stream(&self, id: StreamId) -> Result<()> {
+        // This comes while the stream is still listed, so that every fence finds its work in one place or the other.
+        let listed = self.streams.read().get(&id).cloned().filter(|_| self.backend.blocks_to_record_device());
+        let collected = listed.map_or(Ok(()), |owned| self.collect_closing(&owned));
+        let closed = self.streams.write().remove(&id);
+        closed.and_then(Arc::into_inner).map_or(Ok(()), |mut unused| unused.destroy()).and(collected)
+    }
+
+    pub fn owns(&self, id: StreamId) -> bool {
+        self.streams.read().contains_key(&id)
+    }
+
+    /// Identifies the stream that a live handle names now, whoever made it.
+    pub fn identify(&self, handle: u64) -> Result<Stream> {
+        if let Some((&id, _)) = self.streams.read().iter().find(|(_, owned)| owned.handle == handle) {
+            return Ok(Stream::remembered(id, handle));
+        }
+        self.backend.check_foreign_stream(handle)?;
+        self.identify_foreign(handle)
+    }
+
+    /// The quick part of [`Self::identify`], for a handle that has been through it.
+    pub fn identify_foreign(&self, handle: u64) -> Result<Stream> {
+        let id = StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?);
+        Ok(Stream { id, handle, vouching: Vouching::Identified })
+    }
+
+    /// Runs `action` with the stream's handle, or returns `None` if that cannot be touched from here.
+    pub fn try_on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> T) -> Option<T> {
+        match stream.id.origin() {
+            Origin::BuiltIn => (stream.id == Stream::LEGACY.id).then(|| action(StreamHandle::Legacy)),
+            Origin::Thread => (stream.id == Stream::per_thread().id && !self.is_own_stream_capturing(stream))
+                .then(|| action(StreamHandle::PerThread)),
+            Origin::Foreign => {
+                self.is_reachable(stream).then(|| action(StreamHandle::Explicit(stream.handle)))
+            }
+            Origin::Owned => {
+                let owned = self.streams.read().get(&stream.id).cloned()?;
+                let outcome = action(StreamHandle::Explicit(owned.handle));
+                // A close has raced this call, and may have missed its work.
+                if owned.is_collected.load(SeqCst)
+                    && let Err(error) = self.collect_last_work(&owned)
+                {
+                    log::warn!("could not fence closed stream {:#x}: {error}", owned.handle);
+                }
+                Some(outcome)
+            }
+        }
+    }
+
+    fn is_own_stream_capturing(&self, stream: Stream) -> bool {
+        stream.vouching == Vouching::Alive
+            && self.backend.is_capturing(StreamHandle::PerThread).unwrap_or(true)
+    }
+
+    fn is_reachable(&self, foreign: Stream) -> bool {
+        match foreign.vouching {
+            Vouching::None => false,
+            Vouching::Alive => {
+                self.backend
+                    .is_capturing(StreamHandle::Explicit(foreign.handle))
+                    .is_ok_and(|capturing| !capturing)
+                    && self.identify_foreign(foreign.handle).is_ok_and(|now| now.id == foreign.id)
+            }
+            Vouching::Identified => true,
+        }
+    }
+
+    pub fn on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> Result<T>) -> Result<T> {
+        self.try_on(stream, action).unwrap_or_else(|| {
+            Err(Error::Closed(format!("stream {:#x} is closed or belongs to another device", stream.handle)))
+        })
+    }
+
+    /// Refuses a stream that is closed, is capturing a graph, or is another device's. The result needs no second check.
+    pub fn admit(&self, stream: Stream) -> Result<Stream> {
+        if stream.id.origin() != Origin::Thread || stream.vouching != Vouching::Alive {
+            return self.on(stream, |_| Ok(stream));
+        }
+        match self.backend.is_capturing(StreamHandle::PerThread)? {
+            true => Err(Error::capturing(stream.handle)),
+            false => Ok(stream.to_remember()),
+        }
+    }
+}
+
+pub(super) struct OwnedStream {
+    pub handle: u64,
+    /// Set by a close on an old driver, before the collector is ordered behind the stream.
+    pub is_collected: AtomicBool,
+    /// `None` once destroyed.
+    backend: Option<Arc<dyn Backend>>,
+}
+
+impl OwnedStream {
+    fn destroy(&mut self) -> Result<()> {
+        self.backend.take().map_or(Ok(()), |backend| retry_once(|| backend.destroy_stream(self.handle)))
+    }
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        if let Err(error) = self.destroy() {
+            log::warn!("could not destroy stream {:#x}: {error}", self.handle);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! `rmmrs.cudf.Seam`
+
+use jni::objects::{JLongArray, JString};
+use jni::sys::jboolean;
+use rmm_core::chain;
+use rmm_core::pool::Pool;
+use rmm_runtime::builder::{POOL, Recipe};
+use rmm_runtime::clients::{allocation, pools};
+use rmm_runtime::figures;
+
+use super::boundary::exports;
+use super::convert::{read_string, snapshot_of};
+
+exports!(
+    #[class("rmmrs.cudf.Seam")]
+    impl Cudf {
+        fn create_pool(
+            initial: u64,
+            maximum: u64,
+            remap: jboolean,
+            dump_on_failure: jboolean,
+        ) -> Result<u64> {
+            let (initial_size, maximum_size) = (Some(initial), Some(maximum));
+            let recipe = Recipe { mode: POOL, initial_size, maximum_size, remap, dump_on_failure, log: None };
+            pools::create(allocation::choose_device(None)?, &recipe)
+        }
+
+        fn set_maximum(pool: u64, maximum: u64) -> Result<()> {
+            let top = pools::chain_of(pool)?;
+            let maximum = maximum.min(top.device().backend().memory_info()?.total);
+            chain::find(&top).inspect(|pool: &&Pool| pool.set_maximum(maximum));
+            Ok(())
+        }
+
+        fn read_figure(env: &mut Env, pool: u64, name: JString<'local>) -> Result<u64> {
+            figures::read(pools::chain_of(pool).ok().as_ref(), read_string(env, &name)?.as_bytes())
+        }
+
+        fn read_snapshot(env: &mut Env, pool: u64) -> Result<JLongArray<'local>> {
+            pools::chain_of(pool).map_or(Ok(JLongArray::default()), |top| snapshot_of(env, &top))
+        }
+    }
+);

@@ -1,0 +1,128 @@
+//! The one way from a mode and options to a chain, for `Rmm`, the C API and independent pools.
+
+use std::sync::Arc;
+
+use rmm_core::adaptors::{LimitingAdaptor, LogTarget, LoggingAdaptor, TrackingAdaptor};
+use rmm_core::backend::{MemoryKind, PoolExport};
+use rmm_core::error::Bytes;
+use rmm_core::pool::{Pool, PoolOptions};
+use rmm_core::resources::{DirectResource, DriverPoolResource};
+use rmm_core::{Device, Error, MemoryResource, Resource, Result};
+
+// The bits of a mode, as `RmmAllocationMode` has them. Of the pooling ones, the first that is set applies.
+pub const POOL: u32 = 1;
+pub const MANAGED: u32 = 2;
+pub const ARENA: u32 = 4;
+pub const ASYNC: u32 = 8;
+pub const FABRIC: u32 = 16;
+
+/// The driver's pool consumes memory in these units.
+const ASYNC_UNIT: u64 = 512;
+
+#[derive(Clone, Default)]
+pub struct Recipe {
+    pub mode: u32,
+    /// Otherwise half of the device's free memory.
+    pub initial_size: Option<u64>,
+    /// Otherwise the device's memory, or no limit for a managed pool.
+    pub maximum_size: Option<u64>,
+    pub remap: bool,
+    pub dump_on_failure: bool,
+    pub log: Option<LogTarget>,
+}
+
+/// In the order of `ResourceChains.Kind`, which gives each its Java class.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Device,
+    Managed,
+    DriverPool,
+    Pool,
+    Arena,
+    Limit,
+    Log,
+    Tracker,
+}
+
+pub struct Built {
+    /// Innermost first.
+    pub layers: Vec<(Kind, Resource)>,
+    pub initial_size: u64,
+    pub maximum_size: u64,
+}
+
+impl Recipe {
+    pub fn pool_kind(&self) -> Option<Kind> {
+        let kinds = [(POOL, Kind::Pool), (ARENA, Kind::Arena), (ASYNC | FABRIC, Kind::DriverPool)];
+        kinds.into_iter().find(|&(bits, _)| self.has(bits)).map(|(_, kind)| kind)
+    }
+
+    /// Refuses what can be refused without a device, and so before an old chain is given up.
+    pub fn validate(&self) -> Result<()> {
+        Err(Error::InvalidArgument(match self.pool_kind().and(self.initial_size.zip(self.maximum_size)) {
+            _ if self.has(MANAGED) && self.has(ASYNC) => {
+                "CUDA_ASYNC cannot be combined with CUDA_MANAGED_MEMORY".into()
+            }
+            Some((initial, maximum)) if initial > maximum => {
+                format!(
+                    "the initial pool size of {} exceeds the maximum of {}",
+                    Bytes(initial),
+                    Bytes(maximum)
+                )
+            }
+            _ => return Ok(()),
+        }))
+    }
+
+    /// A failure leaves nothing behind.
+    pub fn build(&self, device: &Arc<Device>) -> Result<Built> {
+        self.validate()?;
+        let (initial, maximum) = self.sizes(device)?;
+        let mut chain = Built { layers: Vec::new(), initial_size: initial, maximum_size: maximum };
+        if self.pool_kind() == Some(Kind::DriverPool) {
+            let export = if self.has(ASYNC) { PoolExport::Never } else { PoolExport::Fabric };
+            chain.push(Kind::DriverPool, DriverPoolResource::new(device.clone(), initial, maximum, export)?);
+            chain.push(Kind::Limit, LimitingAdaptor::new(chain.top(), maximum, ASYNC_UNIT)?);
+        } else if self.has(MANAGED) {
+            chain.push(Kind::Managed, DirectResource::new(device.clone(), MemoryKind::Managed));
+        } else {
+            chain.push(Kind::Device, DirectResource::new(device.clone(), MemoryKind::Device));
+        }
+        if let Some(kind @ (Kind::Pool | Kind::Arena)) = self.pool_kind() {
+            let Self { remap, dump_on_failure, .. } = *self;
+            let options = PoolOptions { remap, dump_on_failure, ..PoolOptions::new(initial, maximum) };
+            chain.push(kind, Pool::new(chain.top(), options)?);
+        }
+        if let Some(target) = self.log.clone() {
+            chain.push(Kind::Log, LoggingAdaptor::new(chain.top(), target, true)?);
+        }
+        chain.push(Kind::Tracker, TrackingAdaptor::new(chain.top()));
+        Ok(chain)
+    }
+
+    fn sizes(&self, device: &Device) -> Result<(u64, u64)> {
+        if self.pool_kind().is_none() {
+            return Ok((0, 0));
+        } else if let Some(given) = self.initial_size.zip(self.maximum_size) {
+            return Ok(given);
+        }
+        let memory = device.backend().memory_info()?;
+        let most = if self.has(MANAGED) { i64::MAX as u64 } else { memory.total };
+        let maximum = self.maximum_size.unwrap_or(most.max(self.initial_size.unwrap_or(0)));
+        Ok((self.initial_size.unwrap_or(maximum.min(memory.free / 2)), maximum))
+    }
+
+    fn has(&self, bits: u32) -> bool {
+        self.mode & bits != 0
+    }
+}
+
+impl Built {
+    pub fn top(&self) -> Resource {
+        self.layers.last().expect("a chain starts with its memory").1.clone()
+    }
+
+    fn push(&mut self, kind: Kind, layer: impl MemoryResource) {
+        self.layers.push((kind, Arc::new(layer)));
+    }
+}

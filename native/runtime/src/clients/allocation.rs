@@ -1,0 +1,125 @@
+//! Allocation from the installed chains.
+
+use std::sync::{Arc, LazyLock};
+
+use rmm_core::error::unless_exiting;
+use rmm_core::hooks::FailureHandlers;
+use rmm_core::{Error, Fault, Resource, Result, Stream};
+
+use super::blocks::{self, Block};
+use super::standalone;
+use super::streams::{self, ANY_STREAM};
+use crate::leases::{self, Lease};
+use crate::{environment, installed, other_contexts, runtime};
+
+/// Asked after those of the chain, whichever is installed, and only for [`allocate`].
+pub static HANDLERS: LazyLock<FailureHandlers> = LazyLock::new(FailureHandlers::default);
+
+/// Without a choice, switches the thread to the device that Java has adopted, as Java's own calls do.
+pub fn choose_device(choice: Option<u32>) -> Result<u32> {
+    let runtime = environment::started_runtime()?;
+    if choice.is_none() && runtime.adopted().is_some() {
+        runtime::current_device()?;
+    }
+    let ordinal = choice.map_or_else(|| runtime.current_ordinal(), Ok)?;
+    runtime.device(ordinal.into()).map(|_| ordinal)
+}
+
+/// Without a device, the calling thread's.
+pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
+    let ordinal = choose_device(device)?;
+    if size == 0 {
+        return Ok(0);
+    }
+    HANDLERS.retry(size, || {
+        loop {
+            let lease = leases::recent(ordinal).map_or_else(|| new_lease(ordinal), Ok)?;
+            let is_replaced = || installed::get(ordinal).is_some_and(|now| !Arc::ptr_eq(&now, &lease.chain));
+            match allocate_from(&lease.chain, size, handle) {
+                Ok((address, stream)) => {
+                    blocks::insert(address, Block { size, stream: Some(stream), lease });
+                    return Ok(address);
+                }
+                // A chain that was replaced and closed under this call is no reason to fail it.
+                Err(Error::Closed(_)) if is_replaced() => {}
+                Err(error) => return Err(error),
+            }
+        }
+    })
+}
+
+#[cold]
+fn new_lease(ordinal: u32) -> Result<Arc<Lease>> {
+    loop {
+        let installed = installed::read();
+        match installed.chains.get(&ordinal) {
+            _ if installed.shutting_down.is_some() => {
+                return Err(Error::Closed("RMM is being shut down".into()));
+            }
+            Some(chain) => return Ok(leases::grant(ordinal, chain.clone())),
+            None if installed.by_java => {
+                return Ok(leases::grant(ordinal, runtime::get()?.plain_memory(ordinal)?));
+            }
+            None => drop(installed),
+        }
+        standalone::build_if_missing(ordinal)?;
+    }
+}
+
+/// Also returns the stream that a free by pointer alone is ordered on.
+#[inline]
+pub(super) fn allocate_from(chain: &Resource, size: u64, handle: u64) -> Result<(u64, Stream)> {
+    let device = chain.device();
+    if handle != ANY_STREAM {
+        let stream = streams::identify(device, handle)?.ok_or_else(|| Error::capturing(handle))?;
+        let address = other_contexts::hand_over(chain, chain.allocate(size, stream)?, size, stream)?;
+        return Ok((address, Stream::remembered(stream.id, handle)));
+    }
+    let idle = streams::idle_stream(device)?;
+    let address = chain.allocate(size, idle)?;
+    // This also makes known a context of the caller's own, which the free then waits for.
+    match device.on(idle, |idle| device.backend().synchronize_stream(idle)) {
+        Ok(()) => Ok((address, Stream::UNKNOWN)),
+        Err(error) => other_contexts::free(chain, address, size, idle).and(Err(error)),
+    }
+}
+
+/// Without a handle, on the stream of the allocation. An unknown address or stream changes nothing.
+pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
+    if environment::require_no_fork().is_err() {
+        // The block is the parent's, and a child that exits frees all it has inherited.
+        return Ok(());
+    }
+    let Some(block) = blocks::remove(address) else { return Err(blocks::unknown(address)) };
+    let same = block.stream.zip(handle).and_then(|(own, handle)| streams::same_foreign(own, handle));
+    let (stream, identified) = match handle {
+        None => (block.stream, Ok(())),
+        Some(_) if same.is_some() => (same, Ok(())),
+        Some(handle) => match streams::identify_for_free(block.lease.chain.device(), handle) {
+            Ok(given) => (block.stream.map(|_| given), Ok(())),
+            Err(error) if error.is_bad_argument() => {
+                blocks::insert(address, block);
+                return Err(error);
+            }
+            Err(error) => (None, Err(error)),
+        },
+    };
+    let stream = stream.unwrap_or(Stream::UNKNOWN);
+    after_the_block_is_gone(
+        other_contexts::free(&block.lease.chain, address, block.size, stream).and(identified),
+    )
+}
+
+/// The outcome of a free that has taken its block back. A bad argument would tell the caller that nothing has changed.
+#[inline]
+pub(super) fn after_the_block_is_gone(outcome: Result<()>) -> Result<()> {
+    unless_exiting(outcome).map_err(|error| match error.is_bad_argument() {
+        true => Error::device(Fault::InvalidValue, error.to_string()),
+        false => error,
+    })
+}
+
+/// Orders a block's free after the work of all streams, unless `handle` is its own.
+pub fn note_use(address: u64, handle: u64) -> Result<()> {
+    blocks::edit(address, |block| block.stream = block.stream.filter(|own| own.handle == handle))
+}

@@ -1,0 +1,118 @@
+//! The chains of a process without a JVM, where a device gets its own at its first use.
+
+use std::collections::btree_map::Entry;
+use std::sync::Once;
+
+use parking_lot::Mutex;
+use rmm_core::adaptors::LogTarget;
+use rmm_core::{Error, Result};
+
+use super::blocks;
+use crate::builder::{ASYNC, MANAGED, POOL, Recipe};
+use crate::environment::{self, variable};
+use crate::installed::{self, Installed};
+use crate::settings::{choose, parse_boolean, parse_size};
+use crate::{logs, runtime};
+
+/// What a device without a chain will get; `None` for what the environment says.
+static RECIPE: Mutex<Option<Recipe>> = Mutex::new(None);
+
+/// A pool that nobody has sized starts empty, since the card may be shared.
+fn from_environment() -> Result<Recipe> {
+    let modes = [
+        ("pool", POOL),
+        ("managed_pool", POOL | MANAGED),
+        ("async", ASYNC),
+        ("direct", 0),
+        ("managed", MANAGED),
+    ];
+    complete(Recipe {
+        mode: variable("RMM_RS_MODE").parse(|text| choose(text, &modes))?.unwrap_or(POOL),
+        initial_size: variable("RMM_RS_INITIAL_POOL_SIZE").parse(parse_size)?.or(Some(0)),
+        log: logs::file_from_environment().map(LogTarget::File),
+        ..Recipe::default()
+    })
+}
+
+/// The environment decides what a program leaves open, so that an operator's cap holds.
+fn complete(given: Recipe) -> Result<Recipe> {
+    let cap = variable("RMM_RS_MAXIMUM_POOL_SIZE");
+    let mut recipe =
+        Recipe { remap: variable("RMM_RS_POOL_REMAP").parse(parse_boolean)?.unwrap_or(true), ..given };
+    if recipe.maximum_size.is_none() {
+        cap.parse(|text| {
+            recipe.maximum_size = Some(parse_size(text)?);
+            recipe.validate()
+        })?;
+    }
+    recipe.validate().map(|()| recipe)
+}
+
+pub fn initialize(ordinal: u32) -> Result<()> {
+    installed::change(|installed| {
+        require_no_java(installed)?;
+        if !installed.chains.is_empty() {
+            return Err(Error::Closed("it is initialized already, perhaps by an earlier allocation".into()));
+        }
+        add_chains(installed, from_environment()?, &[ordinal])
+    })
+}
+
+pub fn reinitialize(given: Recipe, ordinals: &[u32]) -> Result<()> {
+    let recipe = complete(given)?;
+    installed::change(|installed| {
+        // The old recipe stays until the end, so that a failure does not lift its limit.
+        release_all(installed)?;
+        add_chains(installed, recipe, ordinals)
+    })
+}
+
+#[cold]
+pub(super) fn build_if_missing(ordinal: u32) -> Result<()> {
+    installed::change(|installed| {
+        if installed.by_java {
+            return Ok(());
+        }
+        let recipe = RECIPE.lock().clone().map_or_else(from_environment, Ok)?;
+        add_chains(installed, recipe, &[ordinal])
+    })
+}
+
+pub fn shut_down() -> Result<()> {
+    environment::require_no_fork()?;
+    installed::change(|installed| release_all(installed).map(|()| *RECIPE.lock() = None))
+}
+
+fn require_no_java(installed: &Installed) -> Result<()> {
+    match installed.by_java {
+        true => Err(Error::Closed("in a JVM, ai.rapids.cudf.Rmm initializes and shuts down".into())),
+        false => Ok(()),
+    }
+}
+
+fn release_all(installed: &mut Installed) -> Result<()> {
+    require_no_java(installed)?;
+    if let Some(blocker) = blocks::outstanding() {
+        return Err(Error::Closed(format!("the pool is in use: {blocker}")));
+    }
+    installed.chains.clear();
+    Ok(())
+}
+
+/// Gives a chain to each of these devices that has none. A failure changes nothing.
+fn add_chains(installed: &mut Installed, recipe: Recipe, ordinals: &[u32]) -> Result<()> {
+    static FIRST_CHAIN: Once = Once::new();
+    FIRST_CHAIN.call_once(environment::warn_if_in_a_jvm);
+    let mut chains = installed.chains.clone();
+    for &ordinal in ordinals {
+        if let Entry::Vacant(slot) = chains.entry(ordinal) {
+            let log = match &recipe.log {
+                Some(LogTarget::File(path)) => Some(LogTarget::File(logs::file_of_device(path, ordinal))),
+                other => other.clone(),
+            };
+            slot.insert(Recipe { log, ..recipe }.build(runtime::get()?.device(ordinal.into())?)?.top());
+        }
+    }
+    (installed.chains, *RECIPE.lock()) = (chains, Some(recipe));
+    Ok(())
+}

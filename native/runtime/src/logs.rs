@@ -1,0 +1,44 @@
+//! The allocation logs of a chain.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use rmm_core::adaptors::{AllocationLog, LogTarget, LoggingAdaptor, TrackingAdaptor};
+use rmm_core::{Resource, Result, chain};
+
+use crate::runtime;
+
+pub fn file_from_environment() -> Option<PathBuf> {
+    std::env::var_os("RMM_LOG_FILE").filter(|path| !path.is_empty()).map(Into::into)
+}
+
+/// `log.csv` becomes `log.dev0.csv`.
+pub fn file_of_device(path: &Path, ordinal: u32) -> PathBuf {
+    let mut extension = OsString::from(format!("dev{ordinal}"));
+    if let Some(old) = path.extension() {
+        extension.extend([".".as_ref(), old]);
+    }
+    path.with_extension(extension)
+}
+
+/// Has a chain's tracker log to its device's file, in place of any other log that the chain has. `None` ends them all.
+pub fn set(chain: &Resource, path: Option<&Path>) -> Result<()> {
+    let mut logs = all_of(chain);
+    if let Some(path) = path {
+        let file = LogTarget::File(file_of_device(path, runtime::ordinal_of(chain.device())));
+        logs.next().map_or(Ok(()), |log| log.start(file, true))?;
+    }
+    logs.for_each(AllocationLog::stop);
+    Ok(())
+}
+
+pub fn file(chain: &Resource) -> Option<PathBuf> {
+    all_of(chain).find_map(AllocationLog::file)
+}
+
+/// The tracker's comes first.
+fn all_of(chain: &Resource) -> impl Iterator<Item = &AllocationLog> {
+    let adaptors = chain::layers(chain).filter_map(chain::downcast::<LoggingAdaptor>);
+    let of_tracker = chain::find::<TrackingAdaptor>(chain).map(|tracker| &tracker.log);
+    of_tracker.into_iter().chain(adaptors.map(|adaptor| &adaptor.log))
+}
