@@ -18,7 +18,9 @@ pub trait MemoryResource: Any + Send + Sync {
     /// still use it. The block is no longer the caller's even if this fails.
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()>;
 
-    fn device(&self) -> &Arc<Device>;
+    fn device(&self) -> &Arc<Device> {
+        self.upstream().expect("the last layer has its own device").device()
+    }
 
     /// The next layer down the chain.
     fn upstream(&self) -> Option<&Resource> {

@@ -15,7 +15,6 @@ const LEVELS: [LevelFilter; 7] = {
 };
 const WARN: usize = 3;
 
-static LEVEL: AtomicUsize = AtomicUsize::new(WARN);
 static FLUSH_LEVEL: AtomicUsize = AtomicUsize::new(WARN);
 
 struct Flushing(Box<dyn Log>);
@@ -27,7 +26,7 @@ impl Log for Flushing {
 
     fn log(&self, record: &Record<'_>) {
         self.0.log(record);
-        if record.level() <= LEVELS[flush_level()] {
+        if record.level() <= LEVELS[FLUSH_LEVEL.load(Relaxed)] {
             self.flush();
         }
     }
@@ -66,21 +65,8 @@ pub fn start() {
     });
 }
 
-pub fn level() -> usize {
-    LEVEL.load(Relaxed)
-}
-
-pub fn set_level(level: usize) {
+pub fn set_levels(level: usize, flush_level: usize) {
     start();
     log::set_max_level(LEVELS[level]);
-    LEVEL.store(level, Relaxed);
-}
-
-pub fn flush_level() -> usize {
-    FLUSH_LEVEL.load(Relaxed)
-}
-
-pub fn set_flush_level(level: usize) {
-    start();
-    FLUSH_LEVEL.store(level.min(LEVELS.len() - 1), Relaxed);
+    FLUSH_LEVEL.store(flush_level, Relaxed);
 }

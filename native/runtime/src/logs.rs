@@ -8,10 +8,6 @@ use rmm_core::{Resource, Result, chain};
 
 use crate::runtime;
 
-pub fn file_from_environment() -> Option<PathBuf> {
-    std::env::var_os("RMM_LOG_FILE").filter(|path| !path.is_empty()).map(Into::into)
-}
-
 /// `log.csv` becomes `log.dev0.csv`.
 pub fn file_of_device(path: &Path, ordinal: u32) -> PathBuf {
     let mut extension = OsString::from(format!("dev{ordinal}"));

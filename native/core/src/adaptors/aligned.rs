@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use crate::placement::ALIGNMENT;
-use crate::{Device, Error, MemoryResource, Resource, Result, Stream};
+use crate::{Error, MemoryResource, Resource, Result, Stream};
 
 pub struct AlignedAdaptor {
     upstream: Resource,
@@ -54,10 +54,6 @@ impl MemoryResource for AlignedAdaptor {
     }
 
     // Not `wraps_upstream!`, since the layers below see other blocks than those above.
-    fn device(&self) -> &std::sync::Arc<Device> {
-        self.upstream.device()
-    }
-
     fn upstream(&self) -> Option<&Resource> {
         Some(&self.upstream)
     }

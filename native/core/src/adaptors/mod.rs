@@ -23,10 +23,6 @@ pub use tracking::TrackingAdaptor;
 /// The methods that every adaptor with an `upstream` field has in common.
 macro_rules! wraps_upstream {
     () => {
-        fn device(&self) -> &std::sync::Arc<crate::Device> {
-            self.upstream.device()
-        }
-
         fn upstream(&self) -> Option<&crate::Resource> {
             Some(&self.upstream)
         }

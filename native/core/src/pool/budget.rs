@@ -16,27 +16,24 @@ const FIRST_LARGEST: u64 = 64 << 10;
 /// The size doubles after this many visits to the depot, so that only a workload that makes many calls caches much.
 const VISITS_PER_DOUBLING: u64 = 4096;
 
-/// The largest block that the workload has shown to be worth keeping.
+/// The largest block that the workload has shown to be worth keeping, where that is more than at first.
+#[derive(Default)]
 pub(super) struct Demand {
     largest: u64,
     visits: u64,
 }
 
 impl Demand {
-    pub fn new() -> Self {
-        Self { largest: FIRST_LARGEST, visits: 0 }
-    }
-
     pub fn note_visit(&mut self, budget: &Budget) {
         self.visits += 1;
         if self.visits == VISITS_PER_DOUBLING {
-            (self.largest, self.visits) = ((2 * self.largest).min(budget.bytes()).max(FIRST_LARGEST), 0);
+            (self.largest, self.visits) = ((2 * self.largest.max(FIRST_LARGEST)).min(budget.bytes()), 0);
         }
     }
 
     /// The lanes were holding memory that a request needed.
     pub fn note_harm(&mut self, budget: &Budget) {
-        (self.largest, self.visits) = ((self.largest.min(budget.largest_refill()) / 4).max(FIRST_LARGEST), 0);
+        (self.largest, self.visits) = (self.largest.min(budget.largest_refill()) / 4, 0);
     }
 }
 
@@ -70,9 +67,10 @@ impl Budget {
     pub fn update(&self, room: u64, lanes: usize, demand: &Demand) {
         let bytes = room * SHARES / FEWEST_LANES.max(lanes as u64);
         // Every free reads these, so each store costs all threads a cache miss.
-        for (shared, value) in
-            [(&self.bytes, bytes), (&self.largest_block, demand.largest.min(bytes / BLOCKS_PER_BUDGET))]
-        {
+        for (shared, value) in [
+            (&self.bytes, bytes),
+            (&self.largest_block, demand.largest.max(FIRST_LARGEST).min(bytes / BLOCKS_PER_BUDGET)),
+        ] {
             if shared.load(Relaxed).abs_diff(value) > value / 8 {
                 shared.store(value, Relaxed);
             }

@@ -1,10 +1,13 @@
 //! A backing of physical chunks under a larger address reservation, so that free ones can be moved.
 
+use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::backing::Backing;
 use super::depot::Layout;
 use super::free_space::FreeSpace;
+use super::options::PoolOptions;
 use super::pending::Batch;
 use crate::backend::{ChunkHandle, MemoryInfo, VirtualMemory};
 use crate::error::{Bytes, retry_once};
@@ -34,7 +37,7 @@ struct Stale {
 pub(super) struct Chunks {
     pub device: Arc<Device>,
     chunk: u64,
-    pub maximum: u64,
+    maximum: u64,
     device_total: u64,
     reservations: Vec<Extent>,
     mapped: BTreeMap<u64, ChunkHandle>,
@@ -45,6 +48,12 @@ pub(super) struct Chunks {
     /// Given up but not yet destroyed.
     discarded: Vec<ChunkHandle>,
     pub has_upkeep_thread: bool,
+}
+
+impl dyn Backing {
+    pub fn chunks(&mut self) -> Option<&mut Chunks> {
+        (self as &mut dyn Any).downcast_mut()
+    }
 }
 
 impl Chunks {
@@ -70,26 +79,8 @@ impl Chunks {
         }))
     }
 
-    pub fn chunk_size(&self) -> u64 {
-        self.chunk
-    }
-
-    pub fn held(&self) -> u64 {
-        self.mapped.len() as u64 * self.chunk + self.spare()
-    }
-
     pub fn spare(&self) -> u64 {
         self.spares.len() as u64 * self.spare_size()
-    }
-
-    /// The bytes that may still be mapped.
-    pub fn headroom(&self) -> u64 {
-        self.maximum.saturating_sub(self.held()) + self.spare()
-    }
-
-    pub fn layout(&self) -> Layout {
-        let (held, spare, ranges) = (self.held(), self.spare(), self.reservations.clone());
-        Layout { maximum: self.maximum, held, spare, seams: Vec::new(), ranges }
     }
 
     pub fn gaps(&self) -> &ExtentSet {
@@ -115,27 +106,6 @@ impl Chunks {
             self.spares.push(self.memory().create_chunk(self.spare_size())?);
         }
         Ok(())
-    }
-
-    /// Maps at least `size` more bytes, from spare memory as far as that goes. Failure may lose what it has exchanged,
-    /// which the pool can then grow by again.
-    pub fn grow(&mut self, size: u64) -> Result<Extent> {
-        if !self.discarded.is_empty() {
-            self.clean_up()?;
-        }
-        let exchanged = size.next_multiple_of(self.spare_size()).min(self.spare());
-        let len = size.next_multiple_of(self.chunk).max(exchanged);
-        if len > exchanged {
-            self.require_free(len - exchanged)?;
-        }
-        self.ensure_gap(len)?;
-        let kept = ((self.spare() - exchanged) / self.spare_size()) as usize;
-        self.discarded.extend(self.spares.drain(kept..));
-        self.destroy_discarded()?;
-        match self.map_new_chunks(len) {
-            Err(error) if self.memory().fall_back_after(&error) => self.map_new_chunks(len),
-            outcome => outcome,
-        }
     }
 
     fn map_new_chunks(&mut self, len: u64) -> Result<Extent> {
@@ -170,63 +140,18 @@ impl Chunks {
         Ok(())
     }
 
-    /// The bytes of whole chunks to add to `space`, so that it may serve `size`.
-    pub fn shortfall(&self, space: &FreeSpace, size: u64) -> u64 {
-        let lacking = size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()));
-        // The device cannot refuse spare memory, and that may turn out to be enough.
-        if self.spares.is_empty() { lacking } else { lacking.min(self.spare()) }
-    }
-
-    /// The free chunks that can go, after the spare memory, while `keep` bytes stay.
-    pub fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
-        let going = self.spares_above(keep) as u64 * self.spare_size();
-        let mut excess = (self.held() - going).saturating_sub(keep) / self.chunk * self.chunk;
-        space
-            .whole_chunks()
-            .map_while(|whole| {
-                let part = whole.tail(excess);
-                excess -= part.len();
-                (!part.is_empty()).then_some(part)
-            })
-            .collect()
-    }
-
     fn spares_above(&self, keep: u64) -> usize {
         self.spares.len().min((self.held().saturating_sub(keep) / self.spare_size()) as usize)
     }
 
-    /// Gives up the spare memory above `keep` bytes, and `extents`. All work that was queued before the backing was
-    /// locked must have finished.
-    pub fn detach(&mut self, extents: &[Extent], keep: u64) {
-        self.stale.iter_mut().for_each(|stale| stale.users.clear());
-        self.discarded.extend(self.spares.drain(..self.spares_above(keep)));
-        for address in extents.iter().flat_map(|extent| extent.chunk_starts(self.chunk)) {
-            self.discarded.extend(self.mapped.remove(&address));
-        }
-        self.stale.push_back(Stale { extents: extents.to_vec(), users: Vec::new() });
-    }
-
-    pub fn release_everything(&mut self) -> Result<()> {
-        self.detach(&self.usable(), 0);
-        retry_once(|| self.release_addresses())
-    }
-
     fn release_addresses(&mut self) -> Result<()> {
-        self.clean_up()?;
+        self.release_detached()?;
         self.gaps = ExtentSet::default();
         while let Some(&reservation) = self.reservations.last() {
             self.memory().unreserve(reservation.start, reservation.len())?;
             self.reservations.pop();
         }
         Ok(())
-    }
-
-    pub fn is_released(&self) -> bool {
-        self.reservations.is_empty() && self.spares.is_empty() && self.discarded.is_empty()
-    }
-
-    pub fn usable(&self) -> Vec<Extent> {
-        coalesce(self.mapped.keys().map(|&start| Extent::at(start, self.chunk)).collect(), &[])
     }
 
     pub fn needs_upkeep(&self) -> bool {
@@ -260,12 +185,6 @@ impl Chunks {
         Ok(false)
     }
 
-    /// Unmaps what it can and destroys discarded chunks. Whatever fails is kept for the next call.
-    pub fn clean_up(&mut self) -> Result<()> {
-        while self.unmap_some()? {}
-        self.destroy_discarded()
-    }
-
     fn destroy_discarded(&mut self) -> Result<()> {
         while let Some(&handle) = self.discarded.last() {
             self.memory().destroy_chunk(handle)?;
@@ -275,7 +194,7 @@ impl Chunks {
     }
 
     fn clean_up_after_failure(&mut self) {
-        if let Err(error) = self.clean_up() {
+        if let Err(error) = self.release_detached() {
             log::warn!("undoing a failed mapping will be tried again later: {error}");
         }
     }
@@ -320,5 +239,101 @@ impl Chunks {
             Err(_) => self.stale.push_back(Stale { extents, users: Vec::new() }),
         }
         outcome
+    }
+}
+
+impl Backing for Chunks {
+    fn grain(&self) -> u64 {
+        self.chunk
+    }
+
+    fn held(&self) -> u64 {
+        self.mapped.len() as u64 * self.chunk + self.spare()
+    }
+
+    fn headroom(&self) -> u64 {
+        self.maximum.saturating_sub(self.held()) + self.spare()
+    }
+
+    fn layout(&self) -> Layout {
+        let (held, spare, ranges) = (self.held(), self.spare(), self.reservations.clone());
+        Layout { maximum: self.maximum, held, spare, seams: Vec::new(), ranges }
+    }
+
+    fn set_maximum(&mut self, maximum: u64) {
+        self.maximum = maximum;
+    }
+
+    fn usable(&self) -> Vec<Extent> {
+        coalesce(self.mapped.keys().map(|&start| Extent::at(start, self.chunk)).collect(), &[])
+    }
+
+    /// Chunks join up whenever they are added, so small steps do. Spare memory needs no securing.
+    fn growth_step(&self, _: &PoolOptions, _: u64) -> u64 {
+        if self.spare() > 0 { 0 } else { (self.held() / 8).max(8 * self.chunk).min(self.headroom()) }
+    }
+
+    fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
+        let lacking = size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()));
+        // The device cannot refuse spare memory, and that may turn out to be enough.
+        (lacking.min(if self.spares.is_empty() { self.headroom() } else { self.spare() }), false)
+    }
+
+    /// Maps at least `size` more bytes, from spare memory as far as that goes. Failure may lose what it has exchanged,
+    /// which the pool can then grow by again.
+    fn grow(&mut self, size: u64) -> Result<Extent> {
+        if !self.discarded.is_empty() {
+            self.release_detached()?;
+        }
+        let exchanged = size.next_multiple_of(self.spare_size()).min(self.spare());
+        let len = size.next_multiple_of(self.chunk).max(exchanged);
+        if len > exchanged {
+            self.require_free(len - exchanged)?;
+        }
+        self.ensure_gap(len)?;
+        let kept = ((self.spare() - exchanged) / self.spare_size()) as usize;
+        self.discarded.extend(self.spares.drain(kept..));
+        self.destroy_discarded()?;
+        match self.map_new_chunks(len) {
+            Err(error) if self.memory().fall_back_after(&error) => self.map_new_chunks(len),
+            outcome => outcome,
+        }
+    }
+
+    fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
+        let going = self.spares_above(keep) as u64 * self.spare_size();
+        let mut excess = (self.held() - going).saturating_sub(keep) / self.chunk * self.chunk;
+        space
+            .whole_chunks()
+            .map_while(|whole| {
+                let part = whole.tail(excess);
+                excess -= part.len();
+                (!part.is_empty()).then_some(part)
+            })
+            .collect()
+    }
+
+    fn detach(&mut self, extents: &[Extent], keep: u64) {
+        self.stale.iter_mut().for_each(|stale| stale.users.clear());
+        self.discarded.extend(self.spares.drain(..self.spares_above(keep)));
+        for address in extents.iter().flat_map(|extent| extent.chunk_starts(self.chunk)) {
+            self.discarded.extend(self.mapped.remove(&address));
+        }
+        self.stale.push_back(Stale { extents: extents.to_vec(), users: Vec::new() });
+    }
+
+    /// Unmaps what it can and destroys discarded chunks. Whatever fails is kept for the next call.
+    fn release_detached(&mut self) -> Result<()> {
+        while self.unmap_some()? {}
+        self.destroy_discarded()
+    }
+
+    fn release_everything(&mut self) -> Result<()> {
+        self.detach(&self.usable(), 0);
+        retry_once(|| self.release_addresses())
+    }
+
+    fn is_released(&self) -> bool {
+        self.reservations.is_empty() && self.spares.is_empty() && self.discarded.is_empty()
     }
 }

@@ -15,6 +15,7 @@ use crate::{Error, Result, Stream};
 /// How many holes of each band a quick search looks at when the best one is still in use.
 const CANDIDATES: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Depot {
     space: FreeSpace,
     pending: Pending,
@@ -31,6 +32,7 @@ pub(super) struct Depot {
 }
 
 /// What the depot knows of the backing, so that nobody needs the backing's lock to ask.
+#[derive(Default)]
 pub(super) struct Layout {
     pub maximum: u64,
     /// Whole chunks and regions can add up to more than the maximum.
@@ -45,20 +47,7 @@ pub(super) struct Layout {
 
 impl Depot {
     pub fn new(space: FreeSpace, ordered: bool, layout: Layout) -> Self {
-        let (pending, sweeps, counters) = Default::default();
-        let demand = Demand::new();
-        Self {
-            space,
-            pending,
-            ordered,
-            layout,
-            moving: 0,
-            lane_count: 0,
-            demand,
-            sweeps,
-            closed: false,
-            counters,
-        }
+        Self { space, ordered, layout, ..Self::default() }
     }
 
     pub fn space(&self) -> &FreeSpace {

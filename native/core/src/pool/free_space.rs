@@ -7,6 +7,7 @@ use crate::placement::{Effort, Extent, ExtentSet, total_len};
 const ALLOWANCE_SHARE: u64 = 8;
 
 /// All extents coalesce. A short one is listed under the band that last used it, and any other as large.
+#[derive(Default)]
 pub(super) struct FreeSpace {
     pub set: ExtentSet<BANDS>,
     usage: [Usage; BANDS],

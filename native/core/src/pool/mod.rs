@@ -42,11 +42,14 @@ use crossbeam_utils::CachePadded;
 use self::backing::Backing;
 use self::band::{Band, Request};
 use self::budget::Budget;
+use self::chunks::Chunks;
 use self::depot::Depot;
 use self::free_space::FreeSpace;
 use self::lane::Lanes;
 pub use self::options::PoolOptions;
+use self::regions::Regions;
 use self::store::Store;
+use crate::backend::MemoryKind;
 use crate::error::Bytes;
 use crate::hooks::Observers;
 use crate::placement::ALIGNMENT;
@@ -87,8 +90,14 @@ impl Pool {
         options.initial_size = asked.min(LARGEST_POOL) / options.unit * options.unit;
         options.maximum_size = options.maximum_size.min(LARGEST_POOL) / options.unit * options.unit;
         let device = upstream.device().clone();
-        let backing = Backing::new(upstream.clone(), &options)?;
-        let (chunk, remaps) = (backing.grain(), backing.remaps());
+        let may_remap = options.remap && upstream.direct_kind() == Some(MemoryKind::Device);
+        let chunks = if may_remap { Chunks::new(&device, options.maximum_size)? } else { None };
+        let remaps = chunks.is_some();
+        let backing: Box<dyn Backing> = match chunks {
+            Some(chunks) => Box::new(chunks),
+            None => Box::new(Regions::new(upstream.clone(), options.maximum_size)),
+        };
+        let chunk = backing.grain();
         let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, backing.layout());
         let pool = Self {
             lanes: PerThread::default(),

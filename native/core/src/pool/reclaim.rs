@@ -60,7 +60,7 @@ impl Pool {
     }
 
     /// The steps of a thread that holds the backing. They repeat while giving back or adding memory could still help.
-    fn grow_or_search(&self, backing: &mut Backing, request: Request) -> Step<'_, Infallible> {
+    fn grow_or_search(&self, backing: &mut dyn Backing, request: Request) -> Step<'_, Infallible> {
         let mut growth = backing.growth_for(request.size);
         // The last growth that the upstream turned down, with its reason.
         let mut denied: Option<(u64, String)> = None;
@@ -125,10 +125,11 @@ impl Pool {
     }
 
     /// Returns the upstream's reason if it has no memory.
-    fn grow_for(&self, request: Request, backing: &mut Backing, least: u64) -> Step<'_, Option<String>> {
+    fn grow_for(&self, request: Request, backing: &mut dyn Backing, least: u64) -> Step<'_, Option<String>> {
         // The thread that had the backing before this one may have grown the pool already.
         self.take_clear_hole(request)?;
-        let mut depot = match self.grow(backing, least, backing.growth_step(&self.options, request.size)) {
+        let step = backing.growth_step(&self.options, request.size);
+        let mut depot = match self.grow(backing, least, step) {
             Err(Error::OutOfMemory(cause)) => return Ok(Some(cause)),
             grown => grown?,
         };

@@ -1,15 +1,17 @@
 //! A backing of contiguous allocations from an upstream resource.
 
+use super::backing::Backing;
 use super::band::BANDS;
 use super::depot::Layout;
 use super::free_space::FreeSpace;
+use super::options::PoolOptions;
 use crate::placement::{ALIGNMENT, Extent, total_len};
 use crate::{Resource, Result, Stream};
 
 pub(super) struct Regions {
     upstream: Resource,
-    pub maximum: u64,
-    pub held: Vec<Extent>,
+    maximum: u64,
+    held: Vec<Extent>,
     detached: Vec<Extent>,
 }
 
@@ -17,17 +19,42 @@ impl Regions {
     pub fn new(upstream: Resource, maximum: u64) -> Self {
         Self { upstream, maximum, held: Vec::new(), detached: Vec::new() }
     }
+}
 
+impl Backing for Regions {
     /// Nothing can be moved out of a small block's way here, so small pools get a finer grain.
-    pub fn grain(&self) -> u64 {
+    fn grain(&self) -> u64 {
         (self.maximum / 128).next_power_of_two().clamp(ALIGNMENT, 2 << 20)
     }
 
-    pub fn size(&self) -> u64 {
+    fn held(&self) -> u64 {
         total_len(self.held.iter().copied())
     }
 
-    pub fn grow(&mut self, size: u64) -> Result<Extent> {
+    fn headroom(&self) -> u64 {
+        self.maximum.saturating_sub(self.held())
+    }
+
+    fn set_maximum(&mut self, maximum: u64) {
+        self.maximum = maximum;
+    }
+
+    fn usable(&self) -> Vec<Extent> {
+        self.held.clone()
+    }
+
+    /// Regions never join, so they double in whole requests, and a trimmed pool comes back in one piece.
+    fn growth_step(&self, options: &PoolOptions, request: u64) -> u64 {
+        let (held, headroom) = (self.held(), self.headroom());
+        // Blocks of one size fit any region, so there is no need to double.
+        if options.least_growth > 0 {
+            return (held / 4).next_multiple_of(options.unit).max(options.least_growth).min(headroom);
+        }
+        let step = held.max(options.initial_size.saturating_sub(held)).max(self.grain());
+        if step < headroom { step / request * request } else { headroom }
+    }
+
+    fn grow(&mut self, size: u64) -> Result<Extent> {
         let stream = Stream::per_thread();
         let address = self.upstream.allocate(size, stream)?;
         // The region becomes idle memory, so the upstream's earlier users must be done with it.
@@ -43,15 +70,14 @@ impl Regions {
     }
 
     /// Regions can lie back to back, but the driver refuses a copy that spans two allocations.
-    pub fn layout(&self) -> Layout {
+    fn layout(&self) -> Layout {
         let starts = self.held.iter().map(|region| region.start);
         let seams = starts.filter(|&start| self.held.iter().any(|region| region.end == start)).collect();
-        Layout { maximum: self.maximum, held: self.size(), spare: 0, seams, ranges: self.held.clone() }
+        Layout { maximum: self.maximum, held: self.held(), spare: 0, seams, ranges: self.held.clone() }
     }
 
-    /// The regions that lie wholly in `space` and can go while `keep` bytes stay.
-    pub fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
-        let mut excess = self.size().saturating_sub(keep);
+    fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
+        let mut excess = self.held().saturating_sub(keep);
         let can_go = |region: &Extent| {
             let goes = region.len() <= excess && space.set.contains(*region);
             excess -= if goes { region.len() } else { 0 };
@@ -62,7 +88,7 @@ impl Regions {
 
     /// A pool that grew in steps can be left with one hole in each region, where a single region would have had their
     /// sum. If nothing else stands in a request's way, the pool grows past its maximum, which still limits what is live.
-    pub fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
+    fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
         if !self.unused(space, 0).is_empty() {
             return (size, true);
         }
@@ -74,27 +100,29 @@ impl Regions {
         longest.sort_unstable();
         let is_fragmented =
             space.set.bytes() - longest.iter().rev().take(regions).sum::<u64>() > self.grain();
-        let is_one_piece = regions == 1 && self.size() >= self.maximum;
-        let may_exceed = !is_fragmented && !is_one_piece && self.size() + size <= 2 * self.maximum;
-        (if may_exceed || self.size() + size <= self.maximum { size } else { 0 }, false)
+        let is_one_piece = regions == 1 && self.held() >= self.maximum;
+        let may_exceed = !is_fragmented && !is_one_piece && self.held() + size <= 2 * self.maximum;
+        (if may_exceed || self.held() + size <= self.maximum { size } else { 0 }, false)
     }
 
-    pub fn detach(&mut self, unused: &[Extent]) {
+    fn detach(&mut self, unused: &[Extent], _: u64) {
         self.held.retain(|region| !unused.contains(region));
         self.detached.extend(unused);
     }
 
     /// Tries every region, and reports the first failure.
-    pub fn release_detached(&mut self) -> Result<()> {
-        let mut outcome = Ok(());
-        for region in self.detached.drain(..) {
-            outcome = outcome.and(self.upstream.deallocate(region.start, region.len(), Stream::per_thread()));
-        }
-        outcome
+    fn release_detached(&mut self) -> Result<()> {
+        let free =
+            |region: Extent| self.upstream.deallocate(region.start, region.len(), Stream::per_thread());
+        self.detached.drain(..).map(free).fold(Ok(()), Result::and)
     }
 
-    pub fn release_everything(&mut self) -> Result<()> {
+    fn release_everything(&mut self) -> Result<()> {
         self.detached.append(&mut self.held);
         self.release_detached()
+    }
+
+    fn is_released(&self) -> bool {
+        self.held.is_empty()
     }
 }

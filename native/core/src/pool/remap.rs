@@ -4,6 +4,7 @@
 use std::iter::successors;
 use std::time::Instant;
 
+use super::backing::Backing;
 use super::band::{BANDS, Band, Piece, Request};
 use super::chunks::Chunks;
 use super::depot::Depot;

@@ -26,7 +26,7 @@ impl Pool {
     }
 
     /// `None` if this thread holds the backing already.
-    pub(super) fn with_backing<T>(&self, action: impl FnOnce(&mut Backing) -> T) -> Option<T> {
+    pub(super) fn with_backing<T>(&self, action: impl FnOnce(&mut dyn Backing) -> T) -> Option<T> {
         (!self.holds_backing()).then(|| self.holding(self.store.backing.lock(), action))
     }
 
@@ -34,22 +34,26 @@ impl Pool {
     pub(super) fn try_with_backing<T>(
         &self,
         wait: Duration,
-        action: impl FnOnce(&mut Backing) -> T,
+        action: impl FnOnce(&mut dyn Backing) -> T,
     ) -> Option<T> {
         let backing = &self.store.backing;
         let locked = if wait.is_zero() { backing.try_lock() } else { backing.try_lock_for(wait) };
         locked.map(|backing| self.holding(backing, action))
     }
 
-    fn holding<T>(&self, mut backing: MutexGuard<'_, Backing>, action: impl FnOnce(&mut Backing) -> T) -> T {
+    fn holding<T>(
+        &self,
+        mut backing: MutexGuard<'_, Box<dyn Backing>>,
+        action: impl FnOnce(&mut dyn Backing) -> T,
+    ) -> T {
         self.backing_holder.store(thread_token(), Relaxed);
         let _holding = ClearOnDrop(&self.backing_holder);
-        action(&mut backing)
+        action(&mut **backing)
     }
 
     /// Does one step of what the upkeep thread does, and returns whether there was any. For tests.
     pub fn do_some_upkeep(&self) -> Result<bool> {
-        self.store.do_some_upkeep(&mut self.store.backing.lock())
+        self.store.do_some_upkeep(&mut **self.store.backing.lock())
     }
 
     pub(super) fn secure_initial_size(&self) -> Result<()> {
@@ -57,11 +61,11 @@ impl Pool {
         let spare =
             backing.chunks().map_or(Ok(0), |chunks| chunks.spare_part_of(size, self.options.first_chunks))?;
         if size > 0 {
-            drop(self.grow(&mut backing, size - spare, 0)?);
+            drop(self.grow(&mut **backing, size - spare, 0)?);
         }
         let Some(chunks) = backing.chunks() else { return Ok(()) };
         let held = chunks.hold_spare(spare).map(|()| self.store.start_upkeep(chunks));
-        self.store.account_for(&backing, &[]).update(&self.budget);
+        self.store.account_for(&**backing, &[]).update(&self.budget);
         held
     }
 
@@ -83,7 +87,7 @@ impl Pool {
     /// The upstream is called without that lock, since it may run callbacks that free into this pool.
     pub(super) fn grow(
         &self,
-        backing: &mut Backing,
+        backing: &mut dyn Backing,
         least: u64,
         preferred: u64,
     ) -> Result<BriefGuard<'_, Depot>> {
@@ -106,7 +110,7 @@ impl Pool {
     }
 
     /// Waits for the work that may use free memory, then gives back what it can above `keep` bytes.
-    pub(super) fn shrink(&self, backing: &mut Backing, keep: u64) -> Result<u64> {
+    pub(super) fn shrink(&self, backing: &mut dyn Backing, keep: u64) -> Result<u64> {
         let mut depot = self.store.depot.lock();
         let before = self.mapped_bytes(&depot);
         if depot.is_closed() || before <= keep {
@@ -139,7 +143,7 @@ impl Pool {
         if !unused(&self.store.depot.lock()) {
             return Ok(());
         }
-        let release = |backing: &mut Backing| {
+        let release = |backing: &mut dyn Backing| {
             if !unused(&self.store.depot.lock()) || backing.is_released() {
                 return Ok(());
             }

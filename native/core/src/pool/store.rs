@@ -15,20 +15,20 @@ use crate::{Device, Result};
 pub(super) struct Store {
     pub depot: CachePadded<BriefLock<Depot>>,
     /// Its holder alone may grow, remap or shrink the pool.
-    pub backing: Mutex<Backing>,
+    pub backing: Mutex<Box<dyn Backing>>,
     pub uses_threads: bool,
 }
 
 impl Store {
     /// Records a change of the backing's size, and returns with the depot locked.
-    pub fn account_for(&self, backing: &Backing, added: &[Extent]) -> BriefGuard<'_, Depot> {
+    pub fn account_for(&self, backing: &dyn Backing, added: &[Extent]) -> BriefGuard<'_, Depot> {
         let mut depot = self.depot.lock();
         depot.settle(backing.layout(), added);
         depot
     }
 
     /// Unmaps a few old addresses, or maps some spare memory. Returns whether there was anything to do.
-    pub fn do_some_upkeep(&self, backing: &mut Backing) -> Result<bool> {
+    pub fn do_some_upkeep(&self, backing: &mut dyn Backing) -> Result<bool> {
         let Some(chunks) = backing.chunks() else { return Ok(false) };
         if chunks.unmap_some()? {
             return Ok(true);
@@ -61,7 +61,7 @@ impl Store {
         while let Ok(true) = outcome {
             unlock_fair(backing);
             backing = self.backing.lock();
-            outcome = self.do_some_upkeep(&mut backing);
+            outcome = self.do_some_upkeep(&mut **backing);
         }
         if let Some(chunks) = backing.chunks() {
             chunks.has_upkeep_thread = false;

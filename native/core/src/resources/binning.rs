@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::fixed_size::FixedSizeResource;
 use crate::snapshot::Snapshot;
-use crate::{Device, Error, MemoryResource, Resource, Result, Stream, chain};
+use crate::{Error, MemoryResource, Resource, Result, Stream, chain};
 
 /// A bin made here grows by this many blocks, or by as many as fit in [`LARGEST_BIN_GROWTH`].
 const BIN_GROWTH_BLOCKS: u64 = 128;
@@ -121,10 +121,6 @@ impl MemoryResource for BinningResource {
         let late =
             self.has_late_bins.load(SeqCst).then(|| self.state.lock().late_blocks.remove(&address)).flatten();
         late.as_ref().unwrap_or_else(|| self.first_choice(size)).deallocate(address, size, stream)
-    }
-
-    fn device(&self) -> &Arc<Device> {
-        self.upstream.device()
     }
 
     fn upstream(&self) -> Option<&Resource> {

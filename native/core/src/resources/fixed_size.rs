@@ -1,12 +1,10 @@
 //! Blocks of one size.
 
-use std::sync::Arc;
-
 use crate::error::Bytes;
 use crate::placement::ALIGNMENT;
 use crate::pool::{Pool, PoolOptions};
 use crate::snapshot::Snapshot;
-use crate::{Device, Error, MemoryResource, Resource, Result, Stream};
+use crate::{Error, MemoryResource, Resource, Result, Stream};
 
 /// The pool with every request rounded up to one block, so it cannot fragment.
 pub struct FixedSizeResource {
@@ -50,10 +48,6 @@ impl MemoryResource for FixedSizeResource {
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         self.pool.deallocate(address, if size == 0 { 0 } else { self.block_size }, stream)
-    }
-
-    fn device(&self) -> &Arc<Device> {
-        self.pool.device()
     }
 
     fn upstream(&self) -> Option<&Resource> {

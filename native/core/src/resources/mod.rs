@@ -6,7 +6,6 @@ mod direct;
 mod driver_pool;
 mod fixed_size;
 mod headroom;
-mod pinned;
 
 pub use binning::BinningResource;
 pub use callback::{CallbackResource, Callbacks};
@@ -14,4 +13,3 @@ pub use direct::DirectResource;
 pub use driver_pool::DriverPoolResource;
 pub use fixed_size::FixedSizeResource;
 pub use headroom::HeadroomResource;
-pub use pinned::PinnedResource;

@@ -1,15 +1,17 @@
 //! `ai.rapids.cudf.HostMemory`: the parts of pageable memory that Java cannot do itself.
 
 use std::fs::OpenOptions;
-use std::io;
-use std::os::fd::AsRawFd;
 
 use jni::objects::{JByteBuffer, JString};
 use jni::sys::{jboolean, jint, jlong};
+use memmap2::{MmapOptions, MmapRaw};
 use rmm_core::Error;
 
 use super::boundary::exports;
-use super::convert::from_jni;
+use super::convert::{from_jni, read_string};
+
+/// Java holds it as a number, and passes it to `unmap` once, when its buffer is closed or collected.
+type Mapping = Option<Box<MmapRaw>>;
 
 exports!(
     #[class("ai.rapids.cudf.HostMemory")]
@@ -19,45 +21,28 @@ exports!(
             unsafe { env.new_direct_byte_buffer(address as *mut u8, length as usize) }.map_err(from_jni)
         }
 
-        fn page_size() -> Result<jlong> {
-            // SAFETY: takes no pointer.
-            Ok(unsafe { libc::sysconf(libc::_SC_PAGESIZE) })
-        }
-
-        /// `offset` is a multiple of the page size.
-        fn map_pages(
+        fn map(
             env: &mut Env,
             path: JString<'local>,
             writable: jboolean,
-            offset: jlong,
-            length: jlong,
-        ) -> Result<jlong> {
-            let path = path.try_to_string(env).map_err(from_jni)?;
-            let failed = |error| Error::io(format!("cannot map {path}"), error);
-            let file = OpenOptions::new().read(true).write(writable).open(&path).map_err(failed)?;
-            let access = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
-            // SAFETY: without MAP_FIXED the kernel picks addresses that are not in use.
-            match unsafe {
-                libc::mmap(
-                    std::ptr::null_mut(),
-                    length as usize,
-                    access,
-                    libc::MAP_SHARED,
-                    file.as_raw_fd(),
-                    offset,
-                )
-            } {
-                libc::MAP_FAILED => Err(failed(io::Error::last_os_error())),
-                address => Ok(address as jlong),
-            }
+            offset: u64,
+            length: usize,
+        ) -> Result<Mapping> {
+            let (path, mut range) = (read_string(env, &path)?, MmapOptions::new());
+            range.offset(offset).len(length);
+            let file = OpenOptions::new().read(true).write(writable).open(&path);
+            let mapped =
+                file.and_then(|it| if writable { range.map_raw(&it) } else { range.map_raw_read_only(&it) });
+            Ok(Some(Box::new(mapped.map_err(|error| Error::io(format!("cannot map {path}"), error))?)))
         }
 
-        fn unmap_pages(address: jlong, length: jlong) -> Result<()> {
-            // SAFETY: Java passes a range from `map_pages` once, when its buffer is closed or collected.
-            match unsafe { libc::munmap(address as *mut libc::c_void, length as usize) } {
-                0 => Ok(()),
-                _ => Err(Error::io("cannot unmap a file", io::Error::last_os_error())),
-            }
+        fn address_of(mapping: &MmapRaw) -> Result<usize> {
+            Ok(mapping.as_ptr() as usize)
+        }
+
+        fn unmap(mapping: Mapping) -> Result<()> {
+            drop(mapping);
+            Ok(())
         }
     }
 );

@@ -2,9 +2,9 @@
 
 mod attachment;
 mod block_source;
-pub mod boundary;
+mod boundary;
 mod callbacks;
-pub mod convert;
+mod convert;
 mod cuda_memory;
 mod current_resource;
 mod event_handler;
@@ -18,4 +18,5 @@ mod native_pinned;
 mod native_resource;
 mod resource_chains;
 mod rmm_diagnostics;
+mod rmm_native;
 mod seam;

@@ -2,7 +2,7 @@
 
 use jni::objects::{JByteArray, JLongArray};
 use jni::sys::{jboolean, jbyte, jint, jlong};
-use rmm_core::backend::{Backend, EventOptions, StreamHandle};
+use rmm_core::backend::{Backend, EventOptions, Properties, StreamHandle};
 use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Error, Fault, Result};
 
@@ -80,16 +80,9 @@ exports!(
             Ok(runtime::get()?.platform.driver_version()?.min(runtime::API_VERSION))
         }
 
-        fn capability_major(ordinal: jint) -> Result<jint> {
-            Ok(runtime::get()?.properties(ordinal.into())?.capability.0 as jint)
-        }
-
-        fn capability_minor(ordinal: jint) -> Result<jint> {
-            Ok(runtime::get()?.properties(ordinal.into())?.capability.1 as jint)
-        }
-
-        fn compute_mode(ordinal: jint) -> Result<jint> {
-            Ok(runtime::get()?.properties(ordinal.into())?.sharing as jint)
+        fn properties(env: &mut Env, ordinal: jint) -> Result<JLongArray<'local>> {
+            let Properties { capability, sharing, .. } = runtime::get()?.properties(ordinal.into())?;
+            to_long_array(env, &[capability.0.into(), capability.1.into(), sharing as u64])
         }
 
         fn uuid(env: &mut Env, ordinal: jint) -> Result<JByteArray<'local>> {

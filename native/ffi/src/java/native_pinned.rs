@@ -25,7 +25,7 @@ exports!(
         }
 
         fn free(pool: u64, address: u64, size: jlong) -> Result<()> {
-            pinned_pools::free(pool, address, non_negative("the size", size)?)
+            pinned_pools::free(Some(pool), address, non_negative("the size", size)?)
         }
 
         fn prefer(pool: u64) -> Result<u64> {
@@ -33,15 +33,16 @@ exports!(
         }
 
         fn configure_default(choice: jint, size: jlong) -> Result<jboolean> {
-            pinned_pools::configure_default(non_negative("the pinned pool's size", size)?, || device(choice))
+            let size = non_negative("the pinned pool's size", size)?;
+            pinned_pools::configure_default(size, size, &|| device(choice))
         }
 
         fn allocate_with_fallback(choice: jint, size: jlong) -> Result<u64> {
-            pinned_pools::allocate_with_fallback(non_negative("the size", size)?, || device(choice))
+            pinned_pools::allocate_with_fallback(non_negative("the size", size)?, &|| device(choice))
         }
 
         fn free_with_fallback(address: u64, size: jlong) -> Result<()> {
-            pinned_pools::free_with_fallback(address, non_negative("the size", size)?)
+            pinned_pools::free(None, address, non_negative("the size", size)?)
         }
     }
 );

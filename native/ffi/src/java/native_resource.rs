@@ -78,10 +78,6 @@ exports!(
             )))
         }
 
-        fn log_file_from_environment(env: &mut Env) -> Result<JString<'local>> {
-            to_string(env, logs::file_from_environment().as_deref().map(Path::display))
-        }
-
         fn log_file_of_device(env: &mut Env, path: JString<'local>, device: u32) -> Result<JString<'local>> {
             let file = logs::file_of_device(read_string(env, &path)?.as_ref(), device);
             to_string(env, Some(file.display()))
@@ -168,12 +164,6 @@ exports!(
 
         fn reset_scope(top: &Resource, value: jlong) -> Result<()> {
             tracker(top).map(|tracker| tracker.reset_scope(value))
-        }
-
-        fn tracker_depth(top: Self) -> Result<jint> {
-            let depth =
-                chain::layers(&top).position(|layer| chain::downcast::<TrackingAdaptor>(layer).is_some());
-            Ok(depth.map_or(-1, |depth| depth as jint))
         }
 
         fn sees_blocks_of(env: &mut Env, layer: Self, source: JObject<'local>) -> Result<jboolean> {

@@ -1,7 +1,6 @@
 //! `ai.rapids.cudf.RmmDiagnostics`
 
 use jni::objects::JString;
-use jni::sys::jint;
 
 use super::boundary::exports;
 use super::convert::read_string;
@@ -10,21 +9,8 @@ use rmm_runtime::diagnostics;
 exports!(
     #[class("ai.rapids.cudf.RmmDiagnostics")]
     impl Allocator {
-        fn read_level() -> Result<jint> {
-            Ok(diagnostics::level() as jint)
-        }
-
-        fn read_flush_level() -> Result<jint> {
-            Ok(diagnostics::flush_level() as jint)
-        }
-
-        fn write_level(level: jint) -> Result<()> {
-            diagnostics::set_level(level as usize);
-            Ok(())
-        }
-
-        fn write_flush_level(level: jint) -> Result<()> {
-            diagnostics::set_flush_level(level as usize);
+        fn write_levels(level: u32, flush_level: u32) -> Result<()> {
+            diagnostics::set_levels(level as usize, flush_level as usize);
             Ok(())
         }
 

@@ -29,7 +29,9 @@ fn from_environment() -> Result<Recipe> {
     complete(Recipe {
         mode: variable("RMM_RS_MODE").parse(|text| choose(text, &modes))?.unwrap_or(POOL),
         initial_size: variable("RMM_RS_INITIAL_POOL_SIZE").parse(parse_size)?.or(Some(0)),
-        log: logs::file_from_environment().map(LogTarget::File),
+        log: std::env::var_os("RMM_LOG_FILE")
+            .filter(|path| !path.is_empty())
+            .map(|it| LogTarget::File(it.into())),
         ..Recipe::default()
     })
 }

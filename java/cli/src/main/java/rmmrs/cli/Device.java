@@ -57,7 +57,7 @@ final class Device {
   }
 
   void describeTo(Output output) {
-    output.json().addProperty("backend", backend);
+    output.json("backend", backend);
     output.line("Backend", backend + (isHost() ? " (ordinary memory in place of a GPU)" : " (GPU)"));
   }
 

@@ -2,7 +2,6 @@ package rmmrs.cli;
 
 import static ai.rapids.cudf.RmmByteSize.format;
 
-import com.google.gson.JsonObject;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import picocli.CommandLine.Command;
@@ -29,16 +28,9 @@ final class ExampleCommand implements Callable<Integer> {
       throw new CommandFailure(ExitCode.ENVIRONMENT, "a thread of the example failed: " + e.getCause());
     }
     long wrongBytes = example.wrongBytes.get();
-
-    JsonObject json = output.json();
-    json.addProperty("poolBytes", Example.POOL_BYTES);
-    json.addProperty("threads", Example.THREADS);
-    json.addProperty("checkedBytes", example.checkedBytes.get());
-    json.addProperty("wrongBytes", wrongBytes);
-    json.addProperty("spills", example.spills);
-    json.addProperty("peakDeviceBytes", example.peakDeviceBytes);
-    json.addProperty("peakHostBytes", example.peakHostBytes);
-
+    output.json("poolBytes", Example.POOL_BYTES, "threads", Example.THREADS, "checkedBytes", example.checkedBytes.get(),
+        "wrongBytes", wrongBytes, "spills", example.spills, "peakDeviceBytes", example.peakDeviceBytes,
+        "peakHostBytes", example.peakHostBytes);
     output.line("Work", Example.THREADS + " threads pushed " + format(example.checkedBytes.get())
         + " through a pool of " + format(Example.POOL_BYTES));
     output.line("Spills", example.spills + " of " + format(Example.BATCH_BYTES) + " each, to host memory");

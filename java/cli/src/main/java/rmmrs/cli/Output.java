@@ -1,11 +1,12 @@
 package rmmrs.cli;
 
 import com.google.gson.GsonBuilder;
-import com.google.gson.JsonObject;
 import java.io.PrintWriter;
+import java.util.Map;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Spec;
+import rmmrs.cli.log.Json;
 import rmmrs.cli.log.LogSummary;
 import rmmrs.cli.log.Text;
 
@@ -17,12 +18,12 @@ final class Output {
   @Option(names = "--json", description = "Print the result as one JSON object.")
   private boolean json;
 
-  private final JsonObject result = new JsonObject();
+  private final Map<String, Object> result = Json.object();
   private final StringBuilder text = new StringBuilder();
 
-  /** The result for programs. */
-  JsonObject json() {
-    return result;
+  /** Adds keys, each followed by its value, to the result for programs. */
+  void json(Object... keysAndValues) {
+    Json.with(result, keysAndValues);
   }
 
   /** Adds a line to the result for people. */
@@ -32,7 +33,7 @@ final class Output {
 
   /** Adds a log's totals to the result, and says on stderr what was skipped. */
   void describe(LogSummary log) {
-    result.add("log", log.toJson());
+    json("log", log.toJson());
     line("Log", Text.count(log.allocations, "allocation") + ", " + Text.count(log.frees, "free") + " and "
         + Text.count(log.failures, "failure") + " on " + Text.count(log.streams, "stream"));
     line("Log's peak", Text.exactBytes(log.peakBytes));

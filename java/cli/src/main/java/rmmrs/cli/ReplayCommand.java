@@ -2,7 +2,6 @@ package rmmrs.cli;
 
 import ai.rapids.cudf.RmmByteSize;
 import ai.rapids.cudf.RmmPoolSnapshot;
-import com.google.gson.JsonObject;
 import java.nio.file.Path;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -11,6 +10,7 @@ import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 import picocli.CommandLine.TypeConversionException;
+import rmmrs.cli.log.Json;
 import rmmrs.cli.log.LogFile;
 import rmmrs.cli.log.LogReader;
 import rmmrs.cli.log.Text;
@@ -73,12 +73,8 @@ final class ReplayCommand implements Callable<Integer> {
   }
 
   private void describe(Replay replay, long poolBytes) {
-    JsonObject json = output.json();
-    json.addProperty("mode", mode.name());
-    json.addProperty("poolBytes", mode.pooled ? Long.valueOf(poolBytes) : null);
-    json.addProperty("calls", replay.calls);
-    json.addProperty("allocatorNanos", replay.allocatorNanos);
-    json.addProperty("peakBytes", replay.peakBytes);
+    output.json("mode", mode.name(), "poolBytes", mode.pooled ? Long.valueOf(poolBytes) : null, "calls", replay.calls,
+        "allocatorNanos", replay.allocatorNanos, "peakBytes", replay.peakBytes);
     output.line("Mode", mode + (mode.pooled ? " of " + Text.exactBytes(poolBytes) : ""));
     output.line("Allocator time", Text.duration(replay.allocatorNanos / 1e9) + " for "
         + Text.count(replay.calls, "call")
@@ -87,29 +83,21 @@ final class ReplayCommand implements Callable<Integer> {
   }
 
   private void describeFailures(Replay replay) {
-    output.json().addProperty("failures", replay.failures);
+    output.json("failures", replay.failures, "firstFailure", null);
     output.line("Failures", Text.count(replay.failures));
-    JsonObject first = null;
     if (replay.firstFailure != null) {
-      first = new JsonObject();
-      first.addProperty("line", replay.firstFailure.line);
-      first.addProperty("bytes", replay.firstFailure.size);
-      first.addProperty("message", replay.firstFailureMessage);
+      output.json("firstFailure", Json.object(
+          "line", replay.firstFailure.line, "bytes", replay.firstFailure.size, "message", replay.firstFailureMessage));
       output.line("First failure", "line " + replay.firstFailure.line + ": " + replay.firstFailureMessage);
     }
-    output.json().add("firstFailure", first);
   }
 
   private void describeRemaps(RmmPoolSnapshot pool) {
-    JsonObject remaps = null;
+    output.json("remaps", pool == null ? null
+        : Json.object("count", pool.getRemaps(), "bytes", pool.getRemappedBytes(), "nanos", pool.getRemapNanos()));
     if (pool != null) {
-      remaps = new JsonObject();
-      remaps.addProperty("count", pool.getRemaps());
-      remaps.addProperty("bytes", pool.getRemappedBytes());
-      remaps.addProperty("nanos", pool.getRemapNanos());
       output.line("Remaps", Text.count(pool.getRemaps()) + (pool.getRemaps() == 0 ? "" : ", moving "
           + RmmByteSize.format(pool.getRemappedBytes()) + " in " + Text.duration(pool.getRemapNanos() / 1e9)));
     }
-    output.json().add("remaps", remaps);
   }
 }

@@ -54,8 +54,8 @@ final class ReportCommand implements Callable<Integer> {
 
   private void drawDump(Profile profile) throws IOException {
     Files.write(page, DumpPage.render(file.getFileName().toString(), profile).getBytes(StandardCharsets.UTF_8));
-    output.json().addProperty("output", page.toString());
-    profile.addTo(output.json());
+    output.json("output", page.toString());
+    output.json(profile.toJson());
     output.line("Live", Text.exactBytes(profile.root.bytes));
     Profile.Node largest = profile.largestSite();
     if (largest != null) {
@@ -67,8 +67,8 @@ final class ReportCommand implements Callable<Integer> {
   private void drawLog(Analysis analysis) throws IOException {
     Files.write(page, ReportPage.render(file.getFileName().toString(), analysis).getBytes(StandardCharsets.UTF_8));
     output.describe(analysis.summary);
-    output.json().addProperty("output", page.toString());
-    ReportJson.addTo(output.json(), analysis);
+    output.json("output", page.toString());
+    output.json(ReportJson.of(analysis));
     output.line("Never freed", Text.exactBytes(analysis.neverFreed.bytes) + " in "
         + Text.count(analysis.neverFreed.allocations, "allocation"));
   }

@@ -1,9 +1,9 @@
 package rmmrs.cli;
 
 import ai.rapids.cudf.RmmByteSize;
-import com.google.gson.JsonArray;
-import com.google.gson.JsonObject;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.OptionalLong;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -11,6 +11,7 @@ import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 import rmmrs.cli.log.FileFailure;
+import rmmrs.cli.log.Json;
 import rmmrs.cli.log.LogFile;
 import rmmrs.cli.log.LogReader;
 import rmmrs.cli.log.LogSummary;
@@ -35,7 +36,7 @@ final class SizeCommand implements Callable<Integer> {
   @Mixin
   private Output output;
 
-  private final JsonArray attempts = new JsonArray();
+  private final List<Object> attempts = new ArrayList<>();
 
   @Override
   public Integer call() {
@@ -56,22 +57,17 @@ final class SizeCommand implements Callable<Integer> {
     long upperBound = Math.max(free - free / RESERVED_SHARE, Math.min(free, lowerBound));
     OptionalLong found = PoolSearch.smallest(lowerBound, upperBound, size -> attempt(log, size));
 
-    JsonObject json = output.json();
-    json.addProperty("mode", mode.name());
+    output.json("mode", mode.name(), "poolBytes", null, "ratio", null, "attempts", attempts);
     output.line("Mode", mode.name());
     if (found.isPresent()) {
       double ratio = found.getAsLong() / (double) summary.peakBytes;
-      json.addProperty("poolBytes", found.getAsLong());
-      json.addProperty("ratio", ratio);
+      output.json("poolBytes", found.getAsLong(), "ratio", ratio);
       output.line("Smallest pool", Text.exactBytes(found.getAsLong()));
       output.line("Ratio to peak", Text.format("%.3f", ratio));
     } else {
-      json.add("poolBytes", null);
-      json.add("ratio", null);
       output.line("Smallest pool", "none");
       output.err().println("rmm-rs: no pool carries the log; " + device.describeRoom());
     }
-    json.add("attempts", attempts);
     output.line("Attempts", Text.count(attempts.size()));
     output.print();
     return found.isPresent() ? ExitCode.SUCCESS : ExitCode.DID_NOT_FIT;
@@ -91,10 +87,7 @@ final class SizeCommand implements Callable<Integer> {
       outcome = "the device has no room for it";
     }
     output.err().println("Tried " + Text.exactBytes(poolBytes) + ": " + outcome);
-    JsonObject attempt = new JsonObject();
-    attempt.addProperty("poolBytes", poolBytes);
-    attempt.addProperty("carried", carried);
-    attempts.add(attempt);
+    attempts.add(Json.object("poolBytes", poolBytes, "carried", carried));
     return carried;
   }
 }

@@ -1,12 +1,16 @@
 package rmmrs.internal;
 
+import java.util.Arrays;
+import java.util.EnumMap;
 import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
 import java.util.Set;
-import java.util.function.ToLongFunction;
+import jdk.jfr.AnnotationElement;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
-import jdk.jfr.Description;
 import jdk.jfr.Event;
+import jdk.jfr.EventFactory;
 import jdk.jfr.FlightRecorder;
 import jdk.jfr.FlightRecorderListener;
 import jdk.jfr.Label;
@@ -16,79 +20,16 @@ import jdk.jfr.Recording;
 import jdk.jfr.RecordingState;
 import jdk.jfr.StackTrace;
 import jdk.jfr.Timespan;
+import jdk.jfr.ValueDescriptor;
 
-/** Loads no event class before someone else has started the recorder, since that takes a good part of a second. */
+/** Defines no event before someone else has started the recorder, since that takes a good part of a second. */
 final class RecorderEvents extends FlightEvents implements FlightRecorderListener {
-  private static final String CATEGORY = "rmm-rs";
+  private static final Map<Kind, EventFactory> FACTORIES = new EnumMap<>(Kind.class);
 
   private volatile Runnable writeGauges;
   // Guarded by this, under which the recorder is never called.
   private final Set<Long> running = new HashSet<>();
   private boolean isStopped;
-
-  @Name("rmmrs.Failure")
-  @Label("Out of Device Memory")
-  @Category(CATEGORY)
-  static final class Failure extends Event {
-    @Label("Requested") @DataAmount long requested;
-    @Label("Message") String message;
-    @Label("Holders") String holders;
-  }
-
-  @Name("rmmrs.Spill")
-  @Label("Spill")
-  @Category(CATEGORY)
-  static final class Spill extends Event {
-    @Label("Size") @DataAmount long size;
-    @Label("From") String from;
-    @Label("To") String to;
-    @Label("Copied") @Description("False if its earlier copy was still good") boolean copied;
-    @Label("Move Time") @Timespan long moveTime;
-    @Label("Task") String task;
-  }
-
-  @Name("rmmrs.Retry")
-  @Label("Retry")
-  @Category(CATEGORY)
-  static final class Retry extends Event {
-    @Label("Task") String task;
-    @Label("Requested") @DataAmount long requested;
-    @Label("Split") boolean split;
-  }
-
-  @Name("rmmrs.Remap")
-  @Label("Remap")
-  @Category(CATEGORY)
-  static final class Remap extends Event {
-    @Label("Requested") @DataAmount long requested;
-    @Label("Moved") @DataAmount long moved;
-    @Label("Move Time") @Timespan long moveTime;
-  }
-
-  @Name("rmmrs.Leak")
-  @Label("Leak")
-  @Category(CATEGORY)
-  @StackTrace(false)
-  static final class Leak extends Event {
-    @Label("Subject") String subject;
-    @Label("Size") @DataAmount long size;
-    @Label("Call Sites") String callSites;
-  }
-
-  @Name("rmmrs.Pool")
-  @Label("Device Memory Pool")
-  @Category(CATEGORY)
-  @StackTrace(false)
-  @Period("1 s")
-  static final class Pool extends Event {
-    @Label("Device") int device;
-    @Label("Size") @DataAmount long size;
-    @Label("Allocated") @DataAmount long allocated;
-    @Label("Peak") @DataAmount long peak;
-    @Label("Mapped") @DataAmount long mapped;
-    @Label("Largest Free Block") @DataAmount long largestFree;
-    @Label("Remaps") long remaps;
-  }
 
   @Override
   void start(Runnable gauges) {
@@ -114,7 +55,7 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
 
   @Override
   public void recorderInitialized(FlightRecorder recorder) {
-    FlightRecorder.addPeriodicEvent(Pool.class, writeGauges);
+    FlightRecorder.addPeriodicEvent(newEvent(Kind.POOL).getClass(), writeGauges);
   }
 
   @Override
@@ -134,63 +75,59 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
   }
 
   @Override
-  public void failure(long requestedBytes, String message, String holders) {
-    Failure event = new Failure();
-    event.requested = requestedBytes;
-    event.message = message;
-    event.holders = holders;
+  void commit(Kind kind, Object... values) {
+    Event event = newEvent(kind);
+    for (int index = 0; index < values.length; index++) {
+      event.set(index, values[index]);
+    }
     event.commit();
   }
 
-  @Override
-  public void spill(long bytes, String from, String to, boolean isCopied, long nanos, String task) {
-    Spill event = new Spill();
-    event.size = bytes;
-    event.from = from;
-    event.to = to;
-    event.copied = isCopied;
-    event.moveTime = nanos;
-    event.task = task;
-    event.commit();
+  private static Event newEvent(Kind kind) {
+    synchronized (FACTORIES) {
+      return FACTORIES.computeIfAbsent(kind, RecorderEvents::define).newEvent();
+    }
   }
 
-  @Override
-  public void retry(String task, long requestedBytes, boolean isSplit) {
-    Retry event = new Retry();
-    event.task = task;
-    event.requested = requestedBytes;
-    event.split = isSplit;
-    event.commit();
+  private static EventFactory define(Kind kind) {
+    switch (kind) {
+      case FAILURE:
+        return event("Failure", "Out of Device Memory", true, bytes("requested"), text("message"), text("holders"));
+      case SPILL:
+        return event("Spill", "Spill", true, bytes("size"), text("from"), text("to"), field(boolean.class, "copied"),
+            nanos("moveTime"), text("task"));
+      case RETRY:
+        return event("Retry", "Retry", true, text("task"), bytes("requested"), field(boolean.class, "split"));
+      case REMAP:
+        return event("Remap", "Remap", true, bytes("requested"), bytes("moved"), nanos("moveTime"));
+      case LEAK:
+        return event("Leak", "Leak", false, text("subject"), bytes("size"), text("callSites"));
+      default:
+        return event("Pool", "Device Memory Pool", false, field(int.class, "device"), bytes("size"), bytes("allocated"),
+            bytes("peak"), bytes("mapped"), bytes("largestFree"), field(long.class, "remaps"));
+    }
   }
 
-  @Override
-  void remap(long requestedBytes, long movedBytes, long nanos) {
-    Remap event = new Remap();
-    event.requested = requestedBytes;
-    event.moved = movedBytes;
-    event.moveTime = nanos;
-    event.commit();
+  private static EventFactory event(String name, String label, boolean hasStack, ValueDescriptor... fields) {
+    List<AnnotationElement> about = Arrays.asList(new AnnotationElement(Name.class, "rmmrs." + name),
+        new AnnotationElement(Label.class, label), new AnnotationElement(Category.class, new String[] {"rmm-rs"}),
+        new AnnotationElement(StackTrace.class, hasStack), new AnnotationElement(Period.class, "1 s"));
+    return EventFactory.create(about, Arrays.asList(fields));
   }
 
-  @Override
-  public void leak(String subject, long bytes, String callSites) {
-    Leak event = new Leak();
-    event.subject = subject;
-    event.size = bytes;
-    event.callSites = callSites;
-    event.commit();
+  private static ValueDescriptor text(String name) {
+    return field(String.class, name);
   }
 
-  @Override
-  public void pool(int device, ToLongFunction<String> figure) {
-    Pool event = new Pool();
-    event.device = device;
-    event.size = figure.applyAsLong("poolSizeBytes");
-    event.allocated = figure.applyAsLong("poolAllocatedBytes");
-    event.peak = figure.applyAsLong("poolPeakBytes");
-    event.mapped = figure.applyAsLong("poolMappedBytes");
-    event.largestFree = figure.applyAsLong("poolLargestFreeBytes");
-    event.remaps = figure.applyAsLong("poolRemaps");
-    event.commit();
+  private static ValueDescriptor bytes(String name) {
+    return field(long.class, name, new AnnotationElement(DataAmount.class, DataAmount.BYTES));
+  }
+
+  private static ValueDescriptor nanos(String name) {
+    return field(long.class, name, new AnnotationElement(Timespan.class, Timespan.NANOSECONDS));
+  }
+
+  private static ValueDescriptor field(Class<?> type, String name, AnnotationElement... unit) {
+    return new ValueDescriptor(type, name, Arrays.asList(unit));
   }
 }

@@ -8,9 +8,20 @@ public abstract class FlightEvents {
   private static volatile FlightEvents recording;
   private static FlightEvents connected;
 
-  /** Returns null unless a recording runs. */
-  public static FlightEvents recording() {
-    return recording;
+  /** Each takes the values that {@code RecorderEvents} lists for it. */
+  public enum Kind { FAILURE, SPILL, RETRY, REMAP, LEAK, POOL }
+
+  /** Tells whether a recording runs. */
+  public static boolean isRecording() {
+    return recording != null;
+  }
+
+  /** Writes an event, if a recording runs. */
+  public static void record(Kind kind, Object... values) {
+    FlightEvents events = recording;
+    if (events != null) {
+      events.commit(kind, values);
+    }
   }
 
   /**
@@ -39,31 +50,19 @@ public abstract class FlightEvents {
     }
   }
 
-  /** An allocation or a retry block has failed for good. */
-  public abstract void failure(long requestedBytes, String message, String holders);
-
-  /** A buffer has left the device or the host. {@code task} is the one that moved it, or null. */
-  public abstract void spill(long bytes, String from, String to, boolean isCopied, long nanos, String task);
-
-  /** A retry block has rolled back, to run its work again or in pieces. */
-  public abstract void retry(String task, long requestedBytes, boolean isSplit);
-
-  /** Something was collected without being closed, or was open at the end of its task. */
-  public abstract void leak(String subject, long bytes, String callSites);
-
-  /** The gauges of one device. */
-  public abstract void pool(int device, ToLongFunction<String> figure);
-
-  /** An allocation needed free chunks moved. */
-  abstract void remap(long requestedBytes, long movedBytes, long nanos);
+  /** Writes the gauges of one device. */
+  public final void pool(int device, ToLongFunction<String> figure) {
+    commit(Kind.POOL, device, figure.applyAsLong("poolSizeBytes"), figure.applyAsLong("poolAllocatedBytes"),
+        figure.applyAsLong("poolPeakBytes"), figure.applyAsLong("poolMappedBytes"),
+        figure.applyAsLong("poolLargestFreeBytes"), figure.applyAsLong("poolRemaps"));
+  }
 
   /** Called from flight_events.rs. */
   private static void onRemap(long requestedBytes, long movedBytes, long nanos) {
-    FlightEvents events = recording;
-    if (events != null) {
-      events.remap(requestedBytes, movedBytes, nanos);
-    }
+    record(Kind.REMAP, requestedBytes, movedBytes, nanos);
   }
+
+  abstract void commit(Kind kind, Object... values);
 
   abstract void start(Runnable writeGauges);
 

@@ -3,7 +3,6 @@ package rmmrs.spill;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import rmmrs.internal.SpillSupport;
-import rmmrs.internal.holders.HolderSupport;
 
 /** A spillable buffer's device memory, and one event that covers every finished use of it on any stream. */
 final class DeviceCopy {
@@ -33,7 +32,7 @@ final class DeviceCopy {
     memory.noWarnLeakExpected();
     // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
     memory.incRefCount();
-    HolderSupport.get().markSpillable(memory, true);
+    SpillSupport.get().markSpillable(memory, true);
   }
 
   synchronized void beginUse(StreamUse use) {
@@ -82,7 +81,7 @@ final class DeviceCopy {
 
   /** Leaves the memory to whoever gave it. */
   void disown() {
-    HolderSupport.get().markSpillable(memory, false);
+    SpillSupport.get().markSpillable(memory, false);
     memory.close();
     lastUse.close();
   }

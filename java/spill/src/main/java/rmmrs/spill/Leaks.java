@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.Holders;
 import rmmrs.internal.holders.Holding;
 
@@ -28,7 +28,7 @@ final class Leaks {
     if (buffers == 0) {
       return NONE;
     }
-    HolderSupport support = HolderSupport.get();
+    SpillSupport support = SpillSupport.get();
     List<Holding> holdings = support.openIn(task.scope);
     Set<Long> counted = holdings.stream().map(holding -> holding.block).collect(Collectors.toSet());
     for (SpillableBuffer left : task.spillables) {
@@ -39,10 +39,7 @@ final class Leaks {
     }
     Leaks leaks = new Leaks(buffers, holdings.stream().mapToLong(holding -> holding.bytes).sum(),
         holdings.isEmpty() ? null : Holders.describeCallSites(holdings));
-    FlightEvents events = FlightEvents.recording();
-    if (events != null) {
-      events.leak(buffers + " buffer(s) of " + task, leaks.bytes, leaks.callSites);
-    }
+    FlightEvents.record(FlightEvents.Kind.LEAK, buffers + " buffer(s) of " + task, leaks.bytes, leaks.callSites);
     return leaks;
   }
 }

@@ -10,7 +10,6 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
 import rmmrs.internal.SpillSupport;
-import rmmrs.internal.holders.HolderSupport;
 
 /**
  * A job that competes with others for the device. The thread that opens it also ends it, and others may
@@ -84,7 +83,7 @@ public final class MemoryTask implements AutoCloseable {
   MemoryTask(SpillStore store, String name, long age) {
     this.store = store;
     this.name = name;
-    HolderSupport.get().nameScope(scope, name);
+    SpillSupport.get().nameScope(scope, name);
     holdings = new Holdings(age, scope::getLiveBytes);
     opener = new TaskThread(this, null);
     opener.enter();

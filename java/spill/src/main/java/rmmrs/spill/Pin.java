@@ -2,7 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
-import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.SpillSupport;
 
 /** One use of a spillable buffer, which ends when the last reference to the user's view of it is dropped. */
 final class Pin implements MemoryBuffer.EventHandler {
@@ -44,7 +44,7 @@ final class Pin implements MemoryBuffer.EventHandler {
       watched.noWarnLeakExpected();
       watched.setEventHandler(this);
       DeviceMemoryBuffer view = watched.slice(0, buffer.length);
-      HolderSupport.get().markPin(view);
+      SpillSupport.get().markPin(view);
       return view;
     } finally {
       watched.close();

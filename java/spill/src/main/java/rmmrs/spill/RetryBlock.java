@@ -5,7 +5,7 @@ import java.util.Collections;
 import java.util.List;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.SpillSupport;
 import rmmrs.spill.MemoryTask.Block;
 import rmmrs.spill.MemoryTask.Step;
 
@@ -146,17 +146,14 @@ final class RetryBlock {
     String message = "The work of " + self.task + " does not fit in device memory; it " + why + ". "
         + DeviceMemoryExhaustedException.explanationIn(failure);
     if (!self.isInRetryBlock()) {
-      message = HolderSupport.get().reportFailure(message, self.refusedBytes, self.heldAtFailure);
+      message = SpillSupport.get().reportFailure(message, self.refusedBytes, self.heldAtFailure);
     }
     return new DeviceMemoryExhaustedException(message, failure, self.task, refusal);
   }
 
   private void count(Tally.Count outcome) {
     tally.add(outcome, 1);
-    FlightEvents events = FlightEvents.recording();
-    if (events != null) {
-      events.retry(self.task.name, self.refusedBytes, outcome == Tally.Count.SPLITS);
-    }
+    FlightEvents.record(FlightEvents.Kind.RETRY, self.task.name, self.refusedBytes, outcome == Tally.Count.SPLITS);
   }
 
   private static void closeIfCloseable(Object value) {

@@ -11,7 +11,6 @@ import java.util.concurrent.CancellationException;
 import java.util.function.Consumer;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.SpillSupport;
-import rmmrs.internal.holders.HolderSupport;
 
 /**
  * Holds spillable buffers. Any allocation that fails, and that the user's event handler does not rescue, moves idle
@@ -71,7 +70,7 @@ public final class SpillStore implements AutoCloseable {
       SpillSupport.get().attach(new ShortageHandler(store));
       installed = store;
       SpillSupport.beforeAllocation = options.taskContext == null ? null : TaskThread::current;
-      HolderSupport.willBeRetried = TaskThread::willRollBack;
+      SpillSupport.willBeRetried = TaskThread::willRollBack;
       Rmm.addReinitializeHook(store.beforeReinitializing);
       return store;
     } catch (RuntimeException | Error e) {

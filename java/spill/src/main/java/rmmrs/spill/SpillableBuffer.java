@@ -5,7 +5,7 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.Objects;
-import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.Holding;
 
 /**
@@ -54,7 +54,7 @@ public final class SpillableBuffer implements AutoCloseable {
     this.store = store;
     this.owner = owner;
     length = bytes.getLength();
-    origin = owner == null ? null : HolderSupport.get().holdingOf(bytes);
+    origin = owner == null ? null : SpillSupport.get().holdingOf(bytes);
   }
 
   /** Returns the size in bytes. */

@@ -159,11 +159,10 @@ final class Spiller {
 
   /** For a buffer that is still claimed. */
   private static void record(SpillableBuffer buffer, String from, boolean isCopied, long start) {
-    FlightEvents events = FlightEvents.recording();
-    if (events != null) {
+    if (FlightEvents.isRecording()) {
       TaskThread self = TaskThread.lastKnown();
-      events.spill(buffer.length, from, buffer.host != null ? "host" : "disk", isCopied, System.nanoTime() - start,
-          self == null ? null : self.task.name);
+      FlightEvents.record(FlightEvents.Kind.SPILL, buffer.length, from, buffer.host != null ? "host" : "disk", isCopied,
+          System.nanoTime() - start, self == null ? null : self.task.name);
     }
   }
 

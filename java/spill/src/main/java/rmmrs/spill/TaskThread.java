@@ -2,7 +2,7 @@ package rmmrs.spill;
 
 import java.util.Collections;
 import java.util.List;
-import rmmrs.internal.holders.HolderSupport;
+import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.Holding;
 
 /** One thread's part in a task. Only that thread changes it. */
@@ -101,7 +101,7 @@ final class TaskThread {
     if (reason != null) {
       refusal = reason;
       refusedBytes = size;
-      heldAtFailure = reason == Refusal.ALONE && mayGiveUp ? HolderSupport.get().openIn(task.scope)
+      heldAtFailure = reason == Refusal.ALONE && mayGiveUp ? SpillSupport.get().openIn(task.scope)
           : Collections.emptyList();
     }
     return reason == null;

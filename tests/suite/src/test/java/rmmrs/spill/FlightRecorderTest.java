@@ -2,7 +2,6 @@ package rmmrs.spill;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -63,12 +62,12 @@ class FlightRecorderTest extends SpillingTest {
     Rmm.initialize(POOL, null, 32 * MIB);
     assertOutOfMemory(GIB, null);
     try (Recording recording = new Recording()) {
-      assertNull(FlightEvents.recording());
+      assertFalse(FlightEvents.isRecording());
       recording.enable("rmmrs.Pool").with("period", "endChunk");
       recording.start();
       Job.work();
       recording.stop();
-      assertNull(FlightEvents.recording());
+      assertFalse(FlightEvents.isRecording());
       recording.dump(Path.of("run.jfr"));
     }
     Rmm.shutdown();
@@ -125,7 +124,7 @@ class FlightRecorderTest extends SpillingTest {
     new Jvm(folder).option("-Xlog:class+load:file=classes").run(Job.class, "run").succeeded();
     String loaded = Files.readString(folder.resolve("classes"));
     assertContains(loaded, "rmmrs.internal.RecorderEvents ");
-    assertFalse(loaded.contains("RecorderEvents$Failure") || loaded.contains("MetadataRepository"));
+    assertFalse(loaded.contains("jdk.jfr.EventFactory") || loaded.contains("MetadataRepository"));
   }
 
   @Test

@@ -1,6 +1,6 @@
 package rmmrs.cli.log;
 
-import com.google.gson.JsonObject;
+import java.util.Map;
 
 /** The totals of a log, as far as it has been read. */
 public final class LogSummary {
@@ -46,16 +46,9 @@ public final class LogSummary {
     return allocations + frees + failures;
   }
 
-  public JsonObject toJson() {
-    JsonObject json = new JsonObject();
-    json.addProperty("allocations", allocations);
-    json.addProperty("frees", frees);
-    json.addProperty("failures", failures);
-    json.addProperty("streams", streams);
-    json.addProperty("durationMicros", durationMicros);
-    json.addProperty("peakBytes", peakBytes);
-    json.add("notes", notes.toJson());
-    return json;
+  public Map<String, Object> toJson() {
+    return Json.object("allocations", allocations, "frees", frees, "failures", failures, "streams", streams,
+        "durationMicros", durationMicros, "peakBytes", peakBytes, "notes", notes.toJson());
   }
 
   static long align(long size) {

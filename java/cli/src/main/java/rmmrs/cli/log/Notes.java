@@ -1,7 +1,5 @@
 package rmmrs.cli.log;
 
-import com.google.gson.JsonArray;
-import com.google.gson.JsonObject;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
@@ -58,16 +56,8 @@ public final class Notes {
     return sentences;
   }
 
-  JsonArray toJson() {
-    JsonArray array = new JsonArray();
-    notes.forEach((kind, note) -> {
-      JsonObject json = new JsonObject();
-      json.addProperty("kind", kind.key);
-      json.addProperty("count", note.count);
-      json.addProperty("firstLine", note.firstLine);
-      json.addProperty("firstText", note.firstText);
-      array.add(json);
-    });
-    return array;
+  Object[] toJson() {
+    return notes.entrySet().stream().map(note -> Json.object("kind", note.getKey().key, "count", note.getValue().count,
+        "firstLine", note.getValue().firstLine, "firstText", note.getValue().firstText)).toArray();
   }
 }

@@ -1,7 +1,5 @@
 package rmmrs.cli.report;
 
-import com.google.gson.JsonArray;
-import com.google.gson.JsonObject;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -10,6 +8,7 @@ import java.util.Map;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import rmmrs.cli.log.Dump;
+import rmmrs.cli.log.Json;
 
 /** A dump, added up as a tree of calls, and by use, call site and task. */
 public final class Profile {
@@ -61,26 +60,17 @@ public final class Profile {
     return sites.largestFirst().stream().findFirst().orElse(null);
   }
 
-  public void addTo(JsonObject json) {
-    json.addProperty("liveBytes", root.bytes);
-    json.addProperty("estimatedBytes", root.estimatedBytes);
-    JsonObject byUse = new JsonObject();
-    uses.forEach((use, node) -> byUse.addProperty(use.replace(" in use", ""), node.bytes));
-    json.add("uses", byUse);
-    json.add("callSites", toJson(sites));
-    json.add("tasks", toJson(tasks));
+  /** Returns each key followed by its value. */
+  public Object[] toJson() {
+    Map<String, Object> byUse = Json.object();
+    uses.forEach((use, node) -> byUse.put(use.replace(" in use", ""), node.bytes));
+    return new Object[] {"liveBytes", root.bytes, "estimatedBytes", root.estimatedBytes, "uses", byUse,
+      "callSites", toJson(sites), "tasks", toJson(tasks)};
   }
 
-  private static JsonArray toJson(Node parent) {
-    JsonArray list = new JsonArray();
-    parent.largestFirst().stream().limit(Analysis.LISTED).forEach(node -> {
-      JsonObject entry = new JsonObject();
-      entry.addProperty("name", node.name);
-      entry.addProperty("bytes", node.bytes);
-      entry.addProperty("estimatedBytes", node.estimatedBytes);
-      list.add(entry);
-    });
-    return list;
+  private static Object[] toJson(Node parent) {
+    return parent.largestFirst().stream().limit(Analysis.LISTED)
+        .map(it -> Json.object("name", it.name, "bytes", it.bytes, "estimatedBytes", it.estimatedBytes)).toArray();
   }
 
   private void add(List<String> stack, long bytes) {

@@ -242,17 +242,17 @@ public class Cuda {
 
   /** Returns the 9 of compute capability 9.0. */
   public static int getComputeCapabilityMajor() {
-    return NativeCuda.capabilityMajor(getDevice());
+    return (int) NativeCuda.properties(getDevice())[0];
   }
 
   /** Returns the 0 of compute capability 9.0. */
   public static int getComputeCapabilityMinor() {
-    return NativeCuda.capabilityMinor(getDevice());
+    return (int) NativeCuda.properties(getDevice())[1];
   }
 
   /** Returns who may use the current device. */
   public static CudaComputeMode getComputeMode() {
-    return CudaComputeMode.values()[NativeCuda.computeMode(getDevice())];
+    return CudaComputeMode.values()[(int) NativeCuda.properties(getDevice())[2]];
   }
 
   /** Returns the 16 bytes that identify the current device, or the MIG instance that it is. */

@@ -12,7 +12,6 @@ import java.util.stream.Stream;
 import rmmrs.internal.FlightEvents;
 import rmmrs.internal.SpillSupport;
 import rmmrs.internal.Unchecked;
-import rmmrs.internal.holders.HolderSupport;
 
 /**
  * The wrapper objects of the chain that is installed on one device. The native library decides what is installed.
@@ -28,8 +27,7 @@ final class CurrentResource {
   private static volatile Snapshot snapshot = new Snapshot(Collections.emptyMap(), -1);
 
   static {
-    SpillSupport.set(new Reclaiming());
-    HolderSupport.set(new SpillHolders());
+    SpillSupport.set(new SpillBridge());
   }
 
   final RmmDeviceMemoryResource resource;

@@ -51,9 +51,9 @@ final class HostMemory {
 
   static native ByteBuffer wrap(long address, int length);
 
-  static native long pageSize();
+  static native long map(String path, boolean writable, long offset, long length);
 
-  static native long mapPages(String path, boolean writable, long offset, long length);
+  static native long addressOf(long mapping);
 
-  static native void unmapPages(long address, long length);
+  static native void unmap(long mapping);
 }

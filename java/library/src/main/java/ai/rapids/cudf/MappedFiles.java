@@ -23,15 +23,13 @@ final class MappedFiles {
       return HostMemoryBuffer.allocateRaw(0);
     }
     NativeLibrary.load();
-    long lead = offset % HostMemory.pageSize();
-    long start;
     try {
-      start = HostMemory.mapPages(path.getAbsolutePath(), writable, offset - lead, lead + length);
+      long mapping = HostMemory.map(path.getAbsolutePath(), writable, offset, length);
+      ActionCleaner unmap = new ActionCleaner("mapped host buffer", () -> HostMemory.unmap(mapping));
+      return new HostMemoryBuffer(HostMemory.addressOf(mapping), length, unmap, !writable);
     } catch (CudfException e) {
       throw new IOException(e.getMessage(), e);
     }
-    ActionCleaner unmap = new ActionCleaner("mapped host buffer", () -> HostMemory.unmapPages(start, lead + length));
-    return new HostMemoryBuffer(start + lead, length, unmap, !writable);
   }
 
   /** Touching a mapped page past the end of its file would kill the process. */

@@ -34,11 +34,8 @@ final class NativeCuda {
 
   static native int apiVersion();
 
-  static native int capabilityMajor(int ordinal);
-
-  static native int capabilityMinor(int ordinal);
-
-  static native int computeMode(int ordinal);
+  /** The two parts of the compute capability, and the compute mode. */
+  static native long[] properties(int ordinal);
 
   static native byte[] uuid(int ordinal);
 

@@ -51,9 +51,8 @@ final class NativeResource extends BlockSource {
   }
 
   static File defaultLogFile() {
-    NativeLibrary.load();
-    String name = logFileFromEnvironment();
-    if (name == null) {
+    String name = System.getenv().getOrDefault("RMM_LOG_FILE", "");
+    if (name.isEmpty()) {
       throw new IllegalArgumentException("No log file was given, and RMM_LOG_FILE is not set");
     }
     return new File(name);
@@ -65,11 +64,7 @@ final class NativeResource extends BlockSource {
 
   /** Returns the wrapper of the chain's outermost tracker, or null. */
   RmmTrackingResourceAdaptor<?> findTracker() {
-    NativeResource layer = this;
-    for (int depth = trackerDepth(); depth > 0; depth--) {
-      layer = layer.upstream;
-    }
-    return layer.tracker;
+    return tracker != null || upstream == null ? tracker : upstream.findTracker();
   }
 
   @Override
@@ -104,8 +99,6 @@ final class NativeResource extends BlockSource {
   static native long newCallback(int choice, Object bridge);
 
   static native String logFileOfDevice(String path, int device);
-
-  private static native String logFileFromEnvironment();
 
   native long newPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure);
 
@@ -191,9 +184,6 @@ final class NativeResource extends BlockSource {
 
   /** 0 if there would be none. */
   native long windowIfFreed(long[] bounds, long size);
-
-  /** Negative without a tracker. */
-  private native int trackerDepth();
 
   private native void closeLayer();
 }

@@ -136,10 +136,7 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
 
   private void reportLeak() {
     String callSite = describeCallSite();
-    FlightEvents events = FlightEvents.recording();
-    if (events != null) {
-      events.leak(toString(), heldBytes(), callSite.trim());
-    }
+    FlightEvents.record(FlightEvents.Kind.LEAK, toString(), heldBytes(), callSite.trim());
     MemoryCleaner.log().error("A {} WAS LEAKED (ID: {}){}", this, id, callSite);
     logRefCountDebug("Leaked " + this);
   }

@@ -8,17 +8,17 @@ import rmmrs.internal.SpillSupport;
  * Keeps the spill store's layer in its device's chain. An event handler that is set over that layer joins its list of
  * failure handlers, ahead of the store. Changes are made under {@link Rmm#writeLock}.
  */
-final class Reclaiming extends SpillSupport {
+final class Reclaiming {
   private static volatile Attachment attached;
 
   private static final class Attachment {
-    final Reclaimer reclaimer;
+    final SpillSupport.Reclaimer reclaimer;
     final int device;
     /** Null while the device has no chain. */
     Layer layer;
     boolean isBypassed;
 
-    Attachment(Reclaimer reclaimer, int device) {
+    Attachment(SpillSupport.Reclaimer reclaimer, int device) {
       this.reclaimer = reclaimer;
       this.device = device;
     }
@@ -49,8 +49,9 @@ final class Reclaiming extends SpillSupport {
     }
   }
 
-  @Override
-  public void attach(Reclaimer reclaimer) {
+  private Reclaiming() {}
+
+  static void attach(SpillSupport.Reclaimer reclaimer) {
     CurrentResource.runExclusively(() -> {
       Attachment attachment = new Attachment(reclaimer, CurrentResource.require().device);
       addLayer(attachment);
@@ -58,47 +59,12 @@ final class Reclaiming extends SpillSupport {
     });
   }
 
-  @Override
-  public void detach() {
+  static void detach() {
     CurrentResource.runExclusively(() -> {
       int device = attached.device;
       attached = null;
       removeUnusedLayer(device);
     });
-  }
-
-  @Override
-  public long chunkIfPlaced() {
-    CurrentResource current = CurrentResource.get();
-    return current == null ? -1 : current.entry.chunkIfPlaced();
-  }
-
-  @Override
-  public long[] growWindow(long[] need, long[] idle) {
-    CurrentResource current = CurrentResource.get();
-    return current == null ? null : current.entry.growWindow(need, idle);
-  }
-
-  @Override
-  public long windowIfFreed(long[] bounds, long size) {
-    CurrentResource current = CurrentResource.get();
-    return current == null ? 0 : current.entry.windowIfFreed(bounds, size);
-  }
-
-  @Override
-  public void joinBehindOthers(Object scope) {
-    ((RmmAllocationScope) scope).join(false);
-  }
-
-  @Override
-  public void endViews(Object hostBuffer) {
-    ((HostMemoryBuffer) hostBuffer).endViews();
-  }
-
-  @Override
-  public boolean isCharged(Object buffer, Object scope) {
-    MemoryCleaner.Cleaner cleaner = ((DeviceMemoryBuffer) buffer).cleaner;
-    return cleaner instanceof DeviceBlockCleaner && ((DeviceBlockCleaner) cleaner).scope == scope;
   }
 
   /** Comes before a handler is set, which the store would precede from under the user's layers. */

@@ -1,8 +1,8 @@
 package ai.rapids.cudf;
 
 import java.util.Collections;
+import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.FailureReport;
-import rmmrs.internal.holders.HolderSupport;
 
 /** The allocator's own out-of-memory error, as boundary.rs throws it. What a callback throws is never one. */
 final class Refused extends OutOfMemoryError {
@@ -20,7 +20,7 @@ final class Refused extends OutOfMemoryError {
 
   /** Returns the error for the caller, which names the holders unless something is going to try again. */
   OutOfMemoryError toError(BlockSource source, long size, ThreadState thread) {
-    boolean isFinal = thread.allocatorCallbacks == 0 && !HolderSupport.willBeRetried.getAsBoolean();
+    boolean isFinal = thread.allocatorCallbacks == 0 && !SpillSupport.willBeRetried.getAsBoolean();
     return new OutOfMemoryError(
         isFinal ? FailureReport.explain(getMessage(), size, source, Collections.emptyList()) : getMessage());
   }

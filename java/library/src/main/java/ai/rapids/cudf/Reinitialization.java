@@ -1,30 +1,16 @@
 package ai.rapids.cudf;
 
 import java.io.File;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
 import java.util.List;
-import java.util.Objects;
+import java.util.concurrent.CopyOnWriteArrayList;
 
 /** Replaces every device's resource, after the hooks have let go of their buffers. */
 final class Reinitialization {
-  /** Guarded by itself. */
-  private static final List<Runnable> HOOKS = new ArrayList<>();
+  /** The newest first. */
+  static final List<Runnable> HOOKS = new CopyOnWriteArrayList<>();
 
   private Reinitialization() {}
-
-  static void addHook(Runnable hook) {
-    synchronized (HOOKS) {
-      HOOKS.add(Objects.requireNonNull(hook, "hook"));
-    }
-  }
-
-  static void removeHook(Runnable hook) {
-    synchronized (HOOKS) {
-      HOOKS.removeIf(registered -> registered.equals(hook));
-    }
-  }
 
   static void run(RmmOptions options) {
     // Whatever can be refused beforehand is, so that bad options leave the old resources in place.
@@ -35,12 +21,7 @@ final class Reinitialization {
     ResourceChains.validate(options.mode, options.initialPoolSize, options.maximumPoolSize);
     File log = !options.logging ? null : options.logFile != null ? options.logFile : NativeResource.defaultLogFile();
 
-    List<Runnable> hooks;
-    synchronized (HOOKS) {
-      hooks = new ArrayList<>(HOOKS);
-    }
-    Collections.reverse(hooks);
-    hooks.forEach(Runnable::run);
+    HOOKS.forEach(Runnable::run);
     Rmm.shutdown();
     CurrentResource.initialize(Arrays.stream(devices)
         .mapToObj(device -> () -> ThreadDevice.callOn(device, () -> build(options, log, device))));

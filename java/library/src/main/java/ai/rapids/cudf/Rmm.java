@@ -87,12 +87,12 @@ public class Rmm {
 
   /** Has {@link #reinitialize} run a hook first, to close cached buffers. The newest hook runs first. */
   public static void addReinitializeHook(Runnable hook) {
-    Reinitialization.addHook(hook);
+    Reinitialization.HOOKS.add(0, Objects.requireNonNull(hook, "hook"));
   }
 
   /** Removes a hook, however often it was added. */
   public static void removeReinitializeHook(Runnable hook) {
-    Reinitialization.removeHook(hook);
+    Reinitialization.HOOKS.removeIf(registered -> registered.equals(hook));
   }
 
   /** Shuts down, forcing a GC every 2 seconds and waiting up to 4 for open device buffers. */

@@ -12,7 +12,7 @@ public final class RmmAllocation {
       Stream.of("Pin", "Restorer", "SpillStore", "SpillableBuffer").map("rmmrs.spill."::concat),
       Stream.of("BlockSource", "CudaMemoryBuffer", "CurrentResource", "DeviceBlockCleaner", "DeviceBuffer",
           "DeviceMemoryBuffer", "OnceCleaner", "Rmm", "RmmAllocation", "RmmDeviceMemoryResource", "SliceCleaner",
-          "SpillHolders", "ThreadDevice").map("ai.rapids.cudf."::concat))
+          "SpillBridge", "ThreadDevice").map("ai.rapids.cudf."::concat))
       .collect(Collectors.toSet());
 
   private final long address;

@@ -23,30 +23,33 @@ public final class RmmDiagnostics {
     OFF
   }
 
+  private static volatile Level currentLevel = Level.WARN;
+  private static volatile Level currentFlushLevel = Level.WARN;
+
   private RmmDiagnostics() {}
 
   /** Returns the lowest level that is logged. */
   public static Level getLevel() {
-    NativeLibrary.load();
-    return Level.values()[readLevel()];
+    return currentLevel;
   }
 
   /** Sets the lowest level that is logged. */
-  public static void setLevel(Level level) {
+  public static synchronized void setLevel(Level level) {
     NativeLibrary.load();
-    writeLevel(level.ordinal());
+    writeLevels(level.ordinal(), currentFlushLevel.ordinal());
+    currentLevel = level;
   }
 
   /** Returns the lowest level that is written out at once. */
   public static Level getFlushLevel() {
-    NativeLibrary.load();
-    return Level.values()[readFlushLevel()];
+    return currentFlushLevel;
   }
 
   /** Sets the lowest level that is written out at once. Lower ones wait in a buffer. */
-  public static void setFlushLevel(Level level) {
+  public static synchronized void setFlushLevel(Level level) {
     NativeLibrary.load();
-    writeFlushLevel(level.ordinal());
+    writeLevels(currentLevel.ordinal(), level.ordinal());
+    currentFlushLevel = level;
   }
 
   /** Tells whether a message of a level would be logged. */
@@ -62,13 +65,7 @@ public final class RmmDiagnostics {
 
   static native void warn(String message);
 
-  private static native int readLevel();
-
-  private static native int readFlushLevel();
-
-  private static native void writeLevel(int level);
-
-  private static native void writeFlushLevel(int level);
+  private static native void writeLevels(int level, int flushLevel);
 
   private static native void flushLog();
 }

@@ -26,7 +26,11 @@ public final class RmmNative {
    */
   public static long getFunctionAddress(String name) {
     load();
-    return findFunction(Objects.requireNonNull(name, "name"));
+    long address = Objects.requireNonNull(name, "name").startsWith("rmm_rs_") ? findFunction(name) : 0;
+    if (address == 0) {
+      throw new IllegalArgumentException("'" + name + "' is no function of rmm_rs.h, as rmm_rs_free_on_stream is");
+    }
+    return address;
   }
 
   private static native long findFunction(String name);

@@ -47,10 +47,7 @@ public final class FailureReport {
   public static String explain(String message, long requestedBytes, HeldMemory source, List<Holding> rolledBack) {
     try {
       String holders = describeHolders(source, rolledBack);
-      FlightEvents events = FlightEvents.recording();
-      if (events != null) {
-        events.failure(requestedBytes, message, holders);
-      }
+      FlightEvents.record(FlightEvents.Kind.FAILURE, requestedBytes, message, holders);
       return message + "\n" + holders;
     } catch (VirtualMachineError | LinkageError heapOrStackFull) {
       return message;

@@ -1,12 +1,56 @@
 package ai.rapids.cudf;
 
 import java.util.List;
+import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.FailureReport;
-import rmmrs.internal.holders.HolderSupport;
 import rmmrs.internal.holders.Holding;
 
-/** Lets the spill jar mark its buffers and pins, and describe its failures and leaks. */
-final class SpillHolders extends HolderSupport {
+/** Gives the spill jar what needs this package's access. */
+final class SpillBridge extends SpillSupport {
+  @Override
+  public void attach(Reclaimer reclaimer) {
+    Reclaiming.attach(reclaimer);
+  }
+
+  @Override
+  public void detach() {
+    Reclaiming.detach();
+  }
+
+  @Override
+  public long chunkIfPlaced() {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? -1 : current.entry.chunkIfPlaced();
+  }
+
+  @Override
+  public long[] growWindow(long[] need, long[] idle) {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? null : current.entry.growWindow(need, idle);
+  }
+
+  @Override
+  public long windowIfFreed(long[] bounds, long size) {
+    CurrentResource current = CurrentResource.get();
+    return current == null ? 0 : current.entry.windowIfFreed(bounds, size);
+  }
+
+  @Override
+  public void joinBehindOthers(Object scope) {
+    ((RmmAllocationScope) scope).join(false);
+  }
+
+  @Override
+  public void endViews(Object hostBuffer) {
+    ((HostMemoryBuffer) hostBuffer).endViews();
+  }
+
+  @Override
+  public boolean isCharged(Object buffer, Object scope) {
+    MemoryCleaner.Cleaner cleaner = ((DeviceMemoryBuffer) buffer).cleaner;
+    return cleaner instanceof DeviceBlockCleaner && ((DeviceBlockCleaner) cleaner).scope == scope;
+  }
+
   @Override
   public void nameScope(Object scope, String name) {
     ((RmmAllocationScope) scope).name = name;
