@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub enum Owner {
     #[default]
     User,
+    /// The handler that `Rmm` has set. It joins the list of the layer below it, if that has one.
+    Device,
     SpillStore,
     Profiler,
 }
@@ -28,23 +30,18 @@ impl<F: Fn(u64, u32) -> Result<bool> + Send + Sync> FailureHandler for F {
     }
 }
 
-/// It hears of totals and blocks only while the tracker's ledger is watched, which makes threads share one counter.
 pub trait Observer: Send + Sync {
-    fn on_total(&self, _change: Change) -> Result<()> {
-        Ok(())
-    }
+    fn observe(&self, news: News) -> Result<()>;
+}
 
-    fn on_allocated(&self, _size: u64) -> Result<()> {
-        Ok(())
-    }
-
-    fn on_freed(&self, _size: u64) -> Result<()> {
-        Ok(())
-    }
-
-    fn on_remap(&self, _size: u64, _remap: Remap) -> Result<()> {
-        Ok(())
-    }
+/// Changes are told only while the tracker's ledger is watched, which makes threads share one counter.
+#[derive(Clone, Copy)]
+pub enum News {
+    Allocated(Change),
+    Freed(Change),
+    /// An allocation was taken back, because an observer had failed on it.
+    Undone(Change),
+    Remapped(Remap),
 }
 
 /// The live total on either side of one operation.
@@ -57,6 +54,7 @@ pub struct Change {
 /// What it took to serve one request by remapping.
 #[derive(Clone, Copy)]
 pub struct Remap {
+    pub requested: u64,
     pub bytes: u64,
     pub time: Duration,
 }
@@ -105,8 +103,8 @@ impl<T: ?Sized> Hooks<T> {
 
 impl Observers {
     /// Tells all of them, and returns the first error.
-    pub(crate) fn tell(&self, news: impl Fn(&dyn Observer) -> Result<()>) -> Result<()> {
-        self.all().iter().map(|observer| news(&**observer)).fold(Ok(()), Result::and)
+    pub(crate) fn tell(&self, news: News) -> Result<()> {
+        self.all().iter().map(|observer| observer.observe(news)).fold(Ok(()), Result::and)
     }
 }
 

@@ -85,6 +85,11 @@ impl CudaDevice {
         outcome
     }
 
+    /// [`Self::call`] for one that writes its answer to a place, which starts as given.
+    pub(crate) fn ask<T>(&self, mut place: T, call: impl FnOnce(&Driver, &mut T) -> Result<()>) -> Result<T> {
+        self.call(|driver| call(driver, &mut place)).map(|()| place)
+    }
+
     /// Whether the thread has made a context of its own, on any device.
     pub(crate) fn is_thread_taken(&self) -> Result<bool> {
         let current = self.driver.current_context()?;

@@ -130,12 +130,10 @@ impl Memory for CudaDevice {
 
     fn pool_allocate(&self, pool: PoolHandle, size: u64, stream: StreamHandle) -> Result<u64> {
         Self::refuse_beyond(size, self.total_memory, "the device has")?;
-        let mut address = 0;
         // SAFETY: the pointer is to a local; the pool and the stream are live.
-        self.call(|driver| unsafe {
-            driver.cuMemAllocFromPoolAsync(&mut address, size as usize, raw_pool(pool), raw_stream(stream))
-        })?;
-        Ok(address)
+        self.ask(0, |driver, address| unsafe {
+            driver.cuMemAllocFromPoolAsync(address, size as usize, raw_pool(pool), raw_stream(stream))
+        })
     }
 
     fn pool_free(&self, address: u64, stream: StreamHandle) -> Result<()> {

@@ -102,10 +102,11 @@ impl OptionalFeatures for CudaDevice {
 
     fn allocate_pinned_with(&self, size: u64, options: PinOptions) -> Result<u64> {
         crate::pinned::require_obtainable(size)?;
-        let mut address = null_mut();
         // SAFETY: the pointer is to a local.
-        self.call(|driver| unsafe { driver.cuMemHostAlloc(&mut address, size as usize, flags(options)) })?;
-        Ok(address as u64)
+        self.ask(null_mut(), |driver, address| unsafe {
+            driver.cuMemHostAlloc(address, size as usize, flags(options))
+        })
+        .map(|address| address as u64)
     }
 
     fn pin(&self, range: Extent, options: PinOptions) -> Result<()> {
@@ -153,18 +154,14 @@ impl OptionalFeatures for CudaDevice {
     }
 
     fn export_pool_block(&self, address: u64) -> Result<[u8; 64]> {
-        let mut data = [0; 64];
         // SAFETY: the export data is 64 bytes, and the driver checks the address.
-        self.call(|driver| unsafe { driver.cuMemPoolExportPointer(&mut data, address) })?;
-        Ok(data)
+        self.ask([0; 64], |driver, data| unsafe { driver.cuMemPoolExportPointer(data, address) })
     }
 
     fn elapsed_millis(&self, start: EventHandle, end: EventHandle) -> Result<f32> {
-        let mut millis = 0.0;
         // SAFETY: the pointer is to a local, and both events are live.
-        self.call(|driver| unsafe {
-            driver.cuEventElapsedTime(&mut millis, start.0 as CUevent, end.0 as CUevent)
-        })?;
-        Ok(millis)
+        self.ask(0.0, |driver, millis| unsafe {
+            driver.cuEventElapsedTime(millis, start.0 as CUevent, end.0 as CUevent)
+        })
     }
 }

@@ -89,12 +89,11 @@ impl CudaDevice {
                 outcome => return outcome,
             }
         }
-        let mut address = null_mut();
         // SAFETY: the pointer is to a local.
-        self.call(|driver| unsafe {
-            driver.cuMemHostAlloc(&mut address, size as usize, CU_MEMHOSTALLOC_PORTABLE)
-        })?;
-        Ok(address as u64)
+        self.ask(null_mut(), |driver, address| unsafe {
+            driver.cuMemHostAlloc(address, size as usize, CU_MEMHOSTALLOC_PORTABLE)
+        })
+        .map(|address| address as u64)
     }
 
     fn map_and_register(&self, size: usize, threads: u32) -> Result<u64> {

@@ -48,10 +48,9 @@ impl CudaDevice {
 impl Streams for CudaDevice {
     fn create_stream(&self, non_blocking: bool) -> Result<u64> {
         let flags = if non_blocking { CUstream_flags::CU_STREAM_NON_BLOCKING as u32 } else { 0 };
-        let mut stream = null_mut();
         // SAFETY: the pointer is to a local.
-        self.call(|driver| unsafe { driver.cuStreamCreate(&mut stream, flags) })?;
-        Ok(stream as u64)
+        self.ask(null_mut(), |driver, stream| unsafe { driver.cuStreamCreate(stream, flags) })
+            .map(|stream| stream as u64)
     }
 
     fn destroy_stream(&self, handle: u64) -> Result<()> {
@@ -101,10 +100,9 @@ impl Streams for CudaDevice {
     fn create_event(&self, options: EventOptions) -> Result<EventHandle> {
         let timing = if options.timing { 0 } else { CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
         let blocking = if options.blocking_sync { CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 } else { 0 };
-        let mut event = null_mut();
         // SAFETY: the pointer is to a local.
-        self.call(|driver| unsafe { driver.cuEventCreate(&mut event, timing | blocking) })?;
-        Ok(EventHandle(event as u64))
+        self.ask(null_mut(), |driver, event| unsafe { driver.cuEventCreate(event, timing | blocking) })
+            .map(|event| EventHandle(event as u64))
     }
 
     fn destroy_event(&self, event: EventHandle) -> Result<()> {

@@ -55,12 +55,10 @@ impl VirtualMemory for CudaDevice {
     }
 
     fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
-        let mut address = 0;
         // SAFETY: the pointer is to a local.
-        self.call(|driver| unsafe {
-            driver.cuMemAddressReserve(&mut address, size as usize, alignment as usize, 0, 0)
-        })?;
-        Ok(address)
+        self.ask(0, |driver, address| unsafe {
+            driver.cuMemAddressReserve(address, size as usize, alignment as usize, 0, 0)
+        })
     }
 
     fn unreserve(&self, address: u64, size: u64) -> Result<()> {

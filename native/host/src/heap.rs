@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use rmm_core::backend::{ChunkHandle, Location, MemoryKind};
 use rmm_core::placement::Extent;
 use rmm_core::{Error, Fault, Result};
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 
 use crate::mapping::{Mapping, is_mapped};
 
 /// No address space is larger, and sums of sizes below this do not overflow.
 const ADDRESS_LIMIT: u64 = 1 << 57;
 
+#[derive(Default)]
 pub struct Heap {
     /// Allocations and reservations by start.
     pub blocks: BTreeMap<u64, Block>,
@@ -53,13 +55,13 @@ pub fn map_anonymous(size: u64) -> Result<Arc<Mapping>> {
 
 impl Heap {
     pub fn new(devices: u32) -> Self {
-        Self {
-            blocks: BTreeMap::new(),
-            used: vec![0; devices as usize],
-            managed: 0,
-            chunks: ChunkFile::default(),
-            pinned_ranges: BTreeMap::new(),
-        }
+        Self { used: vec![0; devices as usize], ..Self::default() }
+    }
+
+    /// Returns the new block's address.
+    pub fn add(&mut self, extent: Extent, mapping: Arc<Mapping>, contents: Contents, device: u32) -> u64 {
+        self.blocks.insert(extent.start, Block { extent, mapping, contents, device, prefetched_to: None });
+        extent.start
     }
 
     pub fn pinned_range_at(&self, address: u64) -> Option<Extent> {
@@ -145,15 +147,7 @@ impl ChunkFile {
     pub fn append(&mut self, size: u64) -> io::Result<ChunkHandle> {
         let file = match &mut self.file {
             Some(file) => file,
-            absent => {
-                // SAFETY: the name is a C string. This is the bare call, which glibc wraps only since 2.27.
-                match unsafe { libc::syscall(libc::SYS_memfd_create, c"rmm-rs".as_ptr(), libc::MFD_CLOEXEC) }
-                {
-                    -1 => return Err(io::Error::last_os_error()),
-                    // SAFETY: the descriptor is new, so nothing else owns it.
-                    descriptor => absent.insert(unsafe { File::from_raw_fd(descriptor as i32) }),
-                }
-            }
+            absent => absent.insert(memfd_create(c"rmm-rs", MemfdFlags::CLOEXEC)?.into()),
         };
         file.set_len(self.len + size)?;
         self.live.insert(self.len, size);
@@ -163,9 +157,13 @@ impl ChunkFile {
 
     pub fn remove(&mut self, chunk: ChunkHandle) -> Option<u64> {
         let size = self.live.remove(&chunk.0)?;
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: takes no pointer. If it fails, the pages stay committed and nothing else changes.
-        unsafe { libc::fallocate(self.file.as_ref()?.as_raw_fd(), mode, chunk.0 as i64, size as i64) };
+        // If this fails, the pages stay committed and nothing else changes.
+        let _ = fallocate(
+            self.file.as_ref()?,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            chunk.0,
+            size,
+        );
         Some(size)
     }
 }

@@ -41,17 +41,7 @@ impl Memory for HostDevice {
             let mapping = map_anonymous(size)?;
             let extent = mapping.extent();
             heap.managed += managed_size(kind, size);
-            heap.blocks.insert(
-                extent.start,
-                Block {
-                    extent,
-                    mapping,
-                    contents: Contents::Allocation(kind),
-                    device: self.ordinal,
-                    prefetched_to: None,
-                },
-            );
-            Ok(extent.start)
+            Ok(heap.add(extent, mapping, Contents::Allocation(kind), self.ordinal))
         })
     }
 
@@ -103,12 +93,7 @@ impl VirtualMemory for HostDevice {
     fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
         let mapping = map_anonymous(size + alignment)?;
         let extent = Extent::at(mapping.extent().start.next_multiple_of(alignment), size);
-        let contents = Contents::Reservation(BTreeMap::new());
-        self.heap.lock().blocks.insert(
-            extent.start,
-            Block { extent, mapping, contents, device: self.ordinal, prefetched_to: None },
-        );
-        Ok(extent.start)
+        Ok(self.heap.lock().add(extent, mapping, Contents::Reservation(BTreeMap::new()), self.ordinal))
     }
 
     fn unreserve(&self, address: u64, _: u64) -> Result<()> {

@@ -120,7 +120,7 @@ impl Installed {
     /// An adaptor that a user built under a pool hears of that pool's regions only, and is not the device's handler.
     fn handler(&self, ordinal: u32) -> Option<&EventAdaptor> {
         let top = self.chains.get(&ordinal)?;
-        let devices = chain::layers(top).filter_map(as_handler).filter(|adaptor| adaptor.is_the_devices);
+        let devices = chain::layers(top).filter_map(as_handler).filter(|it| it.owner == Owner::Device);
         chain::path_of_a_block(top).filter_map(as_handler).chain(devices).next()
     }
 

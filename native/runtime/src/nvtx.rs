@@ -47,6 +47,7 @@ struct VersionInfo {
 }
 
 #[repr(C)]
+#[derive(Default)]
 struct Attributes {
     version: u16,
     size: u16,
@@ -112,18 +113,16 @@ unsafe fn function<F: Copy>(index: usize) -> Option<F> {
     (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
 }
 
-fn attributes(name: &CStr, argb: u32) -> Attributes {
+fn attributes(name: &CStr, color: u32) -> Attributes {
+    let (size, message) = (size_of::<Attributes>() as u16, name.as_ptr());
     Attributes {
         version: VERSION,
-        size: size_of::<Attributes>() as u16,
-        category: 0,
+        size,
         color_type: 1,
-        color: argb,
-        payload_type: 0,
-        reserved: 0,
-        payload: 0,
+        color,
         message_type: 1,
-        message: name.as_ptr(),
+        message,
+        ..Default::default()
     }
 }
 

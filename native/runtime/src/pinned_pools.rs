@@ -15,12 +15,13 @@ use rmm_core::{Device, Error, Resource, Result, Stream};
 const DEFAULT_POOL_MAXIMUM: u64 = 64 << 20;
 
 static POOLS: RwLock<BTreeMap<u64, Resource>> = RwLock::new(BTreeMap::new());
-/// By address: the pool that the block was asked of, if not the fallback, its size, and its source, which outlives a release.
-static LIVE: Mutex<BTreeMap<u64, (Option<u64>, u64, Resource)>> = Mutex::new(BTreeMap::new());
+static LIVE: Mutex<BTreeMap<u64, Block>> = Mutex::new(BTreeMap::new());
 static PREFERRED: AtomicU64 = AtomicU64::new(0);
 /// The default pool, if any, and then the driver. Empty until configured or used.
 static DEFAULTS: Mutex<Vec<Resource>> = Mutex::new(Vec::new());
 
+/// The pool that it was asked of, if not the fallback; its size; and its source, which outlives a release.
+type Block = (Option<u64>, u64, Resource);
 type FindDevice<'a> = &'a dyn Fn() -> Result<&'static Arc<Device>>;
 
 pub fn create(device: &Arc<Device>, initial_size: u64, maximum_size: u64, threads: u32) -> Result<u64> {

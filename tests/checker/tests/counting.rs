@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rmm_checker::Checker;
 use rmm_checker::worker::Worker;
-use rmm_core::adaptors::{EventAdaptor, EventHandler, EventOptions, LimitingAdaptor, TrackingAdaptor};
+use rmm_core::adaptors::{Event, EventAdaptor, EventHandler, EventOptions, LimitingAdaptor, TrackingAdaptor};
 use rmm_core::backend::MemoryKind;
 use rmm_core::hooks::FailureHandler;
 use rmm_core::resources::DirectResource;
@@ -91,36 +91,18 @@ fn the_scoped_peak_starts_over_below_the_lifetime_peak() {
 }
 
 #[derive(Default)]
-struct Recorder(Mutex<Vec<(&'static str, u64)>>);
-
-impl Recorder {
-    fn note(&self, event: &'static str, bytes: u64) -> Result<()> {
-        self.0.lock().push((event, bytes));
-        Ok(())
-    }
-}
+struct Recorder(Mutex<Vec<(Event, u64)>>);
 
 impl FailureHandler for Recorder {
     fn on_failure(&self, size: u64, _: u32) -> Result<bool> {
-        self.note("failure", size).map(|()| false)
+        panic!("{size} bytes were refused")
     }
 }
 
 impl EventHandler for Recorder {
-    fn on_rise(&self, total: u64) -> Result<()> {
-        self.note("rise", total)
-    }
-
-    fn on_fall(&self, total: u64) -> Result<()> {
-        self.note("fall", total)
-    }
-
-    fn on_allocated(&self, size: u64) -> Result<()> {
-        self.note("allocated", size)
-    }
-
-    fn on_deallocated(&self, size: u64) -> Result<()> {
-        self.note("deallocated", size)
+    fn notify(&self, event: Event, bytes: u64) -> Result<()> {
+        self.0.lock().push((event, bytes));
+        Ok(())
     }
 }
 
@@ -131,5 +113,8 @@ fn thresholds_see_a_thread_that_had_credit() {
     let options = EventOptions { rise_thresholds: vec![10], fall_thresholds: vec![10], ..Default::default() };
     let adaptor = EventAdaptor::new(tracker.clone(), Some(tracker), recorder.clone(), options);
     hoarder.run(move || [10, 9, 20].into_iter().for_each(|size| cycle(&adaptor, size)));
-    assert_eq!(*recorder.0.lock(), [("rise", 10), ("fall", 0), ("rise", 20), ("fall", 0)]);
+    assert_eq!(
+        *recorder.0.lock(),
+        [(Event::Rise, 10), (Event::Fall, 0), (Event::Rise, 20), (Event::Fall, 0)]
+    );
 }

@@ -2,8 +2,11 @@
 #![cfg(not(loom))]
 
 use proptest::prelude::*;
+use rmm_core::backend::Location;
 use rmm_core::placement::planner::plan;
+use rmm_core::placement::window::{Block, Need, Window};
 use rmm_core::placement::{Effort, Extent, ExtentSet, Side, coalesce, total_len};
+use rmm_core::resources::split_for_headroom;
 
 const UNIT: u64 = 256;
 
@@ -129,4 +132,49 @@ proptest! {
             prop_assert_eq!(&cells[cells_of(plan.window)], &vec![Cell::Free; len]);
         }
     }
+}
+
+#[test]
+fn the_device_gets_what_leaves_the_headroom_free() {
+    let split = |free| split_for_headroom(Extent::at(0, 1024), free, 500).collect::<Vec<_>>();
+    assert_eq!(split(5000), [(Extent::at(0, 1024), Location::Here)]);
+    assert_eq!(split(800), [(Extent::at(0, 256), Location::Here), (Extent::at(256, 768), Location::Host)]);
+    assert_eq!(split(100), [(Extent::at(0, 1024), Location::Host)]);
+}
+
+/// A window's gain is what freeing its members really gives, whatever lies around its seed.
+#[test]
+fn a_window_of_idle_blocks_frees_what_it_says() {
+    const CHUNK: u64 = 4 * UNIT;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut gains = 0;
+    for _ in 0..5000 {
+        let (mut cells, mut blocks) = (Vec::new(), Vec::new());
+        for age in 0..20 {
+            let (address, units, kind) = (cells.len() as u64 * UNIT, random.u64(1..5), random.u8(0..6));
+            cells.extend((0..units).map(|_| if kind == 0 { Cell::Free } else { Cell::Live }));
+            blocks.extend((kind > 1).then(|| Block { address, size: units * UNIT - 7, priority: 0, age }));
+        }
+        let holes = runs(&cells, Cell::Free, &[]);
+        let hole = |edge, above| {
+            holes
+                .iter()
+                .find(|hole| edge == if above { hole.start } else { hole.end })
+                .map_or(0, |it| it.len())
+        };
+        let (size, chunk) = (random.u64(5..16) * UNIT, if random.bool() { CHUNK } else { 0 });
+        let (seed, room) = (random.usize(..blocks.len()), random.u64(4..30) * UNIT);
+        let window = Window::around(seed, &blocks, Need { size, chunk, budget: size, room }, &hole);
+
+        let leaving = &blocks[window.members.clone()];
+        assert!(window.members.contains(&seed) && leaving.iter().map(|it| it.size).sum::<u64>() <= room);
+        leaving.iter().for_each(|it| cells[cells_of(Extent::at(it.address, it.size + 7))].fill(Cell::Free));
+        let after = runs(&cells, Cell::Free, &[]);
+        let made = after.iter().find(|run| (run.start..run.end).contains(&blocks[seed].address)).unwrap();
+        let whole = |free: &[Extent]| total_len(free.iter().filter_map(|run| run.whole_chunks(CHUNK)));
+        let freed_chunks = if chunk > 0 { whole(&after) - whole(&holes) } else { 0 };
+        assert_eq!(window.gain(), if made.len() >= size { size } else { freed_chunks });
+        gains += u32::from(window.gain() > 0);
+    }
+    assert!(gains > 2500, "{gains}");
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use chrono::{FixedOffset, Local, Utc};
@@ -45,24 +45,8 @@ impl AllocationLog {
     pub fn start(&self, target: LogTarget, flush_every_row: bool) -> Result<()> {
         let mut current = self.log.lock();
         current.iter_mut().for_each(Log::flush);
-        let output: Box<dyn Write + Send> =
-            match &target {
-                LogTarget::Stdout => Box::new(io::stdout()),
-                LogTarget::Stderr => Box::new(io::stderr()),
-                LogTarget::File(path) => Box::new(create(path).map_err(|e| {
-                    Error::io(format!("cannot open the allocation log {}", path.display()), e)
-                })?),
-            };
-        let (output, zone) = (Some(output), *Local::now().offset());
-        let mut log = Log {
-            target,
-            output,
-            unwritten: HEADER.into(),
-            flush_every_row,
-            zone,
-            live_blocks: 0,
-            closed: false,
-        };
+        let (output, zone, unwritten) = (Some(target.open()?), *Local::now().offset(), HEADER.into());
+        let mut log = Log { target, output, unwritten, flush_every_row, zone, live_blocks: 0, closed: false };
         log.flush();
         *current = Some(log);
         self.on.store(true, Relaxed);
@@ -130,9 +114,18 @@ impl AllocationLog {
     }
 }
 
-fn create(path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::create(path)
+impl LogTarget {
+    fn open(&self) -> Result<Box<dyn Write + Send>> {
+        let path = match self {
+            Self::Stdout => return Ok(Box::new(io::stdout())),
+            Self::Stderr => return Ok(Box::new(io::stderr())),
+            Self::File(path) => path,
+        };
+        let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
+        Ok(Box::new(
+            file.map_err(|e| Error::io(format!("cannot open the allocation log {}", path.display()), e))?,
+        ))
+    }
 }
 
 impl Log {

@@ -4,15 +4,21 @@ use std::sync::Arc;
 
 use super::tracking::TrackingAdaptor;
 use crate::chain::passes_through;
-use crate::hooks::{Change, FailureHandler, FailureHandlers, Observer, Owner};
+use crate::hooks::{Change, FailureHandler, FailureHandlers, News, Observer, Owner};
 use crate::sync::Mutex;
 use crate::{MemoryResource, Resource, Result, Stream};
 
 pub trait EventHandler: FailureHandler {
-    fn on_rise(&self, total: u64) -> Result<()>;
-    fn on_fall(&self, total: u64) -> Result<()>;
-    fn on_allocated(&self, size: u64) -> Result<()>;
-    fn on_deallocated(&self, size: u64) -> Result<()>;
+    /// `bytes` is the total for a threshold, and otherwise the block's size.
+    fn notify(&self, event: Event, bytes: u64) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Event {
+    Rise,
+    Fall,
+    Allocated,
+    Freed,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -20,8 +26,6 @@ pub struct EventOptions {
     pub rise_thresholds: Vec<u64>,
     pub fall_thresholds: Vec<u64>,
     pub report_every_operation: bool,
-    /// A device's handler joins the upstream's failure handlers, if that has a list, and so precedes a spill store.
-    pub is_the_devices: bool,
     pub owner: Owner,
 }
 
@@ -29,7 +33,7 @@ pub struct EventAdaptor {
     upstream: Resource,
     /// The tracker whose total the thresholds apply to. `None` if only failures are reported.
     pub tracker: Option<Arc<TrackingAdaptor>>,
-    pub is_the_devices: bool,
+    pub owner: Owner,
     own_handlers: FailureHandlers,
     /// The tracker sees only the regions of a pool above it, so this layer reports each block itself.
     reports_blocks: bool,
@@ -55,11 +59,11 @@ impl EventAdaptor {
         let sees_blocks = tracker.as_ref().is_some_and(|tracker| passes_through(&upstream, &**tracker));
         let reports_blocks = options.report_every_operation && !sees_blocks;
         options.report_every_operation &= sees_blocks;
-        let (is_the_devices, own_handlers) = (options.is_the_devices, FailureHandlers::default());
+        let (owner, own_handlers) = (options.owner, FailureHandlers::default());
         let listener = Mutex::new(Some((Arc::new(Listener { handler, options }), false)));
-        let adaptor = Self { upstream, tracker, is_the_devices, own_handlers, reports_blocks, listener };
+        let adaptor = Self { upstream, tracker, owner, own_handlers, reports_blocks, listener };
         // A device's handler starts when it is installed, which may be refused.
-        adaptor.set_listening(!is_the_devices);
+        adaptor.set_listening(owner != Owner::Device);
         adaptor
     }
 
@@ -80,7 +84,7 @@ impl EventAdaptor {
         *is_listening = listens;
         let tracker = self.tracker.as_ref().filter(|_| listener.observes());
         if listens {
-            self.handlers().add(listener.options.owner, listener.handler.clone());
+            self.handlers().add(self.owner, listener.handler.clone());
             tracker.inspect(|tracker| tracker.observers.add(Owner::User, listener.clone()));
             tracker.inspect(|tracker| tracker.ledger.watch());
         } else {
@@ -91,13 +95,13 @@ impl EventAdaptor {
     }
 
     fn handlers(&self) -> &FailureHandlers {
-        self.upstream.failure_handlers().filter(|_| self.is_the_devices).unwrap_or(&self.own_handlers)
+        self.upstream.failure_handlers().filter(|_| self.owner == Owner::Device).unwrap_or(&self.own_handlers)
     }
 
     #[cold]
-    fn report(&self, news: impl FnOnce(&dyn EventHandler) -> Result<()>) -> Result<()> {
+    fn report(&self, event: Event, size: u64) -> Result<()> {
         let listening = self.listener.lock().clone().filter(|(_, is_listening)| *is_listening);
-        listening.map_or(Ok(()), |(listener, _)| news(&*listener.handler))
+        listening.map_or(Ok(()), |(listener, _)| listener.handler.notify(event, size))
     }
 }
 
@@ -109,21 +113,20 @@ impl Listener {
 }
 
 impl Observer for Listener {
-    fn on_total(&self, Change { before, after }: Change) -> Result<()> {
+    fn observe(&self, news: News) -> Result<()> {
+        let (Change { before, after }, event) = match news {
+            News::Allocated(change) => (change, Some(Event::Allocated)),
+            News::Freed(change) => (change, Some(Event::Freed)),
+            News::Undone(change) => (change, None),
+            News::Remapped(_) => return Ok(()),
+        };
         if crosses(&self.options.rise_thresholds, before, after) {
-            self.handler.on_rise(after)?;
+            self.handler.notify(Event::Rise, after)?;
         } else if crosses(&self.options.fall_thresholds, after, before) {
-            self.handler.on_fall(after)?;
+            self.handler.notify(Event::Fall, after)?;
         }
-        Ok(())
-    }
-
-    fn on_allocated(&self, size: u64) -> Result<()> {
-        if self.options.report_every_operation { self.handler.on_allocated(size) } else { Ok(()) }
-    }
-
-    fn on_freed(&self, size: u64) -> Result<()> {
-        if self.options.report_every_operation { self.handler.on_deallocated(size) } else { Ok(()) }
+        let event = event.filter(|_| self.options.report_every_operation);
+        event.map_or(Ok(()), |event| self.handler.notify(event, before.abs_diff(after)))
     }
 }
 
@@ -136,7 +139,7 @@ impl MemoryResource for EventAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let address = self.own_handlers.retry(size, || self.upstream.allocate(size, stream))?;
         if self.reports_blocks {
-            self.report(|handler| handler.on_allocated(size))
+            self.report(Event::Allocated, size)
                 .inspect_err(|_| drop(self.upstream.deallocate(address, size, stream)))?;
         }
         Ok(address)
@@ -144,7 +147,7 @@ impl MemoryResource for EventAdaptor {
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         self.upstream.deallocate(address, size, stream)?;
-        if self.reports_blocks { self.report(|handler| handler.on_deallocated(size)) } else { Ok(()) }
+        if self.reports_blocks { self.report(Event::Freed, size) } else { Ok(()) }
     }
 
     fn failure_handlers(&self) -> Option<&FailureHandlers> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::allocation_log::AllocationLog;
-use crate::hooks::{Change, FailureHandlers, Observers};
+use crate::hooks::{Change, FailureHandlers, News, Observers};
 use crate::ledger::Ledger;
 use crate::{Error, MemoryResource, Resource, Result, Stream};
 
@@ -53,12 +53,11 @@ impl TrackingAdaptor {
 
     #[cold]
     fn announce(&self, address: u64, size: u64, stream: Stream, change: Change) -> Result<()> {
-        let heard = self.observers.tell(|it| it.on_total(change).and_then(|()| it.on_allocated(size)));
-        heard.inspect_err(|_| {
+        self.observers.tell(News::Allocated(change)).inspect_err(|_| {
             // The caller never sees the block, and the first failure is the one that matters.
             let change = self.ledger.refund(size);
             let _ = self.log.deallocate(&*self.upstream, address, size, stream);
-            let _ = change.map(|change| self.observers.tell(|it| it.on_total(change)));
+            let _ = change.map(|change| self.observers.tell(News::Undone(change)));
         })
     }
 }
@@ -84,7 +83,7 @@ impl MemoryResource for TrackingAdaptor {
             return self.log.deallocate(&*self.upstream, address, size, stream);
         };
         let freed = self.log.deallocate(&*self.upstream, address, size, stream);
-        freed.and(self.observers.tell(|it| it.on_total(change).and_then(|()| it.on_freed(size))))
+        freed.and(self.observers.tell(News::Freed(change)))
     }
 
     fn failure_handlers(&self) -> Option<&FailureHandlers> {

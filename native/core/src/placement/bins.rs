@@ -37,14 +37,16 @@ pub(super) struct Bins<const LISTS: usize> {
     occupied: [Occupancy; LISTS],
 }
 
-impl<const LISTS: usize> Bins<LISTS> {
-    const HEADS: usize = LISTS * BINS;
-
+impl<const LISTS: usize> Default for Bins<LISTS> {
     /// Starts with slot 0, which is never used.
-    pub fn new() -> Self {
+    fn default() -> Self {
         let links = (0..=Self::HEADS as u32).map(|head| Link { previous: head, next: head }).collect();
         Self { links, occupied: [Occupancy { bins: [0; WORDS], words: 0 }; LISTS] }
     }
+}
+
+impl<const LISTS: usize> Bins<LISTS> {
+    const HEADS: usize = LISTS * BINS;
 
     pub fn add_slot(&mut self) {
         self.links.push(Link { previous: 0, next: 0 });

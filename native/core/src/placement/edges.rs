@@ -26,15 +26,17 @@ pub(super) struct Edges {
     hash_shift: u32,
 }
 
-impl Edges {
-    pub fn new() -> Self {
+impl Default for Edges {
+    fn default() -> Self {
         Self {
             edges: vec![UNSET; 2],
             buckets: vec![NONE; FIRST_BUCKETS],
             hash_shift: 64 - FIRST_BUCKETS.ilog2(),
         }
     }
+}
 
+impl Edges {
     pub fn slots(&self) -> usize {
         self.edges.len() / 2
     }

@@ -18,6 +18,7 @@ pub enum Effort {
 
 /// Only free memory has records, so a block may be returned to any set and a live one costs nothing.
 /// Lengths are multiples of 256. Each member is in one of `LISTS` lists, which are searched apart but coalesce as one.
+#[derive(Default)]
 pub struct ExtentSet<const LISTS: usize = 1> {
     edges: Edges,
     by_size: Bins<LISTS>,
@@ -25,18 +26,6 @@ pub struct ExtentSet<const LISTS: usize = 1> {
     /// Addresses where two separate allocations meet. No extent spans one.
     seams: Vec<u64>,
     bytes: u64,
-}
-
-impl<const LISTS: usize> Default for ExtentSet<LISTS> {
-    fn default() -> Self {
-        Self {
-            edges: Edges::new(),
-            by_size: Bins::new(),
-            vacant_slots: Vec::new(),
-            seams: Vec::new(),
-            bytes: 0,
-        }
-    }
 }
 
 impl ExtentSet {

@@ -14,7 +14,7 @@ pub struct Block {
     pub size: u64,
     /// Lower values of these two leave first.
     pub priority: i64,
-    pub age: i64,
+    pub age: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,38 +28,24 @@ pub struct Need {
     pub room: u64,
 }
 
-pub struct Window {
+#[derive(Clone)]
+pub struct Window<'a> {
     pub members: Range<usize>,
-    /// The members, and the blocks that were left out since live data shares their chunk.
+    /// The blocks that it tried to take in. Those that are no members share a chunk with live data.
     pub tried: Range<usize>,
-    /// The bytes that the members' leaving makes usable for the request.
-    pub gain: u64,
-    pub is_long_enough: bool,
+    /// The members, and the holes between and beside them.
+    span: Extent,
+    cost: u64,
+    priority: i64,
+    /// The bytes of the whole chunks in those holes.
+    free_chunks: u64,
+    blocks: &'a [Block],
+    need: Need,
+    hole: FreeBytes<'a>,
 }
 
-/// `blocks` are in the order of their addresses. `hole` gives the free bytes above an address, or below it.
-pub fn grow(blocks: &[Block], seed: usize, need: Need, hole: &dyn Fn(u64, bool) -> u64) -> Window {
-    let Block { size: cost, priority, .. } = blocks[seed];
-    let (members, span) = (seed..seed + 1, blocks[seed].extent());
-    let mut run = Run { blocks, need, hole, members, span, cost, priority, free_chunks: 0 };
-    let mut tried = run.members.clone();
-    if !run.is_long_enough() {
-        run.take_in_hole(false);
-        run.take_in_hole(true);
-    }
-    if need.chunk == 0 {
-        while let Some(above) = run.better_side().filter(|_| !run.is_long_enough()) {
-            run.extend(above);
-        }
-    } else if !run.is_long_enough() && 2 * run.gain() < run.cost {
-        // A seed that frees most of its own size goes alone. Any other takes along what shares its chunks.
-        let chunks = span.touched_chunks(need.chunk);
-        tried.start = run.extend_until(false, |span| span.start <= chunks.start).start;
-        tried.end = run.extend_until(true, |span| span.end >= chunks.end).end;
-    }
-    let tried = tried.start.min(run.members.start)..tried.end.max(run.members.end);
-    Window { tried, gain: run.gain(), is_long_enough: run.is_long_enough(), members: run.members }
-}
+/// The free bytes above an address, or else below it.
+type FreeBytes<'a> = &'a dyn Fn(u64, bool) -> u64;
 
 impl Block {
     fn extent(self) -> Extent {
@@ -67,26 +53,31 @@ impl Block {
     }
 }
 
-#[derive(Clone)]
-struct Run<'a> {
-    blocks: &'a [Block],
-    need: Need,
-    hole: &'a dyn Fn(u64, bool) -> u64,
-    members: Range<usize>,
-    /// The members, and the holes between and beside them.
-    span: Extent,
-    cost: u64,
-    priority: i64,
-    /// The bytes of the whole chunks in those holes.
-    free_chunks: u64,
-}
+impl<'a> Window<'a> {
+    /// `blocks` are in the order of their addresses.
+    pub fn around(seed: usize, blocks: &'a [Block], need: Need, hole: FreeBytes<'a>) -> Self {
+        let (Block { size: cost, priority, .. }, span) = (blocks[seed], blocks[seed].extent());
+        let (members, tried) = (seed..seed + 1, seed..seed + 1);
+        let mut window = Self { members, tried, span, cost, priority, free_chunks: 0, blocks, need, hole };
+        if !window.is_long_enough() {
+            [false, true].into_iter().for_each(|above| window.take_in_hole(above));
+        }
+        if need.chunk == 0 {
+            while !window.is_long_enough() && window.extend(window.prefers_above()) {}
+        } else if !window.is_long_enough() && 2 * window.gain() < cost {
+            // A seed that frees most of its own size goes alone. Any other takes along what shares its chunks.
+            window.extend_until(false, |now| now.start <= span.touched_chunks(need.chunk).start);
+            window.extend_until(true, |now| now.end >= span.touched_chunks(need.chunk).end);
+        }
+        window
+    }
 
-impl Run<'_> {
-    fn is_long_enough(&self) -> bool {
+    pub fn is_long_enough(&self) -> bool {
         self.span.len() >= self.need.size
     }
 
-    fn gain(&self) -> u64 {
+    /// The bytes that the members' leaving makes usable for the request.
+    pub fn gain(&self) -> u64 {
         if self.is_long_enough() { self.need.size } else { self.whole_chunks(self.span) - self.free_chunks }
     }
 
@@ -105,36 +96,33 @@ impl Run<'_> {
         self.touching(above).filter(|next| next.size <= self.need.room.saturating_sub(self.cost))
     }
 
-    fn better_side(&self) -> Option<bool> {
+    fn prefers_above(&self) -> bool {
         let (Some(below), Some(above)) = (self.next(false), self.next(true)) else {
-            return [false, true].into_iter().find(|&above| self.next(above).is_some());
+            return self.next(true).is_some();
         };
         let is_costly = self.cost + below.size.max(above.size) > self.need.budget;
-        let rank =
-            |it: Block| (it.priority.max(self.priority), if is_costly { it.size as i64 } else { it.age });
-        Some(rank(above) < rank(below))
+        let rank = |it: Block| (it.priority.max(self.priority), if is_costly { it.size } else { it.age });
+        rank(above) < rank(below)
     }
 
     /// Returns whether there was a block to take in.
     fn extend(&mut self, above: bool) -> bool {
         let Some(next) = self.next(above) else { return false };
         self.members = self.members.start - usize::from(!above)..self.members.end + usize::from(above);
+        self.tried = self.tried.start.min(self.members.start)..self.tried.end.max(self.members.end);
         (self.cost, self.priority) = (self.cost + next.size, self.priority.max(next.priority));
         self.cover(next.extent());
         self.take_in_hole(above);
         true
     }
 
-    /// Returns how far it got, but stays as it was if live data is in the way.
-    fn extend_until(&mut self, above: bool, is_far_enough: impl Fn(Extent) -> bool) -> Range<usize> {
-        let mut grown = self.clone();
-        while !is_far_enough(grown.span) {
-            if !grown.extend(above) {
-                return grown.members;
-            }
+    /// It stays as it was if live data is in the way.
+    fn extend_until(&mut self, above: bool, is_far_enough: impl Fn(Extent) -> bool) {
+        let before = self.clone();
+        while !is_far_enough(self.span) && self.extend(above) {}
+        if !is_far_enough(self.span) {
+            *self = Self { tried: self.tried.clone(), ..before };
         }
-        *self = grown;
-        self.members.clone()
     }
 
     fn take_in_hole(&mut self, above: bool) {

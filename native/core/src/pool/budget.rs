@@ -37,16 +37,13 @@ impl Demand {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Budget {
     bytes: AtomicU64,
     largest_block: AtomicU64,
 }
 
 impl Budget {
-    pub fn new() -> Self {
-        Self { bytes: AtomicU64::new(0), largest_block: AtomicU64::new(0) }
-    }
-
     /// The free bytes that one lane may keep.
     #[inline]
     pub fn bytes(&self) -> u64 {

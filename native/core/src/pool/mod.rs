@@ -101,7 +101,7 @@ impl Pool {
         let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, backing.layout());
         let pool = Self {
             lanes: PerThread::default(),
-            budget: Budget::new(),
+            budget: Budget::default(),
             chunk,
             remaps,
             options,

@@ -11,6 +11,7 @@ use super::depot::Depot;
 use super::outcome::{End, Grant, Shortage, Step};
 use super::pending;
 use super::remap::Reach;
+use crate::hooks::News;
 use crate::placement::Effort;
 use crate::sync::BriefGuard;
 use crate::{Error, Result, Stream};
@@ -28,7 +29,7 @@ impl Pool {
         let request = self.request(size, self.device.admit(stream)?);
         let Err(end) = self.reclaim(request);
         let outcome = match end {
-            End::Served(grant) => self.hand_out(grant, size, request),
+            End::Served(grant) => self.hand_out(grant, request),
             End::Short(shortage) => Err(self.refuse(size, shortage)),
             End::Failed(error) => Err(error),
         };
@@ -179,12 +180,7 @@ impl Pool {
     }
 
     /// The block is kept during a wait for the device. Otherwise it could be used and freed anew during every wait.
-    fn hand_out(
-        &self,
-        Grant { address, mut unfenced, remap }: Grant,
-        size: u64,
-        request: Request,
-    ) -> Result<u64> {
+    fn hand_out(&self, Grant { address, mut unfenced, remap }: Grant, request: Request) -> Result<u64> {
         if !unfenced.is_empty() {
             unfenced.append(&mut self.store.depot.lock().pending().all());
             pending::wait_for_device(&unfenced, &self.device).inspect_err(|_| {
@@ -195,7 +191,7 @@ impl Pool {
             let slots = self.observers.lock().clone();
             for observers in slots.iter().filter_map(|slot| slot.upgrade()) {
                 // The block is whole, and is worth more than the news.
-                let _ = observers.tell(|observer| observer.on_remap(size, remap));
+                let _ = observers.tell(News::Remapped(remap));
             }
         }
         Ok(address)

@@ -90,7 +90,7 @@ impl Pool {
         // Whoever needs the batch next tries again, and reports the failure.
         let _ = batch.map(|batch| batch.poll(&self.device, request.stream));
         self.store.start_upkeep(chunks);
-        let remap = Some(Remap { bytes, time });
+        let remap = Some(Remap { requested: request.size, bytes, time });
         Err(End::Served(Grant { address: plan.window.start, unfenced: waits.unfenced, remap }))
     }
 

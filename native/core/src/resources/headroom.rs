@@ -21,12 +21,17 @@ impl HeadroomResource {
 
     fn advise(&self, block: Extent) -> Result<()> {
         let backend = self.device().backend();
-        placement(block, backend.memory_info()?.free, self.headroom)
+        split_for_headroom(block, backend.memory_info()?.free, self.headroom)
             .try_for_each(|(part, location)| backend.prefer_location(part, location))
     }
 }
 
-fn placement(block: Extent, free: u64, headroom: u64) -> impl Iterator<Item = (Extent, Location)> {
+/// The device gets what leaves the headroom free.
+pub fn split_for_headroom(
+    block: Extent,
+    free: u64,
+    headroom: u64,
+) -> impl Iterator<Item = (Extent, Location)> {
     let on_device = block.head(free.saturating_sub(headroom) / ALIGNMENT * ALIGNMENT);
     let parts = [(on_device, Location::Here), (block.tail(block.len() - on_device.len()), Location::Host)];
     parts.into_iter().filter(|(part, _)| !part.is_empty())
@@ -51,21 +56,5 @@ impl MemoryResource for HeadroomResource {
 
     fn direct_kind(&self) -> Option<MemoryKind> {
         self.system.direct_kind()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Extent, Location, placement};
-
-    #[test]
-    fn the_device_gets_what_leaves_the_headroom_free() {
-        let split = |free| placement(Extent::at(0, 1024), free, 500).collect::<Vec<_>>();
-        assert_eq!(split(5000), [(Extent::at(0, 1024), Location::Here)]);
-        assert_eq!(
-            split(800),
-            [(Extent::at(0, 256), Location::Here), (Extent::at(256, 768), Location::Host)]
-        );
-        assert_eq!(split(100), [(Extent::at(0, 1024), Location::Host)]);
     }
 }

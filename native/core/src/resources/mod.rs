@@ -12,4 +12,4 @@ pub use callback::{CallbackResource, Callbacks};
 pub use direct::DirectResource;
 pub use driver_pool::DriverPoolResource;
 pub use fixed_size::FixedSizeResource;
-pub use headroom::HeadroomResource;
+pub use headroom::{HeadroomResource, split_for_headroom};

@@ -86,15 +86,8 @@ pub unsafe extern "C" fn rmm_rs_reinitialize(
         // SAFETY: the caller vouches for both pointers, and an empty slice may dangle.
         let (devices, log_file) =
             unsafe { (std::slice::from_raw_parts(devices, device_count), path(log_file)) };
-        if ![
-            RMM_RS_MODE_DIRECT,
-            RMM_RS_MODE_POOL,
-            RMM_RS_MODE_MANAGED,
-            RMM_RS_MODE_MANAGED_POOL,
-            RMM_RS_MODE_ASYNC,
-        ]
-        .contains(&mode)
-        {
+        let of_pools = [RMM_RS_MODE_POOL, RMM_RS_MODE_MANAGED_POOL, RMM_RS_MODE_ASYNC];
+        if ![RMM_RS_MODE_DIRECT, RMM_RS_MODE_MANAGED].contains(&mode) && !of_pools.contains(&mode) {
             return Err(Error::InvalidArgument(format!("{mode} is none of the RMM_RS_MODE_* values")));
         }
         let log = log_file.map(LogTarget::File);
@@ -216,7 +209,7 @@ pub unsafe extern "C" fn rmm_rs_set_out_of_memory_callback(
     context: *mut c_void,
 ) {
     // SAFETY: passed on to the caller.
-    unsafe { set_callback(&allocation::HANDLERS, callback, context) }
+    unsafe { set_callback(&allocation::HANDLERS, callback, context as usize) }
 }
 
 /// Reads a size such as "4096" or "1.5GiB".
@@ -249,12 +242,7 @@ pub(super) unsafe fn path(pointer: *const c_char) -> Option<PathBuf> {
 
 /// # Safety
 /// The callback and its context must work on any thread, for as long as a call may still be using them.
-pub(super) unsafe fn set_callback(
-    list: &FailureHandlers,
-    callback: OutOfMemoryCallback,
-    context: *mut c_void,
-) {
-    let context = context as usize;
+pub(super) unsafe fn set_callback(list: &FailureHandlers, callback: OutOfMemoryCallback, context: usize) {
     let handler = callback.map(|callback| {
         // SAFETY: passed on to the caller.
         Arc::new(move |size: u64, retries| Ok(unsafe { callback(size as usize, retries, context as _) } != 0))
@@ -263,12 +251,8 @@ pub(super) unsafe fn set_callback(
     list.set(Owner::User, handler);
 }
 
-pub(super) fn read_figure(
-    chain: Option<Resource>,
-    name: Option<&CStr>,
-    value: Option<&mut u64>,
-) -> Result<()> {
-    *required(value, "value")? = figures::read(chain.as_ref(), required(name, "name")?.to_bytes())?;
+pub(super) fn read_figure(top: Option<Resource>, name: Option<&CStr>, value: Option<&mut u64>) -> Result<()> {
+    *required(value, "value")? = figures::read(top.as_ref(), required(name, "name")?.to_bytes())?;
     Ok(())
 }
 

@@ -25,7 +25,11 @@ pub fn note_exit() {
 
 /// Attaching blocks for good once the JVM has stopped, and a static destructor may be waiting for this thread.
 pub fn is_too_late_to_attach() -> bool {
-    EXITING.load(SeqCst) && !JavaVM::singleton().and_then(|vm| vm.is_thread_attached()).unwrap_or(false)
+    EXITING.load(SeqCst) && !is_attached()
+}
+
+pub fn is_attached() -> bool {
+    JavaVM::singleton().and_then(|vm| vm.is_thread_attached()).unwrap_or(false)
 }
 
 /// Runs `call` on this thread's JVM side. An exception is caught and travels on as an error, so that

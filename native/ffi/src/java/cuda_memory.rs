@@ -1,8 +1,8 @@
 //! `ai.rapids.cudf.CudaMemory`
 
 use jni::objects::JLongArray;
-use jni::sys::{jboolean, jint, jlong};
-use rmm_core::backend::{Location, MemoryKind, PinOptions};
+use jni::sys::{jint, jlong};
+use rmm_core::backend::{Location, MemoryKind, PinOptions, PointerInfo};
 use rmm_core::placement::Extent;
 use rmm_core::{Error, Fault, Result};
 
@@ -19,18 +19,16 @@ fn range(address: jlong, size: jlong) -> Result<Extent> {
     end.map(|end| Extent { start: address as u64, end }).ok_or_else(invalid)
 }
 
+/// One bit for each `CudaMemory.Flag`.
+fn options(flags: u32) -> PinOptions {
+    PinOptions { portable: flags & 1 != 0, mapped: flags & 2 != 0, write_combined: flags & 4 != 0 }
+}
+
 exports!(
     #[class("ai.rapids.cudf.CudaMemory")]
     impl Cuda {
-        fn host_allocate(
-            choice: jint,
-            size: u64,
-            portable: jboolean,
-            mapped: jboolean,
-            write_combined: jboolean,
-        ) -> Result<u64> {
-            let options = PinOptions { portable, mapped, write_combined };
-            device(choice)?.backend().allocate_pinned_with(size, options)
+        fn host_allocate(choice: jint, size: u64, flags: u32) -> Result<u64> {
+            device(choice)?.backend().allocate_pinned_with(size, options(flags))
         }
 
         fn host_free(ordinal: jint, address: u64, size: u64) -> Result<()> {
@@ -38,15 +36,8 @@ exports!(
             runtime::get()?.device(ordinal.into())?.backend().free(kind, address, size)
         }
 
-        fn pin_range(
-            choice: jint,
-            address: jlong,
-            size: jlong,
-            portable: jboolean,
-            mapped: jboolean,
-        ) -> Result<()> {
-            let options = PinOptions { portable, mapped, write_combined: false };
-            device(choice)?.backend().pin(range(address, size)?, options)
+        fn pin_range(choice: jint, address: jlong, size: jlong, flags: u32) -> Result<()> {
+            device(choice)?.backend().pin(range(address, size)?, options(flags))
         }
 
         fn unpin_range(ordinal: jint, address: u64) -> Result<()> {
@@ -61,18 +52,9 @@ exports!(
                 Some(Location::Host) => HOST.into(),
                 _ => -2,
             };
-            let extent = info.extent;
-            to_long_array(
-                env,
-                &[
-                    info.kind as u64,
-                    extent.start,
-                    extent.len(),
-                    info.device.into(),
-                    info.device_address,
-                    prefetched_to as u64,
-                ],
-            )
+            let PointerInfo { kind, extent, device, device_address, .. } = info;
+            let figures = [kind as u64, extent.start, extent.len(), device.into(), device_address];
+            to_long_array(env, &[&figures[..], &[prefetched_to as u64]].concat())
         }
 
         fn prefetch_range(

@@ -103,28 +103,14 @@ exports!(
             device(choice)?.backend().set_profiling(enabled)
         }
 
-        fn copy(
-            choice: jint,
-            target: u64,
-            source: u64,
-            count: jlong,
-            handle: jlong,
-            id: jlong,
-        ) -> Result<()> {
+        fn copy(choice: jint, to: u64, from: u64, count: jlong, handle: jlong, id: jlong) -> Result<()> {
             let Some(count) = byte_count(count)? else { return Ok(()) };
-            on_stream(choice, handle, id, |backend, stream| backend.copy(target, source, count, stream))
+            on_stream(choice, handle, id, |backend, stream| backend.copy(to, from, count, stream))
         }
 
-        fn fill(
-            choice: jint,
-            target: u64,
-            value: jbyte,
-            count: jlong,
-            handle: jlong,
-            id: jlong,
-        ) -> Result<()> {
+        fn fill(choice: jint, at: u64, value: jbyte, count: jlong, handle: jlong, id: jlong) -> Result<()> {
             let Some(count) = byte_count(count)? else { return Ok(()) };
-            on_stream(choice, handle, id, |backend, stream| backend.fill(target, value as u8, count, stream))
+            on_stream(choice, handle, id, |backend, stream| backend.fill(at, value as u8, count, stream))
         }
 
         fn wait_for_flag(flag: u64, handle: jlong, id: jlong) -> Result<()> {

@@ -14,7 +14,7 @@ use rmm_core::adaptors::{
 use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::hooks::Owner;
 use rmm_core::placement::Extent;
-use rmm_core::placement::window::{self, Block, Need};
+use rmm_core::placement::window::{Block, Need, Window};
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{
     BinningResource, CallbackResource, DirectResource, DriverPoolResource, FixedSizeResource,
@@ -30,10 +30,6 @@ use super::convert::{
 };
 use super::event_handler::JavaHandler;
 use rmm_runtime::{figures, logs};
-
-// The roles of an event adaptor, as in `NativeResource`.
-const DEVICE_HANDLER: jint = 1;
-const SPILL_STORE: jint = 2;
 
 exports!(
     #[class("ai.rapids.cudf.NativeResource")]
@@ -72,10 +68,8 @@ exports!(
         }
 
         fn new_callback(env: &mut Env, choice: jint, bridge: JObject<'local>) -> Result<Pointer> {
-            Ok(export(CallbackResource::new(
-                convert::device(choice)?.clone(),
-                JavaObject::new(env, &bridge)?,
-            )))
+            let callbacks = JavaObject::new(env, &bridge)?;
+            Ok(export(CallbackResource::new(convert::device(choice)?.clone(), callbacks)))
         }
 
         fn log_file_of_device(env: &mut Env, path: JString<'local>, device: u32) -> Result<JString<'local>> {
@@ -192,25 +186,14 @@ exports!(
             rise: JLongArray<'local>,
             fall: JLongArray<'local>,
             report_every_operation: jboolean,
-            role: jint,
+            owner: u32,
         ) -> Result<Pointer> {
             let (rise_thresholds, fall_thresholds) = (thresholds(env, &rise)?, thresholds(env, &fall)?);
-            let (is_the_devices, owner) =
-                (role == DEVICE_HANDLER, if role == SPILL_STORE { Owner::SpillStore } else { Owner::User });
-            let options = EventOptions {
-                rise_thresholds,
-                fall_thresholds,
-                report_every_operation,
-                is_the_devices,
-                owner,
-            };
+            let owner = [Owner::User, Owner::Device, Owner::SpillStore][owner as usize];
+            let options = EventOptions { rise_thresholds, fall_thresholds, report_every_operation, owner };
             let tracker = optional_resource(env, &tracker)?.map(cast).transpose()?;
-            Ok(export(EventAdaptor::new(
-                upstream,
-                tracker,
-                Arc::new(JavaHandler::new(env, &handler)?),
-                options,
-            )))
+            let handler = Arc::new(JavaHandler::new(env, &handler).map_err(from_jni)?);
+            Ok(export(EventAdaptor::new(upstream, tracker, handler, options)))
         }
 
         fn new_aligned(upstream: Self, alignment: jlong, threshold: jlong) -> Result<Pointer> {
@@ -275,30 +258,18 @@ exports!(
         }
 
         /// `SpillSupport.growWindow` has the layouts.
-        fn grow_window(
-            env: &mut Env,
-            top: Self,
-            need: JLongArray<'local>,
-            idle: JLongArray<'local>,
-        ) -> Result<JLongArray<'local>> {
-            let (need, idle) = (read_longs(env, &need)?, read_longs(env, &idle)?);
-            let [seed, size, chunk, budget, room] = std::array::from_fn(|index| need[index] as u64);
-            let block = |it: &[jlong]| Block {
-                address: it[0] as u64,
-                size: it[1] as u64,
-                priority: it[2],
-                age: it[3],
-            };
-            let pool = deciding_pool(&top);
+        fn grow_window(env: &mut Env, top: Self, query: JLongArray<'local>) -> Result<JLongArray<'local>> {
+            let (query, pool) =
+                (Vec::from_iter(read_longs(env, &query)?.iter().map(|&it| it as u64)), deciding_pool(&top));
+            let [seed, size, chunk, budget, room] = std::array::from_fn(|index| query[index]);
+            let block =
+                |&[address, size, rank, age]: &[u64; 4]| Block { address, size, priority: rank as i64, age };
+            let blocks = Vec::from_iter(query[5..].as_chunks().0.iter().map(block));
             let hole = |address, above| pool.map_or(0, |pool| pool.free_bytes_beside(address, above));
-            let blocks = Vec::from_iter(idle.chunks_exact(4).map(block));
-            let found = window::grow(&blocks, seed as usize, Need { size, chunk, budget, room }, &hole);
-            let indices = [found.members.start, found.members.end, found.tried.start, found.tried.end];
-            to_long_array(
-                env,
-                &[&indices.map(|index| index as u64)[..], &[found.gain, found.is_long_enough.into()]]
-                    .concat(),
-            )
+            let found = Window::around(seed as usize, &blocks, Need { size, chunk, budget, room }, &hole);
+            let ends = [found.members.start, found.members.end, found.tried.start, found.tried.end];
+            let worth = [found.gain(), found.is_long_enough().into()];
+            to_long_array(env, &[&ends.map(|index| index as u64)[..], &worth].concat())
         }
 
         fn window_if_freed(env: &mut Env, top: Self, bounds: JLongArray<'local>, size: u64) -> Result<jlong> {

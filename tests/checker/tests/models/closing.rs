@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rmm_core::adaptors::{EventAdaptor, EventHandler, EventOptions, TrackingAdaptor};
+use rmm_core::adaptors::{Event, EventAdaptor, EventHandler, EventOptions, TrackingAdaptor};
 use rmm_core::hooks::FailureHandler;
 use rmm_core::{Error, MemoryResource, Result};
 
@@ -59,22 +59,12 @@ impl FailureHandler for Crossings {
 }
 
 impl EventHandler for Crossings {
-    fn on_rise(&self, total: u64) -> Result<()> {
-        assert_eq!((total, self.0.fetch_add(1, Relaxed)), (256, 0));
+    fn notify(&self, event: Event, total: u64) -> Result<()> {
+        assert_eq!(
+            (event, total),
+            [(Event::Rise, 256), (Event::Fall, 0)][self.0.fetch_add(1, Relaxed) as usize]
+        );
         Ok(())
-    }
-
-    fn on_fall(&self, total: u64) -> Result<()> {
-        assert_eq!((total, self.0.fetch_add(1, Relaxed)), (0, 1));
-        Ok(())
-    }
-
-    fn on_allocated(&self, _: u64) -> Result<()> {
-        panic!("only thresholds were asked for")
-    }
-
-    fn on_deallocated(&self, _: u64) -> Result<()> {
-        panic!("only thresholds were asked for")
     }
 }
 

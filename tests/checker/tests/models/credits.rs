@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::AcqRel;
 
 use loom::sync::atomic::AtomicU64;
 use rmm_checker::Checker;
-use rmm_core::adaptors::{EventAdaptor, EventHandler, EventOptions, LimitingAdaptor, TrackingAdaptor};
+use rmm_core::adaptors::{Event, EventAdaptor, EventHandler, EventOptions, LimitingAdaptor, TrackingAdaptor};
 use rmm_core::hooks::FailureHandler;
 use rmm_core::{Device, MemoryResource, Result, Stream};
 
@@ -90,21 +90,10 @@ impl FailureHandler for Reporter {
 }
 
 impl EventHandler for Reporter {
-    fn on_rise(&self, total: u64) -> Result<()> {
+    fn notify(&self, event: Event, total: u64) -> Result<()> {
+        assert!(matches!(event, Event::Rise | Event::Fall), "only thresholds were asked for");
         assert_eq!(REPORTED.with(|reported| reported.replace(Some(total as i64))), None);
         Ok(())
-    }
-
-    fn on_fall(&self, total: u64) -> Result<()> {
-        self.on_rise(total)
-    }
-
-    fn on_allocated(&self, _: u64) -> Result<()> {
-        panic!("only thresholds were asked for")
-    }
-
-    fn on_deallocated(&self, _: u64) -> Result<()> {
-        panic!("only thresholds were asked for")
     }
 }
 

@@ -50,11 +50,6 @@ final class RapidsSettings {
   }
 
   private static boolean flag(SparkConf conf, String name, boolean unset) {
-    String text = conf.get(name, Boolean.toString(unset));
-    try {
-      return Values.flag(text.trim());
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
-    }
+    return Values.read(name, conf.get(name, Boolean.toString(unset)), Values::flag);
   }
 }

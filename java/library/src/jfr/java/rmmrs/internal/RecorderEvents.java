@@ -1,5 +1,6 @@
 package rmmrs.internal;
 
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumMap;
 import java.util.HashSet;
@@ -128,6 +129,9 @@ final class RecorderEvents extends FlightEvents implements FlightRecorderListene
   }
 
   private static ValueDescriptor field(Class<?> type, String name, AnnotationElement... unit) {
-    return new ValueDescriptor(type, name, Arrays.asList(unit));
+    List<AnnotationElement> about = new ArrayList<>(Arrays.asList(unit));
+    String words = name.replaceAll("[A-Z]", " $0");
+    about.add(new AnnotationElement(Label.class, Character.toUpperCase(words.charAt(0)) + words.substring(1)));
+    return new ValueDescriptor(type, name, about);
   }
 }

@@ -88,10 +88,6 @@ public final class Settings {
 
   private static <T> T read(String name, T unset, Function<String, T> parse) {
     String text = System.getProperty(name, "");
-    try {
-      return text.trim().isEmpty() ? unset : parse.apply(text.trim());
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
-    }
+    return text.trim().isEmpty() ? unset : Values.read(name, text, parse);
   }
 }

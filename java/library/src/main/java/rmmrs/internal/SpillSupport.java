@@ -45,13 +45,12 @@ public abstract class SpillSupport {
   public abstract long chunkIfPlaced();
 
   /**
-   * Calls {@code placement::window::grow} on the current pool, and returns null without one.
+   * Calls {@code placement::window::Window::around} on the current pool, and returns null without one.
    *
-   * @param need the index of the seed, and the size, chunk, budget and room
-   * @param idle the address, size, priority and age of each block, by address
+   * @param query the seed's index, the size, chunk, budget and room, then each block's address, size, priority and age
    * @return the start and end of the members and of those tried, the gain, and 1 if the window is long enough
    */
-  public abstract long[] growWindow(long[] need, long[] idle);
+  public abstract long[] growWindow(long[] query);
 
   /**
    * Returns the address at which the current pool could remap a block once some live ones are freed, or 0.

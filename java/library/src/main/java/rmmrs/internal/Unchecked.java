@@ -1,8 +1,21 @@
 package rmmrs.internal;
 
+import java.util.function.Consumer;
+
 /** Handles exceptions that Java makes a caller declare. */
 public final class Unchecked {
   private Unchecked() {}
+
+  /** Returns a new object once it has been filled, and closes it if that fails. */
+  public static <T extends AutoCloseable> T filled(T fresh, Consumer<T> fill) {
+    try {
+      fill.accept(fresh);
+      return fresh;
+    } catch (RuntimeException | Error e) {
+      closeAfter(e, fresh);
+      throw e;
+    }
+  }
 
   /** Closes what a failure has made useless. */
   public static void closeAfter(Throwable failure, AutoCloseable unwanted) {

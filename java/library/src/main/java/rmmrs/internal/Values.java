@@ -5,10 +5,20 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.Locale;
+import java.util.function.Function;
 
 /** Reads and writes values. It stands apart from {@link Settings}, whose first use fixes some for good. */
 public final class Values {
   private Values() {}
+
+  /** Reads a setting's text, and names the setting if that is wrong. */
+  public static <T> T read(String name, String text, Function<String, T> parse) {
+    try {
+      return parse.apply(text.trim());
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
+    }
+  }
 
   /** Reads a boolean by the same rule as the native library. */
   public static boolean flag(String text) {

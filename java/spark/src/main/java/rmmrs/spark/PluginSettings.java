@@ -83,11 +83,7 @@ final class PluginSettings {
   private <T> T read(String name, String unset, Function<String, T> parse) {
     String text = conf.get(name, unset);
     known.put(name, text);
-    try {
-      return text == null ? null : parse.apply(text.trim());
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(name + " is '" + text + "': " + e.getMessage(), e);
-    }
+    return text == null ? null : Values.read(name, text, parse);
   }
 
   private void forward(String name, String property, Function<String, String> parse) {
@@ -98,14 +94,9 @@ final class PluginSettings {
   }
 
   private static int mode(String text) {
-    switch (Values.choice(text, "POOL", "ARENA", "CUDA_ASYNC")) {
-      case "POOL":
-        return RmmAllocationMode.POOL;
-      case "ARENA":
-        return RmmAllocationMode.ARENA;
-      default:
-        return RmmAllocationMode.CUDA_ASYNC;
-    }
+    String mode = Values.choice(text, "POOL", "ARENA", "CUDA_ASYNC");
+    return mode.equals("POOL") ? RmmAllocationMode.POOL
+        : mode.equals("ARENA") ? RmmAllocationMode.ARENA : RmmAllocationMode.CUDA_ASYNC;
   }
 
   private static LongUnaryOperator poolSize(String text) {

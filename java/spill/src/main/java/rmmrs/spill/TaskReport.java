@@ -18,7 +18,7 @@ public final class TaskReport implements Serializable {
   private final long waitNanos;
   private final long leakedBuffers;
   private final long leakedBytes;
-  /** Null if there are none, as in a report that an earlier release has serialized. */
+  /** Null if there are none. */
   private final String leakSites;
 
   TaskReport(String name, long peakBytes, Tally tally, Leaks leaks) {

@@ -8,8 +8,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Set;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
-import java.util.stream.Stream;
 import rmmrs.internal.SpillSupport;
 
 /**
@@ -153,17 +153,21 @@ final class VictimSearch {
     Collections.reverse(near);
     int at = near.size();
     near.addAll(listed(byAddress.tailMap(seed.device.address, true), neighbours + 1));
-    long[] found = SpillSupport.get().growWindow(new long[] {at, need.size, byChunks ? need.chunk : 0, need.budget, room},
-        near.stream().flatMapToLong(it -> LongStream.of(it.device.address, it.length, it.priority, it.listedAt)).toArray());
+    long[] found = SpillSupport.get().growWindow(LongStream.concat(
+        LongStream.of(at, need.size, byChunks ? need.chunk : 0, need.budget, room),
+        near.stream().flatMapToLong(it -> LongStream.of(it.device.address, it.length, it.priority, it.listedAt)))
+        .toArray());
     if (found == null) {
       return null;
     } else if (at - found[2] == neighbours || found[3] - 1 - at == neighbours) {
       return grow(seed, 4 * neighbours);
     }
-    // Those that were tried in vain share a chunk with live data. One that is longer than that may yet free another.
-    Stream.concat(near.subList((int) found[2], (int) found[0]).stream(), near.subList((int) found[1], (int) found[3]).stream())
-        .filter(it -> it.device.address / need.chunk == (endOf(it) - 1) / need.chunk).forEach(useless::add);
-    return new Window(seed, near.subList((int) found[0], (int) found[1]), found[4], found[5] != 0);
+    List<SpillableBuffer> members = near.subList((int) found[0], (int) found[1]);
+    // Those that were tried in vain share a chunk with live data. One that reaches into another may yet free that.
+    IntStream.range((int) found[2], (int) found[3]).filter(index -> index < found[0] || index >= found[1])
+        .mapToObj(near::get).filter(it -> it.device.address / need.chunk == (endOf(it) - 1) / need.chunk)
+        .forEach(useless::add);
+    return new Window(seed, members, found[4], found[5] != 0);
   }
 
   private static List<SpillableBuffer> listed(Map<Long, SpillableBuffer> outwards, int most) {

@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.Unchecked;
+
 /**
  * Device memory. Copies without {@code Async} return when the data has arrived, and those without a stream
  * use the default one. After an {@code Async} copy, both buffers must stay open until the stream has done it.
@@ -65,13 +67,7 @@ public abstract class BaseDeviceMemoryBuffer extends MemoryBuffer {
   /** Returns a copy of part of this buffer, in newly allocated memory. */
   public final DeviceMemoryBuffer sliceWithCopy(long offset, long len) {
     checked(offset, len, "slice");
-    DeviceMemoryBuffer copy = DeviceMemoryBuffer.allocate(len);
-    try {
-      copy.copyFromMemoryBuffer(0, this, offset, len, Cuda.DEFAULT_STREAM);
-      return copy;
-    } catch (RuntimeException | Error e) {
-      copy.close();
-      throw e;
-    }
+    return Unchecked.filled(DeviceMemoryBuffer.allocate(len),
+        copy -> copy.copyFromMemoryBuffer(0, this, offset, len, Cuda.DEFAULT_STREAM));
   }
 }

@@ -42,9 +42,7 @@ public final class CudaMemory {
     }
     int device = Cuda.getDevice();
     return HostBlockCleaner.newBuffer("PINNED HOST BUFFER", size,
-        () -> hostAllocate(device, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED),
-            has(flags, Flag.WRITE_COMBINED)),
-        address -> hostFree(device, address, size));
+        () -> hostAllocate(device, size, bits(flags)), address -> hostFree(device, address, size));
   }
 
   /** Pins a pageable buffer in place. The pin holds a reference to it. */
@@ -70,7 +68,7 @@ public final class CudaMemory {
   }
 
   private static Pin pin(long address, long size, Runnable afterwards, Flag... flags) {
-    if (size <= 0 || has(flags, Flag.WRITE_COMBINED)) {
+    if (size <= 0 || Arrays.asList(flags).contains(Flag.WRITE_COMBINED)) {
       throw new IllegalArgumentException("Cannot pin " + size + " existing bytes as " + Arrays.toString(flags));
     }
     int device = Cuda.getDevice();
@@ -84,7 +82,7 @@ public final class CudaMemory {
       afterwards.run();
     });
     try {
-      pinRange(device, address, size, has(flags, Flag.PORTABLE), has(flags, Flag.MAPPED));
+      pinRange(device, address, size, bits(flags));
     } catch (RuntimeException | Error e) {
       pin.close();
       throw e;
@@ -108,15 +106,15 @@ public final class CudaMemory {
     prefetchRange(choice, address, size, device == HOST ? HOST : ThreadDevice.checked(device), on.handle, on.idHere());
   }
 
-  private static boolean has(Flag[] flags, Flag flag) {
-    return Arrays.asList(flags).contains(flag);
+  private static int bits(Flag[] flags) {
+    return Arrays.stream(flags).distinct().mapToInt(flag -> 1 << flag.ordinal()).sum();
   }
 
-  private static native long hostAllocate(int choice, long size, boolean portable, boolean mapped, boolean combined);
+  private static native long hostAllocate(int choice, long size, int flags);
 
   private static native void hostFree(int device, long address, long size);
 
-  private static native void pinRange(int choice, long address, long size, boolean portable, boolean mapped);
+  private static native void pinRange(int choice, long address, long size, int flags);
 
   private static native void unpinRange(int device, long address);
 

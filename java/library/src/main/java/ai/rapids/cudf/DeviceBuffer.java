@@ -2,7 +2,6 @@ package ai.rapids.cudf;
 
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 import rmmrs.internal.Unchecked;
 
@@ -49,7 +48,7 @@ public final class DeviceBuffer implements AutoCloseable {
 
   /** Returns a device copy of the remaining bytes of {@code source}, which it consumes. */
   public static DeviceBuffer toDevice(ByteBuffer source, Cuda.Stream stream) {
-    return filled(new DeviceBuffer(source.remaining(), stream), buffer -> buffer.copyFrom(source));
+    return Unchecked.filled(new DeviceBuffer(source.remaining(), stream), buffer -> buffer.copyFrom(source));
   }
 
   /** Returns the address, which is 0 without capacity. */
@@ -72,7 +71,7 @@ public final class DeviceBuffer implements AutoCloseable {
   public void reserve(long capacity) {
     requireOpen();
     if (RmmByteSize.checked(capacity) > getCapacity()) {
-      DeviceMemoryBuffer larger = onDevice(() -> filled(allocate(capacity),
+      DeviceMemoryBuffer larger = onDevice(() -> Unchecked.filled(allocate(capacity),
           fresh -> fresh.copyFromDeviceBufferAsync(0, storage, 0, size, stream)));
       DeviceMemoryBuffer old = storage;
       storage = larger;
@@ -89,7 +88,7 @@ public final class DeviceBuffer implements AutoCloseable {
   /** Returns a copy from the same resource and on the same stream, without spare capacity. */
   public DeviceBuffer copy() {
     requireOpen();
-    return onDevice(() -> filled(new DeviceBuffer(size, stream, resource),
+    return onDevice(() -> Unchecked.filled(new DeviceBuffer(size, stream, resource),
         copy -> copy.storage.copyFromDeviceBufferAsync(0, storage, 0, size, stream)));
   }
 
@@ -209,15 +208,5 @@ public final class DeviceBuffer implements AutoCloseable {
   /** Each device has its own default streams, and the calling thread may have moved to another. */
   private <T> T onDevice(Supplier<T> action) {
     return ThreadDevice.callOn(device, action);
-  }
-
-  private static <T extends AutoCloseable> T filled(T fresh, Consumer<T> fill) {
-    try {
-      fill.accept(fresh);
-      return fresh;
-    } catch (RuntimeException | Error e) {
-      Unchecked.closeAfter(e, fresh);
-      throw e;
-    }
   }
 }

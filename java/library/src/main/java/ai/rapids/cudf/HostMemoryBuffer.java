@@ -11,6 +11,7 @@ import java.nio.channels.FileChannel.MapMode;
 import java.util.Collections;
 import java.util.Set;
 import java.util.WeakHashMap;
+import rmmrs.internal.Unchecked;
 
 /**
  * Pinned, pageable or file-mapped host memory. Offsets into the buffer are in bytes, offsets into arrays and
@@ -262,14 +263,7 @@ public class HostMemoryBuffer extends MemoryBuffer {
   /** Returns a copy of part of this buffer, in newly allocated memory. */
   public final HostMemoryBuffer sliceWithCopy(long offset, long len) {
     checked(offset, len, "slice");
-    HostMemoryBuffer copy = allocate(len);
-    try {
-      copy.copyFromHostBuffer(0, this, offset, len);
-      return copy;
-    } catch (RuntimeException | Error e) {
-      copy.close();
-      throw e;
-    }
+    return Unchecked.filled(allocate(len), copy -> copy.copyFromHostBuffer(0, this, offset, len));
   }
 
   /** Prints the contents to standard output in hexadecimal, five 4-byte words to a row. */

@@ -11,7 +11,7 @@ import rmmrs.internal.holders.PeakHolders;
 
 /** One layer of a native chain. The natives named {@code new...} return the pointer of a new layer over this one. */
 final class NativeResource extends BlockSource {
-  // The roles of an event adaptor.
+  // Whose an event adaptor's handler is, as in hooks.rs.
   static final int USERS_OWN = 0;
   static final int DEVICE_HANDLER = 1;
   static final int SPILL_STORE = 2;
@@ -146,7 +146,7 @@ final class NativeResource extends BlockSource {
 
   /** Without a tracker, the handler is a mere failure callback. */
   native long newEventAdaptor(
-      NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug, int role);
+      NativeResource tracker, RmmEventHandler handler, long[] rise, long[] fall, boolean debug, int owner);
 
   native long newAligned(long alignment, long threshold);
 
@@ -180,7 +180,7 @@ final class NativeResource extends BlockSource {
   /** Negative unless a pool alone decides whether this chain has room. */
   native long chunkIfPlaced();
 
-  native long[] growWindow(long[] need, long[] idle);
+  native long[] growWindow(long[] query);
 
   /** 0 if there would be none. */
   native long windowIfFreed(long[] bounds, long size);

@@ -23,8 +23,9 @@ public class RmmEventHandlerResourceAdaptor<C extends RmmDeviceMemoryResource> e
   }
 
   RmmEventHandlerResourceAdaptor(C wrapped, RmmTrackingResourceAdaptor<?> tracker, RmmEventHandler handler,
-      long[] rise, long[] fall, boolean debug, int role) {
-    super(wrapped, upstream -> upstream.newEventAdaptor(NativeResource.of(tracker), handler, rise, fall, debug, role));
+      long[] rise, long[] fall, boolean debug, int owner) {
+    super(wrapped,
+        upstream -> upstream.newEventAdaptor(NativeResource.of(tracker), handler, rise, fall, debug, owner));
     this.debug = debug;
   }
 

@@ -20,8 +20,8 @@ public class RmmFailureCallbackResourceAdaptor<C extends RmmDeviceMemoryResource
     this(wrapped, callback, NativeResource.USERS_OWN);
   }
 
-  RmmFailureCallbackResourceAdaptor(C wrapped, Callback callback, int role) {
-    super(wrapped, upstream -> upstream.newEventAdaptor(null, asHandler(callback), null, null, false, role));
+  RmmFailureCallbackResourceAdaptor(C wrapped, Callback callback, int owner) {
+    super(wrapped, upstream -> upstream.newEventAdaptor(null, asHandler(callback), null, null, false, owner));
   }
 
   @Override

@@ -24,9 +24,9 @@ final class SpillBridge extends SpillSupport {
   }
 
   @Override
-  public long[] growWindow(long[] need, long[] idle) {
+  public long[] growWindow(long[] query) {
     CurrentResource current = CurrentResource.get();
-    return current == null ? null : current.entry.growWindow(need, idle);
+    return current == null ? null : current.entry.growWindow(query);
   }
 
   @Override
