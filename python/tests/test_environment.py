@@ -28,6 +28,25 @@ def test_a_wrong_variable_is_named_with_what_is_valid(run_python, name, value, h
     assert hint in error
 
 
+@pytest.mark.parametrize(
+    ("arguments", "sizes"),
+    [("", "16 16"), ("initial_pool_size='4m'", "16 4"), ("managed_memory=True", "16 16"), ("maximum_pool_size='8m'", "8 8")],
+)
+def test_a_cap_holds_unless_reinitialize_names_another(run_python, arguments, sizes):
+    code = f"""
+import rmm_rs
+rmm_rs.reinitialize(pool_allocator=True, {arguments})
+print(*(rmm_rs.figures()[name] >> 20 for name in ("poolSizeBytes", "poolMappedBytes")))
+"""
+    assert run_python(code, RMM_RS_MAXIMUM_POOL_SIZE="16m").stdout == f"{sizes}\n"
+
+
+def test_a_start_above_the_cap_names_the_variable(run_python):
+    code = "import rmm_rs; rmm_rs.reinitialize(pool_allocator=True, initial_pool_size='32m')"
+    error = run_python(code, RMM_RS_MAXIMUM_POOL_SIZE="16m").stderr
+    assert "ValueError: RMM_RS_MAXIMUM_POOL_SIZE is '16m': the initial pool size of 33554432 bytes" in error
+
+
 def test_without_a_gpu_the_error_names_the_host_backend(run_python):
     result = run_python(USE, RMM_RS_BACKEND="cuda", CUDA_VISIBLE_DEVICES="-1")
     assert "No usable GPU" in result.stderr

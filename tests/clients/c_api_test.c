@@ -50,6 +50,9 @@ static void the_first_allocation_initializes_from_the_environment(void) {
   OK(rmm_rs_shutdown());
   OK(rmm_rs_initialize(0));
   CHECK(counter(RMM_RS_POOL_MAXIMUM_BYTES) == 6 * MIB && counter(RMM_RS_POOL_MAPPED_BYTES) == 0);
+  OK(rmm_rs_reinitialize(RMM_RS_MODE_ASYNC, RMM_RS_DEFAULT_SIZE, RMM_RS_DEFAULT_SIZE, &first_device, 1, NULL));
+  FAILS(RMM_RS_OUT_OF_MEMORY, "6291456 bytes", rmm_rs_allocate(HERE, 7 * MIB, NULL, &(void *){NULL}));
+  unsetenv("RMM_RS_MAXIMUM_POOL_SIZE");
 }
 
 static void bad_arguments_are_errors_and_change_nothing(void) {
@@ -368,6 +371,99 @@ static void a_destroyed_pool_keeps_its_memory_until_its_last_block_goes(void) {
   }
 }
 
+static uint64_t figure_of(rmm_rs_pool pool, const char *name) {
+  uint64_t value = 1;
+  OK(pool == 0 ? rmm_rs_read_figure(HERE, name, &value) : rmm_rs_pool_read_figure(pool, name, &value));
+  return value;
+}
+
+static void a_figure_means_the_same_for_a_device_and_for_an_independent_pool(void) {
+  rmm_rs_pool pool = create_pool(8 * MIB, 0);
+  void *installed = allocate(1000, NULL), *independent = allocate_in(pool, 1000, NULL);
+  size_t count = 0;
+  for (const char *name; (name = rmm_rs_figure_name(count)) != NULL; count++) {
+    CHECK(figure_of(0, name) == figure_of(pool, name));
+  }
+  CHECK(count >= 18 && figure_of(pool, "poolSizeBytes") == 8 * MIB);
+  CHECK(figure_of(pool, "poolAllocatedBytes") == 1000 && figure_of(pool, "poolLiveBytes") == 1024);
+  FAILS(RMM_RS_INVALID_ARGUMENT, "poolFreeBytes", rmm_rs_read_figure(HERE, "free", &(uint64_t){0}));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "'name' is null", rmm_rs_pool_read_figure(pool, NULL, &(uint64_t){0}));
+  OK(rmm_rs_free(installed));
+  OK(rmm_rs_pool_free(pool, independent, 1000, NULL));
+  CHECK(figure_of(pool, "poolAllocatedBytes") == 0 && figure_of(pool, "poolPeakBytes") == 1000);
+  OK(rmm_rs_pool_destroy(pool));
+}
+
+struct hoard {
+  rmm_rs_pool pool;
+  void *blocks[4];
+  uint32_t left;
+};
+
+static int32_t free_one_of_the_hoard(size_t size, uint32_t retries, void *context) {
+  struct hoard *hoard = context;
+  CHECK(size >= 6 * MIB && (hoard->left == 0 || retries == 4 - hoard->left));
+  return hoard->left > 0 && rmm_rs_pool_free(hoard->pool, hoard->blocks[--hoard->left], 2 * MIB, NULL) == RMM_RS_OK;
+}
+
+static void an_independent_pool_has_a_callback_and_a_log(void) {
+  char folder[] = "/tmp/rmm-rs-XXXXXX", path[64], text[4096] = {0};
+  struct hoard hoard = {create_pool(8 * MIB, 0), {NULL}, 4};
+  CHECK(mkdtemp(folder) != NULL && snprintf(path, sizeof path, "%s/log.csv", folder) > 0);
+  for (int i = 0; i < 4; i++) {
+    hoard.blocks[i] = allocate_in(hoard.pool, 2 * MIB, NULL);
+  }
+  OK(rmm_rs_pool_set_log_file(hoard.pool, path));
+  OK(rmm_rs_pool_set_out_of_memory_callback(hoard.pool, free_one_of_the_hoard, &hoard));
+  void *large = allocate_in(hoard.pool, 6 * MIB, NULL), *none;
+  CHECK(hoard.left == 1);
+  OK(rmm_rs_pool_set_log_file(hoard.pool, NULL));
+  OK(rmm_rs_pool_set_out_of_memory_callback(hoard.pool, NULL, NULL));
+  FAILS(RMM_RS_OUT_OF_MEMORY, "full", rmm_rs_pool_allocate(hoard.pool, 7 * MIB, NULL, &none));
+  OK(rmm_rs_pool_free(hoard.pool, large, 6 * MIB, NULL));
+  OK(rmm_rs_pool_free(hoard.pool, hoard.blocks[0], 2 * MIB, NULL));
+  OK(rmm_rs_pool_destroy(hoard.pool));
+  FAILS(RMM_RS_WRONG_STATE, "destroyed", rmm_rs_pool_set_log_file(hoard.pool, path));
+
+  snprintf(path, sizeof path, "%s/log.dev0.csv", folder);
+  FILE *log = fopen(path, "r");
+  CHECK(log != NULL && fread(text, 1, sizeof text - 1, log) > 0 && fclose(log) == 0);
+  CHECK(strstr(text, "allocate failure,(nil),6291456") && strstr(text, ",free,") && !strstr(text, "7340032"));
+  CHECK(unlink(path) == 0 && rmdir(folder) == 0);
+}
+
+enum { PRODUCERS = 6, BATCH = 600 };
+static void *produced[PRODUCERS][BATCH];
+static pthread_barrier_t turn;
+
+// Each frees half of its own blocks and half of its neighbour's, so blocks move to the shards while they are sought.
+static void *produce_and_consume(void *index) {
+  void **own = produced[(size_t)index], **neighbours = produced[((size_t)index + 1) % PRODUCERS];
+  for (int round = 0; round < 60; round++) {
+    for (int i = 0; i < BATCH; i++) {
+      own[i] = allocate(256, NULL);
+    }
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < BATCH; i++) {
+      OK(rmm_rs_free(i % 2 ? own[i] : neighbours[i]));
+    }
+    pthread_barrier_wait(&turn);
+  }
+  return NULL;
+}
+
+static void any_thread_finds_any_block(void) {
+  pthread_t threads[PRODUCERS];
+  pthread_barrier_init(&turn, NULL, PRODUCERS);
+  for (size_t i = 0; i < PRODUCERS; i++) {
+    CHECK(pthread_create(&threads[i], NULL, produce_and_consume, (void *)i) == 0);
+  }
+  for (int i = 0; i < PRODUCERS; i++) {
+    CHECK(pthread_join(threads[i], NULL) == 0);
+  }
+  FAILS(RMM_RS_INVALID_ARGUMENT, "not a live block", rmm_rs_free(produced[0][0]));
+}
+
 static void *freed_at_exit, *pooled_at_exit;
 static rmm_rs_pool pool_at_exit;
 
@@ -387,7 +483,8 @@ int main(void) {
     a_failed_reinitialize_keeps_the_limit, a_forked_child_leaves_its_parents_blocks_alone,
     independent_pools_share_nothing, bad_arguments_leave_an_independent_pool_alone,
     a_destroyed_pool_keeps_its_memory_until_its_last_block_goes, an_independent_pool_grows_and_is_trimmed,
-    what_one_thread_frees_on_its_own_stream_serves_another,
+    what_one_thread_frees_on_its_own_stream_serves_another, any_thread_finds_any_block,
+    a_figure_means_the_same_for_a_device_and_for_an_independent_pool, an_independent_pool_has_a_callback_and_a_log,
   };
   size_t count = sizeof tests / sizeof *tests;
   for (size_t i = 0; i < count; i++) {

@@ -1,4 +1,4 @@
-"""Lists what is public outside the Java API, one fact a line. Gradle's checkRelease and recordRelease run it.
+"""Lists the documented names outside the Java API, one fact a line. Gradle's checkRelease and recordRelease run it.
 
 A line that was released must stay true, so a compatible change only adds lines.
 """
@@ -112,9 +112,8 @@ def string_literals() -> Iterator[tuple[str, str]]:
         yield from ((part, text) for text in re.findall(r"(?m)^ +\d+: ldc(?:_w)? .*?// String (.*)", code))
     # Comments and characters are matched only to be passed over. Clippy refuses a constant that nothing uses.
     rust_token = re.compile(r"""//[^\n]*|/\*.*?\*/|'\\?.'|"((?:\\.|[^"\\])*)\"""", re.DOTALL)
-    for crate in ("core", "cuda", "host", "ffi"):
-        for path in (ROOT / "native" / crate / "src").rglob("*.rs"):
-            yield from (("native", text) for text in rust_token.findall(path.read_text()))
+    for path in ROOT.glob("native/*/src/**/*.rs"):
+        yield from (("native", text) for text in rust_token.findall(path.read_text()))
     for path in PYTHON_SOURCE.rglob("*.py"):
         arguments = (
             each for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call) for each in node.args
@@ -142,17 +141,29 @@ def command_line(classpath: str, *command: str) -> Iterator[str]:
         yield from command_line(classpath, *command, subcommand)
 
 
+def is_documented(surface: str, fact: str, manual: str) -> bool:
+    """The header and the help are references themselves. A Python class or function brings its members along."""
+    if surface == "settings":
+        return fact.split()[1] in manual
+    if surface == "python":
+        names = [name for name in re.split(r"\W", fact.split()[0]) if name not in {"rmm_rs", "allocators"}]
+        return not names or names[0].lower() in manual.lower() or names[0] in PUBLIC_DESPITE_UNDERSCORE
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["check", "record"])
     parser.add_argument("classpath", help="the class path of the command line")
+    parser.add_argument("pages", nargs="*", type=Path, help="the pages whose names are promised")
     options = parser.parse_args()
+    manual = "\n".join(page.read_text() for page in options.pages)
     surfaces = {"c": c_api(), "python": python_api(), "settings": settings(), "cli": command_line(options.classpath)}
     gone: list[str] = []
     for name, facts in surfaces.items():
         file, current = HERE / f"recorded/{name}.txt", set(facts)
         if options.action == "record":
-            file.write_text("".join(f"{fact}\n" for fact in sorted(current)))
+            file.write_text("".join(f"{fact}\n" for fact in sorted(current) if is_documented(name, fact, manual)))
         else:
             gone += (f"{file.name}: {fact}" for fact in file.read_text().splitlines() if fact not in current)
     if gone:

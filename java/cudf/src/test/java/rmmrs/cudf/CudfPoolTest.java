@@ -154,6 +154,15 @@ class CudfPoolTest {
   }
 
   @Test
+  void anAsyncResourceUnderALimiterOfItsSizeStaysWithinIt() {
+    Rmm.setCurrentDeviceResource(
+        new RmmLimitingResourceAdaptor<>(new RmmCudaAsyncMemoryResource(SIZE, SIZE), SIZE, 512), null, false);
+    fragment();
+    held.add(Rmm.alloc(32 * MIB));
+    assertEquals(SIZE, CudfPool.getSnapshot().getMappedBytes());
+  }
+
+  @Test
   void aSecondPoolIsIndependent() {
     try (RmmDeviceMemoryResource small = new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), MIB, MIB)) {
       Rmm.initialize(POOL, null, SIZE);

@@ -58,10 +58,11 @@ class RapidsPoolPluginTest {
     MBeanServer beans = ManagementFactory.getPlatformMBeanServer();
     ObjectName bean = new ObjectName("rmmrs:type=Memory");
     conf.set("spark.metrics.conf.*.sink.jmx.class", "org.apache.spark.metrics.sink.JmxSink");
-    try (JavaSparkContext spark = new JavaSparkContext(conf); DeviceMemoryBuffer buffer = Rmm.alloc(4096)) {
+    try (JavaSparkContext spark = new JavaSparkContext(conf); DeviceMemoryBuffer buffer = Rmm.alloc(4000)) {
       assertEquals(List.of(64L << 20),
           spark.parallelize(List.of(0)).map(unused -> CudfPool.getSnapshot().getMaximumBytes()).collect());
       assertEquals(buffer.getLength(), beans.getAttribute(bean, "poolAllocatedBytes"));
+      assertEquals(4096L, beans.getAttribute(bean, "poolLiveBytes"));
       ObjectName metric = new ObjectName("metrics:name=*plugin." + OURS + ".poolSizeBytes,*");
       assertEquals(64L << 20, beans.getAttribute(beans.queryNames(metric, null).iterator().next(), "Value"));
     }

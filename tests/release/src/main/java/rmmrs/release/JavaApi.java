@@ -10,25 +10,33 @@ import japicmp.model.JApiClass;
 import japicmp.model.JApiCompatibilityChangeType;
 import japicmp.model.JApiSemanticVersionLevel;
 import japicmp.output.stdout.StdoutOutputGenerator;
+import java.io.File;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 
-/** Records the products' Java API, or has japicmp compare it with the recording. */
+/** Records the products' documented Java API, or has japicmp compare it with the recording. */
 public final class JavaApi {
   private JavaApi() {}
 
-  /** Takes {@code check} or {@code record}, the recording's folder, a scratch folder, and each NAME=CLASSES. */
+  /** Takes {@code check} or {@code record}, the recording's folder, a scratch one, the docs, and each NAME=CLASSES. */
   public static void main(String[] arguments) throws Exception {
     boolean recording = arguments[0].equals("record");
     Path recorded = Path.of(arguments[1]);
     Path current = recording ? recorded : Path.of(arguments[2]);
+    Set<String> words = new HashSet<>();
+    for (String page : arguments[3].split(File.pathSeparator)) {
+      words.addAll(List.of(Files.readString(Path.of(page)).split("\\W+")));
+    }
     List<String> jars = new ArrayList<>();
-    for (String product : List.of(arguments).subList(3, arguments.length)) {
+    for (String product : List.of(arguments).subList(4, arguments.length)) {
       String[] nameAndClasses = product.split("=", 2);
       jars.add(nameAndClasses[0] + ".jar");
-      PublicView.writeJar(Path.of(nameAndClasses[1]), current.resolve(nameAndClasses[0] + ".jar"));
+      PublicView.writeJar(Path.of(nameAndClasses[1]), current.resolve(nameAndClasses[0] + ".jar"),
+          name -> !recording || words.contains(name));
     }
     // A product that has not been released yet has no recording.
     jars.removeIf(jar -> Files.notExists(recorded.resolve(jar)));

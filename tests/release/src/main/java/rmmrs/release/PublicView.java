@@ -9,6 +9,7 @@ import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
@@ -33,9 +34,11 @@ final class PublicView {
   private static final LocalDateTime ENTRY_TIME = LocalDateTime.of(2000, 1, 1, 0, 0);
 
   private final ClassFile view;
+  private final Predicate<String> isDocumented;
   private final Set<String> members = new HashSet<>();
 
-  private PublicView(CtClass type) throws NotFoundException {
+  private PublicView(CtClass type, Predicate<String> isDocumented) throws NotFoundException {
+    this.isDocumented = isDocumented;
     CtClass parent = type.getSuperclass();
     while (!isPublic(parent)) {
       parent = parent.getSuperclass();
@@ -47,17 +50,18 @@ final class PublicView {
     addMembersOf(type);
   }
 
-  static void writeJar(Path classes, Path jar) throws IOException, NotFoundException {
+  static void writeJar(Path classes, Path jar, Predicate<String> isDocumented) throws IOException, NotFoundException {
     try (Stream<Path> files = Files.walk(classes);
         ZipOutputStream out = new ZipOutputStream(Files.newOutputStream(jar))) {
       for (Path file : files.filter(path -> path.toString().endsWith(".class")).sorted().toList()) {
         String name = classes.relativize(file).toString();
         CtClass type = ClassPool.getDefault().get(name.replaceFirst("\\.class$", "").replace('/', '.'));
-        if (isPublic(type)) {
+        ClassFile view = isPublic(type) ? new PublicView(type, isDocumented).view : null;
+        if (view != null && (isDocumented.test(simpleName(type)) || !view.getMethods().isEmpty())) {
           ZipEntry entry = new ZipEntry(name);
           entry.setTimeLocal(ENTRY_TIME);
           out.putNextEntry(entry);
-          new PublicView(type).view.write(new DataOutputStream(out));
+          view.write(new DataOutputStream(out));
         }
       }
     }
@@ -72,9 +76,19 @@ final class PublicView {
     return (Modifier.isPublic(flags) || Modifier.isProtected(flags)) && (flags & AccessFlag.SYNTHETIC) == 0;
   }
 
+  private static String simpleName(CtClass type) {
+    return type.getName().replaceAll(".*[.$]", "");
+  }
+
+  /** The docs describe a result's getters without naming each, and whoever implements a type needs all that it asks. */
+  private boolean isPromised(MethodInfo method) {
+    return isDocumented.test(method.getName()) || Modifier.isAbstract(method.getAccessFlags())
+        || method.getName().startsWith("get") && method.getDescriptor().startsWith("()");
+  }
+
   private void addMembersOf(CtClass type) throws NotFoundException {
     for (FieldInfo field : type.getClassFile2().getFields()) {
-      if (isPublic(field.getAccessFlags()) && members.add(field.getName())) {
+      if (isPublic(field.getAccessFlags()) && isDocumented.test(field.getName()) && members.add(field.getName())) {
         FieldInfo copy = new FieldInfo(view.getConstPool(), field.getName(), field.getDescriptor());
         copy.setAccessFlags(field.getAccessFlags());
         copy(field.getAttributes()).forEach(copy::addAttribute);
@@ -82,7 +96,8 @@ final class PublicView {
       }
     }
     for (MethodInfo method : type.getClassFile2().getMethods()) {
-      boolean offered = !method.isConstructor() || type.getName().equals(view.getName());
+      boolean offered = method.isConstructor()
+          ? type.getName().equals(view.getName()) && isDocumented.test(simpleName(type)) : isPromised(method);
       if (offered && isPublic(method.getAccessFlags()) && members.add(method.getName() + method.getDescriptor())) {
         MethodInfo copy = new MethodInfo(view.getConstPool(), method.getName(), method.getDescriptor());
         copy.setAccessFlags(method.getAccessFlags());

@@ -204,21 +204,42 @@ class HelperThreadsTest extends TaskTest {
       long size = units * UNIT;
       context.set(name);
       MemoryTask task = store.openTask(name);
-      Thread worker = pool.submit(Thread::currentThread).get();
       DeviceMemoryBuffer leak = pool.submit(() -> {
         context.set(name);
         return Rmm.alloc(size);
       }).get();
       assertSame(task, pool.submit(MemoryTask::current).get());
-      await(() -> worker.getState() == Thread.State.WAITING);
       task.abort();
-      assertEquals(List.of(leak.getLength(), size), List.of(task.getReport().getLeakedBytes(), size));
+      assertEquals(size, task.getReport().getLeakedBytes());
+      assertEquals(leak.getLength(), Rmm.getTotalBytesAllocated(), "the pool's thread may still have work for it");
+      pool.submit(() -> {
+        context.set("another");
+        return use(1);
+      }).get();
       assertNothingIsLeft();
     }
     pool.submit(() -> {
       context.remove();
       assertThrows(IllegalStateException.class, MemoryTask::current);
     }).get();
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anIdleFollowerKeepsNoMemoryOnceItHasLeftOrItsBuffersAreOutOfReach(boolean leaves) throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(() -> "shared"));
+    ExecutorService pool = Executors.newFixedThreadPool(1);
+    own(pool::shutdown);
+    MemoryTask task = store.openTask("failing");
+    pool.submit(() -> {
+      Rmm.alloc(80 * UNIT);
+      if (leaves) {
+        MemoryTask.current().join().close();
+      }
+    }).get();
+    task.abort();
+    assertFalse(leaves && Rmm.getTotalBytesAllocated() > 0);
+    assertEquals(100, use(100));
   }
 
   @Test
