@@ -30,7 +30,12 @@ def test_a_wrong_variable_is_named_with_what_is_valid(run_python, name, value, h
 
 @pytest.mark.parametrize(
     ("arguments", "sizes"),
-    [("", "16 16"), ("initial_pool_size='4m'", "16 4"), ("managed_memory=True", "16 16"), ("maximum_pool_size='8m'", "8 8")],
+    [
+        ("", "16 16"),
+        ("initial_pool_size='4m'", "16 4"),
+        ("managed_memory=True", "16 16"),
+        ("maximum_pool_size='8m'", "8 8"),
+    ],
 )
 def test_a_cap_holds_unless_reinitialize_names_another(run_python, arguments, sizes):
     code = f"""

@@ -1,5 +1,5 @@
-//! What a chain calls out to: its observers, and its failure handlers. Both run on the allocating or freeing thread
-//! with no lock held, so they may allocate and free.
+//! What a chain calls out to: its observers, and its failure handlers. Both run on the allocating or freeing thread,
+//! and hold no lock of their own layer or one below it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub enum Owner {
     #[default]
     User,
-    /// The handler that `Rmm` has set. It joins the list of the layer below it, if that has one.
+    /// The handler that `Rmm` has set.
     Device,
     SpillStore,
     Profiler,
@@ -34,18 +34,15 @@ pub trait Observer: Send + Sync {
     fn observe(&self, news: News) -> Result<()>;
 }
 
-/// Changes are told only while the tracker's ledger is watched, which makes threads share one counter.
 #[derive(Clone, Copy)]
 pub enum News {
-    Allocated(Change),
-    Freed(Change),
-    /// An allocation was taken back, because an observer had failed on it.
-    Undone(Change),
+    /// An allocation or a free. It is told only while the ledger is watched, which makes threads share one counter.
+    Counted(Change),
     Remapped(Remap),
 }
 
 /// The live total on either side of one operation.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Change {
     pub before: u64,
     pub after: u64,
@@ -83,10 +80,6 @@ impl<T: ?Sized> Hooks<T> {
 
     pub fn remove(&self, hook: &T) {
         self.replace(|_, listed| std::ptr::addr_eq(listed, hook), None);
-    }
-
-    pub fn clear(&self) {
-        self.replace(|_, _| true, None);
     }
 
     fn replace(&self, leaves: impl Fn(Owner, &T) -> bool, arrival: Option<(Owner, Arc<T>)>) {

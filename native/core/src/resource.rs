@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use crate::backend::MemoryKind;
-use crate::hooks::{FailureHandlers, Observers};
+use crate::hooks::Observers;
 use crate::snapshot::Snapshot;
 use crate::{Device, Result, Stream};
 
@@ -46,11 +46,6 @@ pub trait MemoryResource: Any + Send + Sync {
     /// The state of the outermost pool, if there is one.
     fn snapshot(&self) -> Option<Snapshot> {
         self.upstream()?.snapshot()
-    }
-
-    /// The list that is asked when an allocation from this very layer fails.
-    fn failure_handlers(&self) -> Option<&FailureHandlers> {
-        None
     }
 
     /// Has this layer and those below it tell a tracker's observers what only they know.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use rmm_core::adaptors::{LimitingAdaptor, LogTarget, LoggingAdaptor, TrackingAdaptor};
 use rmm_core::backend::{MemoryKind, PoolExport};
-use rmm_core::error::Bytes;
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
 use rmm_core::{Device, Error, MemoryResource, Resource, Result};
@@ -59,19 +58,13 @@ impl Recipe {
 
     /// Refuses what can be refused without a device, and so before an old chain is given up.
     pub fn validate(&self) -> Result<()> {
-        Err(Error::InvalidArgument(match self.pool_kind().and(self.initial_size.zip(self.maximum_size)) {
-            _ if self.has(MANAGED) && self.has(ASYNC) => {
-                "CUDA_ASYNC cannot be combined with CUDA_MANAGED_MEMORY".into()
-            }
-            Some((initial, maximum)) if initial > maximum => {
-                format!(
-                    "the initial pool size of {} exceeds the maximum of {}",
-                    Bytes(initial),
-                    Bytes(maximum)
-                )
-            }
-            _ => return Ok(()),
-        }))
+        if self.has(MANAGED) && self.has(ASYNC) {
+            return Err(Error::InvalidArgument(
+                "CUDA_ASYNC cannot be combined with CUDA_MANAGED_MEMORY".into(),
+            ));
+        }
+        let sizes = self.pool_kind().and(self.initial_size.zip(self.maximum_size));
+        sizes.map_or(Ok(()), |(initial, maximum)| PoolOptions::new(initial, maximum).validate())
     }
 
     /// A failure leaves nothing behind.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{RwLock, RwLockReadGuard};
-use rmm_core::adaptors::{EventAdaptor, TrackingAdaptor};
+use rmm_core::adaptors::{EventAdaptor, Place, TrackingAdaptor};
 use rmm_core::hooks::{Observer, Owner};
 use rmm_core::{Error, MemoryResource, Resource, Result, chain};
 
@@ -53,9 +53,6 @@ pub fn change<T>(edit: impl FnOnce(&mut Installed) -> T) -> T {
     kept = installed.chains.values().filter(|_| installed.by_java).cloned().collect();
     leases::forget_recent();
     let outcome = edit(&mut installed);
-    for tracker in kept.iter().filter_map(chain::find::<TrackingAdaptor>) {
-        tracker.observers.set(Owner::Profiler, None);
-    }
     kept.extend(installed.update_hooks());
     outcome
 }
@@ -132,7 +129,7 @@ impl Installed {
         self.layers().any(|installed| std::ptr::addr_eq(&**installed, layer))
     }
 
-    /// A handler that was taken off a tracker that is still installed hears no more. Returns the adaptors.
+    /// Returns the adaptors, for the caller to drop without the lock.
     fn update_hooks(&mut self) -> Vec<Resource> {
         for tracker in self.chains.values().filter_map(chain::find::<TrackingAdaptor>) {
             tracker.observers.set(Owner::Profiler, self.profiler.clone());
@@ -142,7 +139,8 @@ impl Installed {
         known.extend(self.layers().filter(|layer| as_handler(layer).is_some()).cloned());
         for adaptor in known.iter().filter_map(as_handler) {
             let is_displaced = adaptor.tracker.as_ref().is_some_and(|tracker| self.has(&**tracker));
-            adaptor.set_listening(self.has(adaptor) || !is_displaced);
+            let off = if is_displaced { Place::Displaced } else { Place::Apart };
+            adaptor.set_place(if self.has(adaptor) { Place::Installed } else { off });
         }
         self.adaptors = known.iter().filter(|it| as_handler(it).is_some()).map(Arc::downgrade).collect();
         known

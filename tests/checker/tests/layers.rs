@@ -34,9 +34,10 @@ fn imports(folder: &str, root: &str) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_module_imports_from_a_layer_that_its_crate_lists_above_it() {
+    let numbered = Regex::new(r"//! \d\. .*").unwrap();
     for folder in ["core/src", "runtime/src"] {
         let overview = fs::read_to_string(native(folder).join("lib.rs")).unwrap();
-        let layers: Vec<_> = Regex::new(r"//! \d\. .*").unwrap().find_iter(&overview).collect();
+        let layers: Vec<_> = numbered.find_iter(&overview).collect();
         let layer_of = |module: &str| {
             let listed = layers.iter().position(|layer| layer.as_str().contains(&format!("`{module}`")));
             listed.unwrap_or_else(|| panic!("{folder}/lib.rs does not list {module}"))

@@ -1,12 +1,22 @@
-//! Puts a user's handler among a chain's hooks, for as long as this layer is open.
+//! Calls a user's handler about failures, threshold crossings and, for debugging, every operation.
+//!
+//! It reports an operation once the layers below have finished it, so the handler finds them unlocked and up to date.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::tracking::TrackingAdaptor;
-use crate::chain::passes_through;
+use crate::chain::{self, passes_through};
 use crate::hooks::{Change, FailureHandler, FailureHandlers, News, Observer, Owner};
-use crate::sync::Mutex;
+use crate::sync::thread_token;
 use crate::{MemoryResource, Resource, Result, Stream};
+
+thread_local! {
+    /// Whether a handler has just declined in the spill store's list, and so need not be asked in its own.
+    static HAS_DECLINED: Cell<bool> = const { Cell::new(false) };
+}
 
 pub trait EventHandler: FailureHandler {
     /// `bytes` is the total for a threshold, and otherwise the block's size.
@@ -29,21 +39,35 @@ pub struct EventOptions {
     pub owner: Owner,
 }
 
+/// Handlers come and go while blocks are live, so an adaptor's place decides which frees its handler hears of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// Those that pass through it.
+    Apart,
+    /// Also those of its tracker's older blocks.
+    Installed,
+    /// None: it was taken off a tracker that is still installed.
+    Displaced,
+}
+
 pub struct EventAdaptor {
     upstream: Resource,
     /// The tracker whose total the thresholds apply to. `None` if only failures are reported.
     pub tracker: Option<Arc<TrackingAdaptor>>,
     pub owner: Owner,
-    own_handlers: FailureHandlers,
-    /// The tracker sees only the regions of a pool above it, so this layer reports each block itself.
-    reports_blocks: bool,
-    /// With whether it is among the hooks. `None` once closed; the adaptor then only forwards.
-    listener: Mutex<Option<(Arc<Listener>, bool)>>,
+    handlers: FailureHandlers,
+    observes: bool,
+    listener: Arc<Listener>,
 }
 
 struct Listener {
-    handler: Arc<dyn EventHandler>,
+    /// `None` once closed; the adaptor then only forwards.
+    state: Mutex<Option<(Arc<dyn EventHandler>, Place)>>,
     options: EventOptions,
+    /// A tracker under a pool sees only that pool's regions, and under its lock.
+    tracker_sees_blocks: bool,
+    /// Each thread's operations that are on their way through the adaptor, with what the tracker has said of them.
+    passing: Mutex<Vec<(u64, Event, Change)>>,
 }
 
 impl EventAdaptor {
@@ -56,77 +80,91 @@ impl EventAdaptor {
     ) -> Self {
         options.rise_thresholds.sort_unstable();
         options.fall_thresholds.sort_unstable();
-        let sees_blocks = tracker.as_ref().is_some_and(|tracker| passes_through(&upstream, &**tracker));
-        let reports_blocks = options.report_every_operation && !sees_blocks;
-        options.report_every_operation &= sees_blocks;
-        let (owner, own_handlers) = (options.owner, FailureHandlers::default());
-        let listener = Mutex::new(Some((Arc::new(Listener { handler, options }), false)));
-        let adaptor = Self { upstream, tracker, owner, own_handlers, reports_blocks, listener };
-        // A device's handler starts when it is installed, which may be refused.
-        adaptor.set_listening(owner != Owner::Device);
-        adaptor
+        let has_thresholds = !options.rise_thresholds.is_empty() || !options.fall_thresholds.is_empty();
+        let (owner, observes) = (options.owner, has_thresholds || options.report_every_operation);
+        let tracker_sees_blocks = tracker.as_ref().is_some_and(|it| passes_through(&upstream, &**it));
+        let (state, passing) = (Mutex::new(Some((handler.clone(), Place::Apart))), Mutex::default());
+        let listener = Arc::new(Listener { state, options, tracker_sees_blocks, passing });
+        if let Some(tracker) = tracker.as_ref().filter(|_| observes) {
+            tracker.observers.add(Owner::User, listener.clone());
+            tracker.ledger.watch();
+        }
+        let handlers = FailureHandlers::default();
+        let is_repeat = move || owner == Owner::Device && HAS_DECLINED.take();
+        handlers.add(owner, Arc::new(move |size, nth| Ok(!is_repeat() && handler.on_failure(size, nth)?)));
+        Self { upstream, tracker, owner, handlers, observes, listener }
     }
 
     /// Whether it calls a full event handler: it is open, and no mere failure callback.
     pub fn has_handler(&self) -> bool {
-        self.tracker.is_some() && self.listener.lock().is_some()
+        self.tracker.is_some() && self.listener.state.lock().is_some()
     }
 
-    /// Takes an open adaptor's handler out of the hooks, or puts it back.
-    pub fn set_listening(&self, listens: bool) {
-        self.hook_up(&mut self.listener.lock(), listens);
-    }
-
-    fn hook_up(&self, state: &mut Option<(Arc<Listener>, bool)>, listens: bool) {
-        let Some((listener, is_listening)) = state.as_mut().filter(|(_, now)| *now != listens) else {
-            return;
-        };
-        *is_listening = listens;
-        let tracker = self.tracker.as_ref().filter(|_| listener.observes());
-        if listens {
-            self.handlers().add(self.owner, listener.handler.clone());
-            tracker.inspect(|tracker| tracker.observers.add(Owner::User, listener.clone()));
-            tracker.inspect(|tracker| tracker.ledger.watch());
-        } else {
-            self.handlers().remove(&*listener.handler);
-            tracker.inspect(|tracker| tracker.ledger.unwatch());
-            tracker.inspect(|tracker| tracker.observers.remove(&**listener));
+    /// While it is installed, a device's handler is also in the list of a spill store below it, ahead of that store.
+    pub fn set_place(&self, place: Place) {
+        let mut state = self.listener.state.lock();
+        let Some((_, present)) = state.as_mut().filter(|(_, present)| *present != place) else { return };
+        *present = place;
+        let mut below = chain::layers(&self.upstream).filter_map(chain::downcast::<Self>);
+        if let Some(store) = below.find(|it| it.owner == Owner::SpillStore && self.owner == Owner::Device) {
+            store.handlers.remove(&*self.listener);
+            (place == Place::Installed).then(|| store.handlers.add(self.owner, self.listener.clone()));
         }
     }
 
-    fn handlers(&self) -> &FailureHandlers {
-        self.upstream.failure_handlers().filter(|_| self.owner == Owner::Device).unwrap_or(&self.own_handlers)
-    }
-
-    #[cold]
-    fn report(&self, event: Event, size: u64) -> Result<()> {
-        let listening = self.listener.lock().clone().filter(|(_, is_listening)| *is_listening);
-        listening.map_or(Ok(()), |(listener, _)| listener.handler.notify(event, size))
+    #[inline]
+    fn allocate_with_retries(&self, size: u64, stream: Stream) -> Result<u64> {
+        self.handlers.retry(size, || {
+            HAS_DECLINED.set(false);
+            self.upstream.allocate(size, stream)
+        })
     }
 }
 
 impl Listener {
-    fn observes(&self) -> bool {
-        let EventOptions { rise_thresholds, fall_thresholds, report_every_operation, .. } = &self.options;
-        *report_every_operation || !rise_thresholds.is_empty() || !fall_thresholds.is_empty()
+    /// Also returns what the operation did to the tracker's total.
+    fn pass<T>(&self, event: Event, operation: impl FnOnce() -> T) -> (T, Change) {
+        let thread = thread_token();
+        self.passing.lock().push((thread, event, Change::default()));
+        let outcome = operation();
+        let mut passing = self.passing.lock();
+        let own = passing.iter().rposition(|it| it.0 == thread).expect("it was pushed above");
+        (outcome, passing.remove(own).2)
+    }
+
+    fn report(&self, event: Option<Event>, size: u64, Change { before, after }: Change) -> Result<()> {
+        let Some((handler, _)) = self.state.lock().clone() else { return Ok(()) };
+        if crosses(&self.options.rise_thresholds, before, after) {
+            handler.notify(Event::Rise, after)?;
+        } else if crosses(&self.options.fall_thresholds, after, before) {
+            handler.notify(Event::Fall, after)?;
+        }
+        event.filter(|_| self.options.report_every_operation).map_or(Ok(()), |it| handler.notify(it, size))
+    }
+
+    fn is(&self, place: Place) -> bool {
+        self.state.lock().as_ref().is_some_and(|(_, present)| *present == place)
+    }
+}
+
+impl FailureHandler for Listener {
+    fn on_failure(&self, size: u64, retries: u32) -> Result<bool> {
+        let Some((handler, _)) = self.state.lock().clone() else { return Ok(false) };
+        handler.on_failure(size, retries).inspect(|retry| HAS_DECLINED.set(!retry))
     }
 }
 
 impl Observer for Listener {
     fn observe(&self, news: News) -> Result<()> {
-        let (Change { before, after }, event) = match news {
-            News::Allocated(change) => (change, Some(Event::Allocated)),
-            News::Freed(change) => (change, Some(Event::Freed)),
-            News::Undone(change) => (change, None),
-            News::Remapped(_) => return Ok(()),
-        };
-        if crosses(&self.options.rise_thresholds, before, after) {
-            self.handler.notify(Event::Rise, after)?;
-        } else if crosses(&self.options.fall_thresholds, after, before) {
-            self.handler.notify(Event::Fall, after)?;
+        let News::Counted(change) = news else { return Ok(()) };
+        let event = if change.after < change.before { Event::Freed } else { Event::Allocated };
+        let note = |own: &mut (u64, Event, Change)| (own.1 == event).then(|| own.2 = change);
+        let is_passing =
+            self.passing.lock().iter_mut().rfind(|it| it.0 == thread_token()).and_then(note).is_some();
+        if !is_passing && event == Event::Freed && self.tracker_sees_blocks && self.is(Place::Installed) {
+            return self.report(Some(event), change.before - change.after, change);
         }
-        let event = event.filter(|_| self.options.report_every_operation);
-        event.map_or(Ok(()), |event| self.handler.notify(event, before.abs_diff(after)))
+        Ok(())
     }
 }
 
@@ -137,27 +175,36 @@ fn crosses(thresholds: &[u64], low: u64, high: u64) -> bool {
 
 impl MemoryResource for EventAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        let address = self.own_handlers.retry(size, || self.upstream.allocate(size, stream))?;
-        if self.reports_blocks {
-            self.report(Event::Allocated, size)
-                .inspect_err(|_| drop(self.upstream.deallocate(address, size, stream)))?;
+        if !self.observes {
+            return self.allocate_with_retries(size, stream);
         }
-        Ok(address)
+        let listener = &self.listener;
+        let (outcome, change) = listener.pass(Event::Allocated, || self.allocate_with_retries(size, stream));
+        let address = outcome?;
+        listener.report(Some(Event::Allocated), size, change).map(|()| address).inspect_err(|_| {
+            // The caller never sees the block, and the first failure is the one that matters.
+            let (_, undone) = listener.pass(Event::Freed, || self.upstream.deallocate(address, size, stream));
+            let _ = listener.report(None, size, undone);
+        })
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        self.upstream.deallocate(address, size, stream)?;
-        if self.reports_blocks { self.report(Event::Freed, size) } else { Ok(()) }
-    }
-
-    fn failure_handlers(&self) -> Option<&FailureHandlers> {
-        Some(self.handlers())
+        if !self.observes || self.listener.is(Place::Displaced) {
+            return self.upstream.deallocate(address, size, stream);
+        }
+        let (freed, change) =
+            self.listener.pass(Event::Freed, || self.upstream.deallocate(address, size, stream));
+        freed.and(self.listener.report(Some(Event::Freed), size, change))
     }
 
     fn close(&self) -> Result<()> {
-        let mut listener = self.listener.lock();
-        self.hook_up(&mut listener, false);
-        *listener = None;
+        self.set_place(Place::Apart);
+        self.handlers.set(self.owner, None);
+        let was_open = self.listener.state.lock().take().is_some();
+        if let Some(tracker) = self.tracker.as_ref().filter(|_| was_open && self.observes) {
+            tracker.ledger.unwatch();
+            tracker.observers.remove(&*self.listener);
+        }
         Ok(())
     }
 

@@ -12,7 +12,7 @@ mod tracking;
 
 pub use aligned::AlignedAdaptor;
 pub use allocation_log::{AllocationLog, LogTarget};
-pub use events::{Event, EventAdaptor, EventHandler, EventOptions};
+pub use events::{Event, EventAdaptor, EventHandler, EventOptions, Place};
 pub use limiting::LimitingAdaptor;
 pub use listing::{DescribeCaller, ListingAdaptor};
 pub use logging::LoggingAdaptor;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::allocation_log::AllocationLog;
-use crate::hooks::{Change, FailureHandlers, News, Observers};
+use crate::hooks::{FailureHandlers, News, Observers};
 use crate::ledger::Ledger;
 use crate::{Error, MemoryResource, Resource, Result, Stream};
 
@@ -50,23 +50,14 @@ impl TrackingAdaptor {
     pub fn reset_scope(&self, value: i64) {
         self.ledger.reset_scope(value);
     }
-
-    #[cold]
-    fn announce(&self, address: u64, size: u64, stream: Stream, change: Change) -> Result<()> {
-        self.observers.tell(News::Allocated(change)).inspect_err(|_| {
-            // The caller never sees the block, and the first failure is the one that matters.
-            let change = self.ledger.refund(size);
-            let _ = self.log.deallocate(&*self.upstream, address, size, stream);
-            let _ = change.map(|change| self.observers.tell(News::Undone(change)));
-        })
-    }
 }
 
 impl MemoryResource for TrackingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let address = self.handlers.retry(size, || self.log.allocate(&*self.upstream, size, stream))?;
         if let Some(change) = self.ledger.charge(size).expect("a ledger without a limit refuses nothing") {
-            self.announce(address, size, stream, change)?;
+            // The block is whole, and is worth more than the news.
+            let _ = self.observers.tell(News::Counted(change));
         }
         // Read last: either the shutdown sees this call, or this call sees the shutdown.
         if self.shutting_down.load(SeqCst) {
@@ -83,17 +74,12 @@ impl MemoryResource for TrackingAdaptor {
             return self.log.deallocate(&*self.upstream, address, size, stream);
         };
         let freed = self.log.deallocate(&*self.upstream, address, size, stream);
-        freed.and(self.observers.tell(News::Freed(change)))
-    }
-
-    fn failure_handlers(&self) -> Option<&FailureHandlers> {
-        Some(&self.handlers)
+        freed.and(self.observers.tell(News::Counted(change)))
     }
 
     fn close(&self) -> Result<()> {
         self.closed.store(true, SeqCst);
         self.log.close();
-        self.handlers.clear();
         Ok(())
     }
 

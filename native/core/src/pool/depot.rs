@@ -118,7 +118,7 @@ impl Depot {
 
     /// For a closed pool whose last block has come back.
     pub fn give_up_everything(&mut self) {
-        (self.layout.held, self.layout.spare, self.space.set) = (0, 0, Default::default());
+        (self.layout.held, self.layout.spare, self.layout.ranges, self.space.set) = Default::default();
     }
 
     /// Takes free parts out of reach. All but the `live` bytes count as free until [`Self::settle`], and a thread that

@@ -79,13 +79,7 @@ pub struct Pool {
 impl Pool {
     /// Sizes are rounded down to the unit.
     pub fn new(upstream: Resource, mut options: PoolOptions) -> Result<Self> {
-        if options.initial_size > options.maximum_size {
-            return Err(Error::InvalidArgument(format!(
-                "the initial pool size of {} exceeds the maximum of {}",
-                Bytes(options.initial_size),
-                Bytes(options.maximum_size)
-            )));
-        }
+        options.validate()?;
         let asked = options.initial_size;
         options.initial_size = asked.min(LARGEST_POOL) / options.unit * options.unit;
         options.maximum_size = options.maximum_size.min(LARGEST_POOL) / options.unit * options.unit;

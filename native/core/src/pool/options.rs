@@ -1,6 +1,8 @@
 //! What kind of pool to make.
 
+use crate::error::Bytes;
 use crate::placement::ALIGNMENT;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct PoolOptions {
@@ -34,5 +36,11 @@ impl PoolOptions {
             unit: ALIGNMENT,
             least_growth: 0,
         }
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        let (initial, maximum) = (Bytes(self.initial_size), Bytes(self.maximum_size));
+        let excess = || format!("the initial pool size of {initial} exceeds the maximum of {maximum}");
+        if self.initial_size > self.maximum_size { Err(Error::InvalidArgument(excess())) } else { Ok(()) }
     }
 }

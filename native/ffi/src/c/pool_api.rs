@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use rmm_core::adaptors::TrackingAdaptor;
 use rmm_core::{Error, chain};
 use rmm_runtime::builder::{POOL, Recipe};
 use rmm_runtime::clients::pools;
@@ -124,9 +125,8 @@ pub unsafe extern "C" fn rmm_rs_pool_set_out_of_memory_callback(
 ) -> Status {
     guard(|| {
         // SAFETY: passed on to the caller.
-        pools::chain_of(pool)?
-            .failure_handlers()
-            .inspect(|list| unsafe { set_callback(list, callback, context as usize) });
+        let set = |it: &&TrackingAdaptor| unsafe { set_callback(&it.handlers, callback, context as usize) };
+        chain::find(&pools::chain_of(pool)?).inspect(set);
         Ok(())
     })
 }

@@ -131,6 +131,8 @@ fn with<T>(handle: u64, action: impl Fn(&mut Known) -> Result<T>) -> Result<T> {
 #[cold]
 fn with_unknown<T>(handle: u64, action: &dyn Fn(&mut Known) -> Result<T>) -> Result<T> {
     let mut new = Known { entry: find(handle)?, ranges: Vec::new() };
+    // A thread that is new to the pool may be the first in a context of its own. Its request reports any failure.
+    let _ = new.entry.chain.device().backend().finish_other_context();
     let outcome = action(&mut new);
     // A free may come from a destructor of the thread, after the list has been destroyed.
     let _ = KNOWN.try_with(|known| {

@@ -72,19 +72,22 @@ public final class Operations {
     return Arrays.toString(HistogramJob.countOnDevice(seed, 2 * POOL));
   }
 
-  /** The pool's thread never names the memory task, and keeps the context afterwards. */
-  private static long leakOnAnotherThreadOnce(int unused) throws Exception {
+  /** The pool's thread never names the memory task, and stays in it until it works under another context. */
+  private static String leakOnAnotherThreadOnce(int unused) throws Exception {
     TaskContext context = TaskContext.get();
-    if (context.attemptNumber() > 0) {
-      return Rmm.getTotalBytesAllocated();
-    }
-    Thread prefetcher = PREFETCHER.submit(() -> {
+    long before = Rmm.getTotalBytesAllocated();
+    PREFETCHER.submit(() -> {
       org.apache.spark.TaskContext$.MODULE$.setTaskContext(context);
-      LEAKS.add(Rmm.alloc(1000));
-      return Thread.currentThread();
+      if (context.attemptNumber() == 0) {
+        LEAKS.add(Rmm.alloc(1000));
+      } else {
+        Rmm.alloc(1).close();
+      }
     }).get();
-    await(() -> prefetcher.getState() == Thread.State.WAITING);
-    throw new IllegalStateException("failing on purpose");
+    if (context.attemptNumber() == 0) {
+      throw new IllegalStateException("failing on purpose");
+    }
+    return before + ", then " + Rmm.getTotalBytesAllocated();
   }
 
   private static String inspectASpillFile() throws Exception {

@@ -2,7 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /** A spillable buffer's device memory, and one event that covers every finished use of it on any stream. */
 final class DeviceCopy {

@@ -4,9 +4,9 @@ import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.Holders;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.spill.SpillSupport;
 
 /** What a task has left open. */
 final class Leaks {

@@ -9,7 +9,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * A job that competes with others for the device. The thread that opens it also ends it, and others may
@@ -105,13 +105,13 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Makes the calling thread part of this task until the result is closed. It may then run retry blocks, and the
-   * buffers that it makes are the task's. On a thread that has opened or joined this task, this changes nothing.
+   * buffers that it makes are the task's. On a thread that is in this task already, this changes nothing.
    *
    * @throws IllegalStateException if the task has ended, or the thread is in another
    */
   public Membership join() {
-    TaskThread known = TaskThread.current();
-    if (known != null && known.task == this && known.mustStay()) {
+    TaskThread known = TaskThread.lastKnown();
+    if (known != null && known.task == this && known == TaskThread.current()) {
       return () -> { };
     }
     TaskThread.requireNone();

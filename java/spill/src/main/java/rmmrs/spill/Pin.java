@@ -2,7 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /** One use of a spillable buffer, which ends when the last reference to the user's view of it is dropped. */
 final class Pin implements MemoryBuffer.EventHandler {

@@ -9,17 +9,15 @@ import ai.rapids.cudf.Rmm;
 final class Restorer {
   private final SpillStore store;
   private final Catalog catalog;
-  private final Movers movers;
   private final ThreadLocal<SpillableBuffer> restoring = new ThreadLocal<>();
 
   private static final class RestoredMeanwhile extends RuntimeException {
     private static final long serialVersionUID = 1L;
   }
 
-  Restorer(SpillStore store, Movers movers) {
+  Restorer(SpillStore store) {
     this.store = store;
     catalog = store.catalog;
-    this.movers = movers;
   }
 
   /** Several threads may try this for one buffer. The first to get memory brings it back for all. */
@@ -52,7 +50,7 @@ final class Restorer {
   /** Copies a range from wherever the buffer is, and leaves the buffer there. */
   void read(SpillableBuffer buffer, long offset, MemoryBuffer target, long targetOffset, long count, StreamUse use) {
     Pin pin = new Pin(store, buffer, use);
-    DeviceCopy onDevice = movers.call(mover -> {
+    DeviceCopy onDevice = store.movers.call(mover -> {
       // Earlier work on that stream may still be using the target.
       mover.awaitQueuedWork(use.stream, new Deadline(store.waitNanos));
       DeviceCopy pinned = catalog.pinIfOnDevice(buffer, true);
@@ -78,7 +76,7 @@ final class Restorer {
     try {
       restoring.set(buffer);
       try (DeviceMemoryBuffer target = Rmm.alloc(buffer.length, use.stream)) {
-        return movers.call(mover -> {
+        return store.movers.call(mover -> {
           // Earlier work on that stream may still be using the new block.
           mover.awaitQueuedWork(use.stream, new Deadline(store.waitNanos));
           DeviceCopy restoredMeanwhile = catalog.pinIfOnDevice(buffer, true);

@@ -5,7 +5,7 @@ import java.util.Collections;
 import java.util.List;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 import rmmrs.spill.MemoryTask.Block;
 import rmmrs.spill.MemoryTask.Step;
 

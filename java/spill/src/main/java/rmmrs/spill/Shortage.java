@@ -1,7 +1,7 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.Rmm;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /** One allocation's spilling, over all of its failures. */
 final class Shortage {

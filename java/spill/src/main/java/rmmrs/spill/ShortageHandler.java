@@ -4,7 +4,7 @@ import ai.rapids.cudf.Rmm;
 import java.util.Collections;
 import java.util.Map;
 import java.util.WeakHashMap;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /** Answers a failed allocation: spill, else wait for those who are spilling, else ask the arbiter. */
 final class ShortageHandler implements SpillSupport.Reclaimer {
@@ -43,7 +43,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     }
     store.restorer.abandonRestoreIfDone();
     long start = System.nanoTime();
-    if (store.tasks.finishEnded() || store.tasks.collectLeaks()) {
+    if (store.tasks.finishEnded()) {
       return true;
     } else if (shortage.spill(canRollBack)) {
       shortage.deadline.extend(System.nanoTime() - start);
@@ -52,6 +52,8 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     shortage.departuresSeen = store.catalog.awaitDeparture(seen, shortage.deadline);
     if (shortage.departuresSeen != seen && !shortage.deadline.hasPassed()) {
       Deadline.requireWanted();
+      return true;
+    } else if (store.tasks.collectLeaks()) {
       return true;
     } else if (!canRollBack) {
       return false;

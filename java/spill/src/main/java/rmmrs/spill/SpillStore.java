@@ -10,7 +10,7 @@ import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.function.Consumer;
 import org.slf4j.LoggerFactory;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * Holds spillable buffers. Any allocation that fails, and that the user's event handler does not rescue, moves idle
@@ -34,8 +34,8 @@ public final class SpillStore implements AutoCloseable {
   final Spiller spiller;
   final Restorer restorer;
   final Tasks tasks;
-  private final SpillFolders folders;
-  private final Movers movers = new Movers();
+  final SpillFolders folders;
+  final Movers movers = new Movers();
   private final int device = Cuda.getDevice();
   /** A pool is replaced only once it is empty. */
   private final Runnable beforeReinitializing = () -> RmmDevices.callOn(device, () -> spill(Long.MAX_VALUE));
@@ -44,10 +44,10 @@ public final class SpillStore implements AutoCloseable {
     this.folders = folders;
     waitNanos = options.waitNanos;
     tasks = new Tasks(options.taskContext);
-    arbiter = new Arbiter(waitNanos, tally, tasks::finishEnded);
+    arbiter = new Arbiter(waitNanos, tally, () -> tasks.finishEnded() || tasks.collectLeaks());
     catalog = new Catalog(options, arbiter::advanceEpoch);
-    spiller = new Spiller(catalog, folders, movers, tally, waitNanos);
-    restorer = new Restorer(this, movers);
+    spiller = new Spiller(this);
+    restorer = new Restorer(this);
   }
 
   /**

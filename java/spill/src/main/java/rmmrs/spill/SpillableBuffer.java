@@ -5,8 +5,8 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.Objects;
-import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * Device memory that may be moved to the host or to disk whenever it is not pinned. Any thread may use it.

@@ -6,22 +6,16 @@ import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.List;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /** Moves buffers from the device to the host and to disk. The old copy is freed only once the new one is whole. */
 final class Spiller {
+  private final SpillStore store;
   private final Catalog catalog;
-  private final SpillFolders folders;
-  private final Movers movers;
-  private final Tally tally;
-  private final long waitNanos;
 
-  Spiller(Catalog catalog, SpillFolders folders, Movers movers, Tally tally, long waitNanos) {
-    this.catalog = catalog;
-    this.folders = folders;
-    this.movers = movers;
-    this.tally = tally;
-    this.waitNanos = waitNanos;
+  Spiller(SpillStore store) {
+    this.store = store;
+    catalog = store.catalog;
   }
 
   /** Spills by priority and age until {@code bytes} have left the device or nothing more can. Returns how many did. */
@@ -78,14 +72,14 @@ final class Spiller {
     } else if (!catalog.hasDisk) {
       throw new SpillException("The host limit has no room for a " + buffer + ", and there is no spill folder", null);
     }
-    SpillFile file = SpillFile.write(bytes, null, folders);
+    SpillFile file = SpillFile.write(bytes, null, store.folders);
     try {
       catalog.add(buffer, null, null, file);
     } catch (RuntimeException | Error e) {
       file.delete();
       throw e;
     }
-    tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
+    store.tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
     bytes.close();
   }
 
@@ -93,16 +87,16 @@ final class Spiller {
     try {
       long start = System.nanoTime();
       DeviceCopy device = victim.device;
-      device.awaitIdle(new Deadline(waitNanos));
+      device.awaitIdle(new Deadline(store.waitNanos));
       boolean isUnchanged = victim.host != null || victim.file != null;
       if (isUnchanged) {
         catalog.arriveOffDevice(victim, victim.host, victim.file);
-      } else if (!movers.call(mover -> copyOffDevice(victim, device.memory, mover.stream))) {
+      } else if (!store.movers.call(mover -> copyOffDevice(victim, device.memory, mover.stream))) {
         return 0;
       }
       device.freeIdle();
-      tally.add(isUnchanged ? Tally.Count.UNCHANGED_BYTES : Tally.Count.SPILLED_BYTES, victim.length);
-      tally.add(Tally.Count.SPILLS, isUnchanged ? 0 : 1);
+      store.tally.add(isUnchanged ? Tally.Count.UNCHANGED_BYTES : Tally.Count.SPILLED_BYTES, victim.length);
+      store.tally.add(Tally.Count.SPILLS, isUnchanged ? 0 : 1);
       record(victim, "device", !isUnchanged, start);
       return victim.length;
     } finally {
@@ -167,7 +161,7 @@ final class Spiller {
   }
 
   private void moveToDisk(SpillableBuffer buffer, MemoryBuffer source, Cuda.Stream on) {
-    catalog.arriveOffDevice(buffer, null, SpillFile.write(source, on, folders));
-    tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
+    catalog.arriveOffDevice(buffer, null, SpillFile.write(source, on, store.folders));
+    store.tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
   }
 }

@@ -2,8 +2,8 @@ package rmmrs.spill;
 
 import java.util.Collections;
 import java.util.List;
-import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.spill.SpillSupport;
 
 /** One thread's part in a task. Only that thread changes it. */
 final class TaskThread {
@@ -123,7 +123,7 @@ final class TaskThread {
   }
 
   /** Whether it chose its task, or is in the middle of a block, so that no context moves it. */
-  boolean mustStay() {
+  private boolean mustStay() {
     return context == null || blocks > 0;
   }
 }

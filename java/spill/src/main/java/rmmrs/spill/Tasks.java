@@ -4,22 +4,25 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 
 /** Opens a store's tasks, finds them by their context, and finishes those that ended under a running helper. */
 final class Tasks {
-  private static final int CLEANER_POLLS = 200;
+  private static final int MOST_POLLS = 200;
+  private static final long POLL_NANOS = 1_000_000;
 
   private final Supplier<?> context;
-  private final AtomicBoolean hasNewLeaks = new AtomicBoolean();
+  private final Lock collecting = new ReentrantLock();
   private final AtomicLong opened = new AtomicLong();
   private final Map<Object, MemoryTask> byContext = new ConcurrentHashMap<>();
   private final Map<MemoryTask, Object> contexts = new ConcurrentHashMap<>();
   private final Queue<MemoryTask> unfinished = new ConcurrentLinkedQueue<>();
+  private volatile long collectionInterval;
+  private long lastCollection = System.nanoTime();
 
   /** {@code context} may be null. */
   Tasks(Supplier<?> context) {
@@ -53,7 +56,7 @@ final class Tasks {
     }
     if (!isFinished) {
       unfinished.add(task);
-      hasNewLeaks.set(true);
+      collectionInterval = 0;
     }
   }
 
@@ -64,16 +67,28 @@ final class Tasks {
 
   /**
    * A pool's thread may stay in an aborted task for good. Of that task's buffers, those that no thread can reach are
-   * safe to free all the same, so this has the leak cleaner find them. Returns whether it has tried.
+   * safe to free all the same, so this has the leak cleaner look for them, ever more rarely. Tells if it found any.
    */
   boolean collectLeaks() {
-    if (!hasNewLeaks.getAndSet(false) || unfinished.isEmpty()) {
-      return false;
+    long before = leakedBytes();
+    // Not a monitor, which would hold a virtual thread's carrier.
+    collecting.lock();
+    try {
+      if (before > 0 && System.nanoTime() - lastCollection >= collectionInterval) {
+        System.gc();
+        for (int poll = 0; poll < MOST_POLLS && leakedBytes() > 0; poll++) {
+          LockSupport.parkNanos(POLL_NANOS);
+        }
+        lastCollection = System.nanoTime();
+        collectionInterval = 2 * collectionInterval + MOST_POLLS * POLL_NANOS;
+      }
+    } finally {
+      collecting.unlock();
     }
-    System.gc();
-    for (int poll = 0; poll < CLEANER_POLLS && unfinished.stream().anyMatch(it -> it.scope.getLiveBytes() > 0); poll++) {
-      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(1));
-    }
-    return true;
+    return leakedBytes() < before;
+  }
+
+  private long leakedBytes() {
+    return unfinished.stream().mapToLong(task -> task.scope.getLiveBytes()).sum();
   }
 }

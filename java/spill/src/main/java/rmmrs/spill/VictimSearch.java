@@ -10,13 +10,13 @@ import java.util.NavigableMap;
 import java.util.Set;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * Finds idle buffers whose leaving brings one request closer to fitting. It runs under the catalog's lock.
  *
- * <p>The pool grows a <em>window</em> of idle buffers and holes around one buffer, its <em>seed</em>. Seeds are tried by
- * priority and age, and the first window that is not wasteful wins.
+ * <p>The pool grows a <em>window</em> of idle buffers and holes around one buffer, its <em>seed</em>. Seeds are tried
+ * by priority and age, and the first window that is not wasteful wins.
  */
 final class VictimSearch {
   private static final int SEEDS_PER_QUEUE = 32;

@@ -226,20 +226,44 @@ class HelperThreadsTest extends TaskTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
-  void anIdleFollowerKeepsNoMemoryOnceItHasLeftOrItsBuffersAreOutOfReach(boolean leaves) throws Exception {
+  void aThreadWithAContextLeavesAtTheEndOfAJoinThatBroughtItIn(boolean wasIn) throws Exception {
     install(100 * UNIT, options(GIB).withTaskContext(() -> "shared"));
     ExecutorService pool = Executors.newFixedThreadPool(1);
     own(pool::shutdown);
     MemoryTask task = store.openTask("failing");
-    pool.submit(() -> {
-      Rmm.alloc(80 * UNIT);
-      if (leaves) {
-        MemoryTask.current().join().close();
+    if (wasIn) {
+      pool.submit(() -> use(1)).get();
+    }
+    DeviceMemoryBuffer leak = pool.submit(() -> {
+      MemoryTask.Membership membership = task.join();
+      try (membership) {
+        return Rmm.alloc(80 * UNIT);
       }
     }).get();
     task.abort();
-    assertFalse(leaves && Rmm.getTotalBytesAllocated() > 0);
-    assertEquals(100, use(100));
+    assertEquals(wasIn ? leak.getLength() : 0, Rmm.getTotalBytesAllocated());
+    if (wasIn) {
+      leak.close();
+    }
+  }
+
+  @Test
+  void whatAnIdleFollowerHoldsComesBackOnceItIsOutOfReach() throws Exception {
+    install(100 * UNIT, options(GIB).withTaskContext(context::get).withWaitLimit(Duration.ofHours(1)));
+    ExecutorService pool = Executors.newFixedThreadPool(1);
+    own(pool::shutdown);
+    context.set("failing");
+    MemoryTask task = store.openTask("failing");
+    DeviceMemoryBuffer[] reachable = {null};
+    pool.submit(() -> {
+      context.set("failing");
+      reachable[0] = Rmm.alloc(80 * UNIT);
+    }).get();
+    task.abort();
+    context.remove();
+    assertOutOfMemory(100 * UNIT, null);
+    reachable[0] = null;
+    assertEquals(100, own(store.openTask("next")).retry(() -> use(100)));
   }
 
   @Test

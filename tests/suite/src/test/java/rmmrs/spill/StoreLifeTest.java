@@ -13,7 +13,10 @@ import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmCudaMemoryResource;
 import ai.rapids.cudf.RmmDeviceMemoryResource;
 import ai.rapids.cudf.RmmEventHandler;
+import ai.rapids.cudf.RmmException;
+import ai.rapids.cudf.RmmLimitingResourceAdaptor;
 import ai.rapids.cudf.RmmOptions;
+import ai.rapids.cudf.RmmStatisticsResourceAdaptor;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -81,6 +84,43 @@ class StoreLifeTest extends SpillingTest {
     store.close();
     assertOutOfMemory(2 * MIB, null);
     assertEquals(5, cache.calls.size());
+  }
+
+  @Test
+  void theUsersHandlerIsAskedFirstEvenOverLayersThatBuryTheStores() {
+    Cache cache = new Cache();
+    install(2 * MIB, options(GIB));
+    RmmDeviceMemoryResource withStore = Rmm.getCurrentDeviceResource();
+    RmmDeviceMemoryResource buried = new RmmStatisticsResourceAdaptor<>(withStore);
+    Rmm.setCurrentDeviceResource(buried, withStore, false);
+    Rmm.setEventHandler(cache);
+    SpillableBuffer buffer = stamped(MIB, 1, null);
+    cache.entries.add(Rmm.alloc(MIB));
+    own(Rmm.alloc(MIB));
+    assertEquals(DEVICE, buffer.getLocation());
+    Rmm.alloc(MIB).close();
+    assertEquals(HOST, buffer.getLocation());
+    assertOutOfMemory(3 * MIB, null);
+    assertEquals(List.of("rose to " + MIB, "evicted", "empty", "empty"), cache.calls);
+
+    assertThrows(RmmException.class, () -> Rmm.setEventHandler(cache));
+    Rmm.clearEventHandler();
+    assertSame(buried, Rmm.setCurrentDeviceResource(withStore, buried, false));
+    buffer.pin().close();
+    Rmm.alloc(MIB).close();
+    assertEquals(List.of(HOST, 4), List.of(buffer.getLocation(), cache.calls.size()));
+  }
+
+  @Test
+  void theUsersHandlerAlsoHearsOfALimiterOverTheStore() {
+    Cache cache = new Cache();
+    install(4 * MIB, options(GIB));
+    Rmm.setCurrentDeviceResource(
+        new RmmLimitingResourceAdaptor<>(Rmm.getCurrentDeviceResource(), MIB, 256), null, true);
+    Rmm.setEventHandler(cache);
+    cache.entries.add(Rmm.alloc(MIB));
+    Rmm.alloc(MIB).close();
+    assertEquals(List.of("rose to " + MIB, "evicted", "rose to " + MIB), cache.calls);
   }
 
   @Test

@@ -19,6 +19,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -232,8 +233,8 @@ class LogReaderTest {
     LogSummary summary = new LogFile(Files.write(folder.resolve("log"), bytes), new PrintWriter(Writer.nullWriter()))
         .survey(e -> events.add(e.micros + " " + e.action + " " + e.allocation.size + " "
             + e.allocation.stream.name()));
-    return new Result(events, summary.notes.toJson().asList().stream()
-        .map(note -> note.getAsJsonObject().get("kind").getAsString()).collect(Collectors.joining(" ")));
+    return new Result(events, Arrays.stream(summary.notes.toJson())
+        .map(note -> (String) ((Map<?, ?>) note).get("kind")).collect(Collectors.joining(" ")));
   }
 
   private static byte[] gzip(byte[] bytes) throws IOException {

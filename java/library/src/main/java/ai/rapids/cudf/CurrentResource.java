@@ -10,8 +10,8 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import rmmrs.internal.FlightEvents;
-import rmmrs.internal.SpillSupport;
 import rmmrs.internal.Unchecked;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * The wrapper objects of the chain that is installed on one device. The native library decides what is installed.
@@ -177,7 +177,6 @@ final class CurrentResource {
     long[] rise = handler.getAllocThresholds();
     long[] fall = handler.getDeallocThresholds();
     runExclusively(() -> {
-      Reclaiming.moveToTop(require().device);
       CurrentResource current = require();
       RmmEventHandlerResourceAdaptor<?> adaptor = new RmmEventHandlerResourceAdaptor<>(
           current.resource, current.tracker, handler, rise, fall, debug, NativeResource.DEVICE_HANDLER);

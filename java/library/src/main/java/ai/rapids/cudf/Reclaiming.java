@@ -1,8 +1,7 @@
 package ai.rapids.cudf;
 
-import java.util.concurrent.atomic.AtomicBoolean;
 import org.slf4j.LoggerFactory;
-import rmmrs.internal.SpillSupport;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * Keeps the spill store's layer in its device's chain. An event handler that is set over that layer joins its list of
@@ -36,16 +35,13 @@ final class Reclaiming {
     }
   }
 
-  /** It only forwards once its store is closed, or has a newer layer. */
+  /** It only forwards once its store is closed. */
   static final class Layer extends RmmFailureCallbackResourceAdaptor<RmmDeviceMemoryResource> {
     private final Attachment attachment;
-    private final AtomicBoolean isReplaced;
 
-    private Layer(RmmDeviceMemoryResource wrapped, Attachment attachment, AtomicBoolean isReplaced) {
-      super(wrapped, (size, retries) -> !isReplaced.get() && attachment.onFailure(size, retries),
-          NativeResource.SPILL_STORE);
+    private Layer(RmmDeviceMemoryResource wrapped, Attachment attachment) {
+      super(wrapped, attachment::onFailure, NativeResource.SPILL_STORE);
       this.attachment = attachment;
-      this.isReplaced = isReplaced;
     }
   }
 
@@ -65,18 +61,6 @@ final class Reclaiming {
       attached = null;
       removeUnusedLayer(device);
     });
-  }
-
-  /** Comes before a handler is set, which the store would precede from under the user's layers. */
-  static void moveToTop(int device) {
-    Attachment attachment = attached;
-    RmmDeviceMemoryResource top = CurrentResource.all().get(device).resource;
-    if (attachment != null && attachment.device == device && !attachment.isBypassed && top != attachment.layer
-        && !(top instanceof RmmEventHandlerResourceAdaptor)) {
-      Layer buried = attachment.layer;
-      addLayer(attachment);
-      buried.isReplaced.set(true);
-    }
   }
 
   /** A device's first chain gets the layer. One that the user swaps in stays as it was given. */
@@ -102,7 +86,7 @@ final class Reclaiming {
   }
 
   private static void addLayer(Attachment attachment) {
-    attachment.layer = new Layer(CurrentResource.all().get(attachment.device).resource, attachment, new AtomicBoolean());
+    attachment.layer = new Layer(CurrentResource.all().get(attachment.device).resource, attachment);
     CurrentResource.replaceOn(attachment.device, attachment.layer);
   }
 

@@ -1,8 +1,8 @@
 package ai.rapids.cudf;
 
 import java.util.Collections;
-import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.FailureReport;
+import rmmrs.internal.spill.SpillSupport;
 
 /** The allocator's own out-of-memory error, as boundary.rs throws it. What a callback throws is never one. */
 final class Refused extends OutOfMemoryError {

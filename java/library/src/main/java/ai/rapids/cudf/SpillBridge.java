@@ -1,9 +1,9 @@
 package ai.rapids.cudf;
 
 import java.util.List;
-import rmmrs.internal.SpillSupport;
 import rmmrs.internal.holders.FailureReport;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.spill.SpillSupport;
 
 /** Gives the spill jar what needs this package's access. */
 final class SpillBridge extends SpillSupport {

@@ -19,8 +19,8 @@ import org.junit.jupiter.api.Test;
 /** Holds the sources to their layers. Dependencies point down. */
 class LayersTest {
   /** The packages under the API, lowest first. */
-  private static final List<String> PACKAGES = List.of(
-      "rmmrs.internal", "rmmrs.figures", "rmmrs.internal.leaks", "rmmrs.internal.sites", "rmmrs.internal.holders");
+  private static final List<String> PACKAGES = List.of("rmmrs.internal", "rmmrs.figures", "rmmrs.internal.leaks",
+      "rmmrs.internal.sites", "rmmrs.internal.holders", "rmmrs.internal.spill");
   /** The layers inside the API's package, lowest first. A class is in the first one that its name matches. */
   private static final List<String> LAYERS = List.of(
       "Native(Library|Cuda|Nvtx|Pinned)|Host(Memory|Access)|.*Exception|Nvtx.*|RmmByteSize|RmmDiagnostics",

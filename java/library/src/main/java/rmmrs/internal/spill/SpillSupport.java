@@ -1,4 +1,4 @@
-package rmmrs.internal;
+package rmmrs.internal.spill;
 
 import java.util.List;
 import java.util.function.BooleanSupplier;
