@@ -21,6 +21,8 @@ use crate::sync::{AtomicU64, BriefLock, PerThread};
 /// Above any real credit, and the sum with any real size does not overflow.
 const FROZEN: u64 = 1 << 63;
 
+/// By default it has peaks, and no limit.
+#[derive(Default)]
 pub(crate) struct Ledger {
     accounts: PerThread<Account>,
     books: CachePadded<BriefLock<Books>>,
@@ -55,15 +57,8 @@ struct Books {
 }
 
 impl Ledger {
-    pub fn with_peaks() -> Self {
-        Self::new(Books::default())
-    }
-
     pub fn with_limit(limit: u64) -> Self {
-        Self::new(Books { ceiling: limit.min(FROZEN - 1), limited: true, ..Books::default() })
-    }
-
-    fn new(books: Books) -> Self {
+        let books = Books { ceiling: limit.min(FROZEN - 1), limited: true, ..Books::default() };
         Self { accounts: PerThread::default(), books: CachePadded::new(BriefLock::new(books)) }
     }
 

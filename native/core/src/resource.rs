@@ -4,7 +4,6 @@ use std::any::Any;
 use std::sync::Arc;
 
 use crate::backend::MemoryKind;
-use crate::hooks::Observers;
 use crate::snapshot::Snapshot;
 use crate::{Device, Result, Stream};
 
@@ -46,11 +45,6 @@ pub trait MemoryResource: Any + Send + Sync {
     /// The state of the outermost pool, if there is one.
     fn snapshot(&self) -> Option<Snapshot> {
         self.upstream()?.snapshot()
-    }
-
-    /// Has this layer and those below it tell a tracker's observers what only they know.
-    fn report_to(&self, observers: &Arc<Observers>) {
-        self.upstream().inspect(|upstream| upstream.report_to(observers));
     }
 
     /// The kind of memory, if each block is one allocation of the backend and nothing is kept about it.

@@ -2,39 +2,34 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::ptr::null_mut;
 
 use libc::{
     MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE,
-    c_int, c_void,
 };
+use memmap2::{MmapOptions, MmapRaw};
 use rmm_core::placement::Extent;
 
-const ANONYMOUS: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+const ANONYMOUS: libc::c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 /// Every byte stays readable and writable until this is dropped, whatever is mapped over it. Queued
 /// work holds on to its mappings, so even work on freed memory cannot crash.
-pub struct Mapping(Extent);
+pub struct Mapping(MmapRaw);
 
 impl Mapping {
     pub fn anonymous(len: u64) -> io::Result<Self> {
-        // SAFETY: without MAP_FIXED the kernel picks addresses that are not in use.
-        match unsafe { libc::mmap(null_mut(), len as usize, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0) } {
-            MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(Self(Extent::at(start as u64, len))),
-        }
+        Ok(Self(MmapOptions::new().len(len as usize).no_reserve_swap().map_anon()?.into()))
     }
 
     pub fn extent(&self) -> Extent {
-        self.0
+        Extent::at(self.0.as_ptr() as u64, self.0.len() as u64)
     }
 
     /// Shows a file from an offset, or with `None` fresh zeros, at `part` of this mapping.
     pub fn overlay(&self, part: Extent, file: Option<(BorrowedFd<'_>, u64)>) -> io::Result<()> {
-        assert_eq!(self.0.overlap(part), Some(part), "the overlay lies inside the mapping");
+        assert_eq!(self.extent().overlap(part), Some(part), "the overlay lies inside the mapping");
         let (flags, descriptor, offset) =
             file.map_or((ANONYMOUS, -1, 0), |(fd, at)| (MAP_SHARED, fd.as_raw_fd(), at));
-        let (start, len) = (part.start as *mut c_void, part.len() as usize);
+        let (start, len) = (part.start as *mut _, part.len() as usize);
         // SAFETY: the range belongs to this mapping, and no Rust reference ever points into it.
         match unsafe {
             libc::mmap(start, len, PROT_READ | PROT_WRITE, flags | MAP_FIXED, descriptor, offset as i64)
@@ -45,18 +40,11 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: the range belongs to this mapping, and all queued work has let go of it.
-        unsafe { libc::munmap(self.0.start as *mut c_void, self.0.len() as usize) };
-    }
-}
-
 /// Whether the process has anything mapped at all of `extent`.
 pub fn is_mapped(extent: Extent) -> bool {
     // SAFETY: an asynchronous msync only looks the range up.
     unsafe {
         let pages = extent.touched_chunks(libc::sysconf(libc::_SC_PAGESIZE) as u64);
-        libc::msync(pages.start as *mut c_void, pages.len() as usize, libc::MS_ASYNC) == 0
+        libc::msync(pages.start as *mut _, pages.len() as usize, libc::MS_ASYNC) == 0
     }
 }

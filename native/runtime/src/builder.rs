@@ -8,6 +8,8 @@ use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
 use rmm_core::{Device, Error, MemoryResource, Resource, Result};
 
+use crate::logs;
+
 // The bits of a mode, as `RmmAllocationMode` has them. Of the pooling ones, the first that is set applies.
 pub const POOL: u32 = 1;
 pub const MANAGED: u32 = 2;
@@ -28,6 +30,8 @@ pub struct Recipe {
     pub remap: bool,
     pub dump_on_failure: bool,
     pub log: Option<LogTarget>,
+    /// Whether a log file keeps its name, instead of getting `.dev<N>` before its extension.
+    pub exact_log_name: bool,
 }
 
 /// In the order of `ResourceChains.Kind`, which gives each its Java class.
@@ -86,7 +90,10 @@ impl Recipe {
             let options = PoolOptions { remap, dump_on_failure, ..PoolOptions::new(initial, maximum) };
             chain.push(kind, Pool::new(chain.top(), options)?);
         }
-        if let Some(target) = self.log.clone() {
+        if let Some(mut target) = self.log.clone() {
+            if let (LogTarget::File(path), false) = (&mut target, self.exact_log_name) {
+                *path = logs::file_of_device(path, device);
+            }
             chain.push(Kind::Log, LoggingAdaptor::new(chain.top(), target, true)?);
         }
         chain.push(Kind::Tracker, TrackingAdaptor::new(chain.top()));

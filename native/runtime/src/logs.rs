@@ -2,15 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rmm_core::adaptors::{AllocationLog, LogTarget, LoggingAdaptor, TrackingAdaptor};
-use rmm_core::{Resource, Result, chain};
+use rmm_core::{Device, Resource, Result, chain};
 
 use crate::runtime;
 
 /// `log.csv` becomes `log.dev0.csv`.
-pub fn file_of_device(path: &Path, ordinal: u32) -> PathBuf {
-    let mut extension = OsString::from(format!("dev{ordinal}"));
+pub(crate) fn file_of_device(path: &Path, device: &Arc<Device>) -> PathBuf {
+    let mut extension = OsString::from(format!("dev{}", runtime::ordinal_of(device)));
     if let Some(old) = path.extension() {
         extension.extend([".".as_ref(), old]);
     }
@@ -21,7 +22,7 @@ pub fn file_of_device(path: &Path, ordinal: u32) -> PathBuf {
 pub fn set(chain: &Resource, path: Option<&Path>) -> Result<()> {
     let mut logs = all_of(chain);
     if let Some(path) = path {
-        let file = LogTarget::File(file_of_device(path, runtime::ordinal_of(chain.device())));
+        let file = LogTarget::File(file_of_device(path, chain.device()));
         logs.next().map_or(Ok(()), |log| log.start(file, true))?;
     }
     logs.for_each(AllocationLog::stop);

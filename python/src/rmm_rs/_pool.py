@@ -1,7 +1,7 @@
 """Setting up the pool, and looking at it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from ctypes import byref, c_int32, c_uint64
 from dataclasses import dataclass, fields
 from itertools import count, takewhile
@@ -70,28 +70,21 @@ def is_initialized() -> bool:
 
 def counters(device: int | None = None) -> Counters:
     """Read the figures of a device, by default the calling thread's."""
-
-    def read(counter: int) -> int:
-        value = c_uint64()
-        check(api.rmm_rs_read_counter(_arguments.ordinal(device), counter, byref(value)))
-        return value.value
-
-    return Counters(*map(read, range(len(fields(Counters)))))
+    return Counters(*(_read(api.rmm_rs_read_counter, device, counter) for counter in range(len(fields(Counters)))))
 
 
 def figures(device: int | None = None) -> dict[str, int]:
     """Read every figure of a device's resource, by the name that it has as a gauge."""
-
-    def read(name: bytes) -> int:
-        value = c_uint64()
-        check(api.rmm_rs_read_figure(_arguments.ordinal(device), name, byref(value)))
-        return value.value
-
-    return {name.decode(): read(name) for name in takewhile(bool, map(api.rmm_rs_figure_name, count()))}
+    names = takewhile(bool, map(api.rmm_rs_figure_name, count()))
+    return {name.decode(): _read(api.rmm_rs_read_figure, device, name) for name in names}
 
 
 def trim(bytes_to_keep: int | str = 0, device: int | None = None) -> int:
     """Wait for the device, give the pool's unused memory back to the driver, and return how much that was."""
-    released = c_uint64()
-    check(api.rmm_rs_trim(_arguments.ordinal(device), _arguments.size("bytes_to_keep", bytes_to_keep), byref(released)))
-    return released.value
+    return _read(api.rmm_rs_trim, device, _arguments.size("bytes_to_keep", bytes_to_keep))
+
+
+def _read(function: Callable[..., int], device: int | None, argument: int | bytes) -> int:
+    value = c_uint64()
+    check(function(_arguments.ordinal(device), argument, byref(value)))
+    return value.value

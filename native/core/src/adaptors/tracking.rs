@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::allocation_log::AllocationLog;
 use crate::hooks::{FailureHandlers, News, Observers};
 use crate::ledger::Ledger;
-use crate::{Error, MemoryResource, Resource, Result, Stream};
+use crate::pool::Pool;
+use crate::{Error, MemoryResource, Resource, Result, Stream, chain};
 
 pub struct TrackingAdaptor {
     upstream: Resource,
@@ -22,9 +23,11 @@ pub struct TrackingAdaptor {
 
 impl TrackingAdaptor {
     pub fn new(upstream: Resource) -> Self {
-        let (ledger, log) = (Ledger::with_peaks(), AllocationLog::default());
-        let (observers, handlers) = Default::default();
-        upstream.report_to(&observers);
+        let (ledger, log, observers, handlers) = Default::default();
+        for pool in chain::layers(&upstream).filter_map(chain::downcast::<Pool>) {
+            pool.observers.lock().retain(|slot| slot.strong_count() > 0);
+            pool.observers.lock().push(Arc::downgrade(&observers));
+        }
         Self { upstream, ledger, log, observers, handlers, shutting_down: false.into(), closed: false.into() }
     }
 

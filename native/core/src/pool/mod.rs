@@ -73,7 +73,7 @@ pub struct Pool {
     /// What the device last said of its free memory, and when.
     device_free: CachePadded<parking_lot::Mutex<Option<(Instant, String)>>>,
     /// Those of the trackers above.
-    observers: parking_lot::Mutex<Vec<Weak<Observers>>>,
+    pub(crate) observers: parking_lot::Mutex<Vec<Weak<Observers>>>,
 }
 
 impl Pool {
@@ -182,12 +182,6 @@ impl MemoryResource for Pool {
 
     fn snapshot(&self) -> Option<Snapshot> {
         Some(self.survey(&self.store.depot.lock()))
-    }
-
-    fn report_to(&self, observers: &Arc<Observers>) {
-        let mut slots = self.observers.lock();
-        slots.retain(|slot| slot.strong_count() > 0);
-        slots.push(Arc::downgrade(observers));
     }
 
     fn close(&self) -> Result<()> {

@@ -48,12 +48,8 @@ exports!(
             Ok(())
         }
 
-        fn adopt_device(choice: jint) -> Result<()> {
-            runtime::get()?.adopt(Some(device(choice)?))
-        }
-
-        fn release_device() -> Result<()> {
-            runtime::get()?.adopt(None)
+        fn adopt_device(ordinal: jint) -> Result<()> {
+            runtime::get()?.adopt((ordinal >= 0).then(|| device(ordinal)).transpose()?)
         }
     }
 );

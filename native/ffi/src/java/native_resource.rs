@@ -72,11 +72,6 @@ exports!(
             Ok(export(CallbackResource::new(convert::device(choice)?.clone(), callbacks)))
         }
 
-        fn log_file_of_device(env: &mut Env, path: JString<'local>, device: u32) -> Result<JString<'local>> {
-            let file = logs::file_of_device(read_string(env, &path)?.as_ref(), device);
-            to_string(env, Some(file.display()))
-        }
-
         fn new_pool(
             upstream: Self,
             initial: jlong,

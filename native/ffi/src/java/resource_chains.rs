@@ -29,12 +29,13 @@ exports!(
             maximum: JLongArray<'local>,
             remap: jboolean,
             logs: jboolean,
+            exact_log_name: jboolean,
             path: JString<'local>,
             to_stdout: jboolean,
         ) -> Result<JLongArray<'local>> {
             let log = logs.then(|| log_target(env, &path, to_stdout)).transpose()?;
-            let built =
-                Recipe { remap, log, ..recipe(env, mode, &initial, &maximum)? }.build(device(choice)?)?;
+            let recipe = Recipe { remap, log, exact_log_name, ..recipe(env, mode, &initial, &maximum)? };
+            let built = recipe.build(device(choice)?)?;
             let mut answer = vec![built.initial_size, built.maximum_size];
             for (kind, layer) in built.layers {
                 answer.extend([kind as u64, Box::into_raw(Box::new(layer)) as u64]);

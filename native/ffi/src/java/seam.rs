@@ -21,7 +21,14 @@ exports!(
             dump_on_failure: jboolean,
         ) -> Result<u64> {
             let (initial_size, maximum_size) = (Some(initial), Some(maximum));
-            let recipe = Recipe { mode: POOL, initial_size, maximum_size, remap, dump_on_failure, log: None };
+            let recipe = Recipe {
+                mode: POOL,
+                initial_size,
+                maximum_size,
+                remap,
+                dump_on_failure,
+                ..Recipe::default()
+            };
             pools::create(allocation::choose_device(None)?, &recipe)
         }
 

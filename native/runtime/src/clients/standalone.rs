@@ -11,8 +11,8 @@ use super::blocks;
 use crate::builder::{ASYNC, MANAGED, POOL, Recipe};
 use crate::environment::{self, variable};
 use crate::installed::{self, Installed};
+use crate::runtime;
 use crate::settings::{choose, parse_boolean, parse_size};
-use crate::{logs, runtime};
 
 /// What a device without a chain will get; `None` for what the environment says.
 static RECIPE: Mutex<Option<Recipe>> = Mutex::new(None);
@@ -108,11 +108,7 @@ fn add_chains(installed: &mut Installed, recipe: Recipe, ordinals: &[u32]) -> Re
     let mut chains = installed.chains.clone();
     for &ordinal in ordinals {
         if let Entry::Vacant(slot) = chains.entry(ordinal) {
-            let log = match &recipe.log {
-                Some(LogTarget::File(path)) => Some(LogTarget::File(logs::file_of_device(path, ordinal))),
-                other => other.clone(),
-            };
-            slot.insert(Recipe { log, ..recipe }.build(runtime::get()?.device(ordinal.into())?)?.top());
+            slot.insert(recipe.build(runtime::get()?.device(ordinal.into())?)?.top());
         }
     }
     (installed.chains, *RECIPE.lock()) = (chains, Some(recipe));

@@ -55,7 +55,8 @@ final class Seam {
       throw new IllegalStateException("Another class loader has installed its own copy of rmm-rs-cudf in this JVM. "
           + "Put that jar on one class path only, beside cuDF's");
     }
-    requireOriginalNames();
+    LibraryLoader.requireNotRelocated(Seam.class, "package rmmrs.cudf");
+    LibraryLoader.requireNotRelocated(Rmm.class, "package ai.rapids.cudf");
     requireNativeCudf();
     if (Rmm.isInitialized()) {
       throw new IllegalStateException("cuDF's Rmm is initialized already, with NVIDIA's allocator. Call "
@@ -73,15 +74,6 @@ final class Seam {
           + "a java.io.tmpdir (" + System.getProperty("java.io.tmpdir") + ") that may be written and executed", e);
     }
     System.setProperty(INSTALLED_MARK, release.version);
-  }
-
-  private static void requireOriginalNames() {
-    try {
-      LibraryLoader.requireNotRelocated(Seam.class, "package rmmrs.cudf");
-      LibraryLoader.requireNotRelocated(Rmm.class, "package ai.rapids.cudf");
-    } catch (IOException e) {
-      throw new IllegalStateException(e.getMessage(), e);
-    }
   }
 
   /** cuDF only logs a failure to load its library. */

@@ -27,11 +27,11 @@ public final class LibraryLoader {
    *
    * @param original the word "package" and that package's name. Such a tool rewrites a string that starts with a name
    */
-  public static void requireNotRelocated(Class<?> type, String original) throws IOException {
+  public static void requireNotRelocated(Class<?> type, String original) {
     String name = type.getName();
     if (!original.equals("package " + name.substring(0, Math.max(0, name.lastIndexOf('.'))))) {
-      throw new IOException("The " + original + " has been relocated (shaded), so that one of its classes is " + name
-          + ". The native library of rmm-rs finds classes by their original names, so exclude it from relocation");
+      throw new IllegalStateException("The " + original + " has been relocated (shaded), so that one of its classes is "
+          + name + ". The native library of rmm-rs finds classes by their original names, so exclude it from that");
     }
   }
 

@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Consumer;
+import org.apache.commons.lang3.SerializationUtils;
 import org.apache.spark.SparkContext;
 import org.apache.spark.api.plugin.DriverPlugin;
 import org.apache.spark.api.plugin.PluginContext;
@@ -28,7 +29,7 @@ final class DriverSide implements DriverPlugin {
     // Here a typo stops the application once, where on the executors it would have them restarted again and again.
     LOG.info("{}", new PluginSettings(context.conf()));
     accumulators = TaskFigure.register(spark);
-    serialized = TaskFigure.serialize(accumulators);
+    serialized = SerializationUtils.serialize(accumulators);
     return Collections.emptyMap();
   }
 

@@ -1,11 +1,8 @@
 package rmmrs.spark;
 
 import java.io.ByteArrayInputStream;
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.ObjectInputStream;
-import java.io.ObjectOutputStream;
-import java.io.UncheckedIOException;
 import java.util.Arrays;
 import java.util.function.ToLongFunction;
 import org.apache.spark.SparkContext;
@@ -36,16 +33,6 @@ enum TaskFigure {
       accumulator.register(spark, Option.apply(figure.label), countsFailedTasks);
       return accumulator;
     }).toArray(StageAccumulator[]::new);
-  }
-
-  static byte[] serialize(StageAccumulator[] accumulators) {
-    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
-    try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
-      out.writeObject(accumulators);
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
-    return bytes.toByteArray();
   }
 
   /** Adds a report to the calling thread's Spark task. An accumulator joins the task that deserializes it. */

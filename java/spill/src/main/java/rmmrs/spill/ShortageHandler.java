@@ -21,12 +21,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
   }
 
   @Override
-  public void onFirstFailure() {
-    shortages.remove(Thread.currentThread());
-  }
-
-  @Override
-  public boolean reclaim(long size) {
+  public boolean reclaim(long size, int retries) {
     TaskThread self = TaskThread.current();
     boolean canRollBack = self != null && self.task.store == store && self.isInRetryBlock();
     long poolSize = Rmm.getPoolSize();
@@ -34,7 +29,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
       return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, size);
     }
     Shortage shortage = shortages.get(Thread.currentThread());
-    if (shortage == null || shortage.size != size) {
+    if (retries == 0 || shortage == null || shortage.size != size) {
       shortage = new Shortage(store, size, deadEnd);
       shortages.put(Thread.currentThread(), shortage);
     }

@@ -30,14 +30,10 @@ public class Cuda {
       cleaner = ActionCleaner.watch(this, "stream", () -> NativeCuda.closeStream(id));
     }
 
-    private Stream(StreamIdentity identity, boolean foreign) {
+    Stream(StreamIdentity identity, boolean foreign) {
       this.identity = identity;
       this.foreign = foreign;
       cleaner = null;
-    }
-
-    static Stream of(StreamIdentity identity) {
-      return new Stream(identity, false);
     }
 
     /**

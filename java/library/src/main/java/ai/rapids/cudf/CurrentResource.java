@@ -56,7 +56,7 @@ final class CurrentResource {
     resource = found != null ? chain : tracker;
     entry = found != null ? given : tracker.layer;
     device = entry.device();
-    poolSize = ResourceChains.poolSize(chain);
+    poolSize = given.largestPoolSize();
     if (poolSize > 0) {
       entry.growthStep = Math.min(poolSize / GROWTH_STEPS + 1, LARGEST_GROWTH_STEP);
     }
@@ -254,9 +254,7 @@ final class CurrentResource {
 
   static native void setShuttingDown(boolean underWay);
 
-  static native void adoptDevice(int choice);
-
-  static native void releaseDevice();
+  static native void adoptDevice(int deviceOrNegative);
 
   private static native void installHere(int choice, NativeResource chainOrNull);
 

@@ -21,7 +21,7 @@ final class NativeLibrary {
       LibraryLoader.requireNotRelocated(NativeLibrary.class, "package ai.rapids.cudf");
       LibraryLoader.load();
       isLoaded = true;
-    } catch (IOException e) {
+    } catch (IOException | IllegalStateException e) {
       throw new CudfException(e.getMessage(), e.getCause());
     }
   }

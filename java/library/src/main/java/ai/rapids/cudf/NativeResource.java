@@ -22,6 +22,8 @@ final class NativeResource extends BlockSource {
   final NativeResource upstream;
   /** The wrapper of this layer if it is a tracker. */
   volatile RmmTrackingResourceAdaptor<?> tracker;
+  /** The size that this layer was given if it is a pool, or else -1. */
+  volatile long poolSize = -1;
 
   /** Called from callbacks.rs. */
   interface BlockVisitor {
@@ -73,6 +75,10 @@ final class NativeResource extends BlockSource {
     return found == null ? null : found.peakHolders;
   }
 
+  long largestPoolSize() {
+    return Math.max(poolSize, upstream == null ? -1 : upstream.largestPoolSize());
+  }
+
   /** Whether a layer is this one or lies under it. */
   boolean contains(NativeResource layer) {
     return layer == this || upstream != null && upstream.contains(layer);
@@ -97,8 +103,6 @@ final class NativeResource extends BlockSource {
   static native long newHeadroom(int choice, long headroom);
 
   static native long newCallback(int choice, Object bridge);
-
-  static native String logFileOfDevice(String path, int device);
 
   native long newPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure);
 

@@ -1,5 +1,6 @@
 package ai.rapids.cudf;
 
+import java.util.function.IntPredicate;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.spill.SpillSupport;
 
@@ -23,15 +24,8 @@ final class Reclaiming {
     }
 
     boolean onFailure(long size, int retries) {
-      return attached == this && !ThreadState.current().deferUntilAllocatorReturns(count -> makeRoom(size, count))
-          && makeRoom(size, retries);
-    }
-
-    private boolean makeRoom(long size, int retries) {
-      if (retries == 0) {
-        reclaimer.onFirstFailure();
-      }
-      return reclaimer.reclaim(size);
+      IntPredicate reclaim = count -> reclaimer.reclaim(size, count);
+      return attached == this && !ThreadState.current().deferUntilAllocatorReturns(reclaim) && reclaim.test(retries);
     }
   }
 

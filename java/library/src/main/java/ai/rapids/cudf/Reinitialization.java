@@ -1,6 +1,5 @@
 package ai.rapids.cudf;
 
-import java.io.File;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -19,17 +18,12 @@ final class Reinitialization {
     int[] devices = options.devices.length == 0 ? new int[] {Cuda.getDevice()}
         : Arrays.stream(options.devices).map(ThreadDevice::checked).distinct().toArray();
     ResourceChains.validate(options.mode, options.initialPoolSize, options.maximumPoolSize);
-    File log = !options.logging ? null : options.logFile != null ? options.logFile : NativeResource.defaultLogFile();
+    Rmm.LogConf log = !options.logging ? null
+        : Rmm.logTo(options.logFile != null ? options.logFile : NativeResource.defaultLogFile());
 
     HOOKS.forEach(Runnable::run);
     Rmm.shutdown();
-    CurrentResource.initialize(Arrays.stream(devices)
-        .mapToObj(device -> () -> ThreadDevice.callOn(device, () -> build(options, log, device))));
-  }
-
-  private static RmmDeviceMemoryResource build(RmmOptions options, File log, int device) {
-    Rmm.LogConf conf =
-        log == null ? null : new Rmm.LogConf(NativeResource.logFileOfDevice(log.getAbsolutePath(), device), false);
-    return ResourceChains.build(options.mode, options.initialPoolSize, options.maximumPoolSize, conf);
+    CurrentResource.initialize(Arrays.stream(devices).mapToObj(device -> () -> ThreadDevice.callOn(device,
+        () -> ResourceChains.build(options.mode, options.initialPoolSize, options.maximumPoolSize, log, false))));
   }
 }

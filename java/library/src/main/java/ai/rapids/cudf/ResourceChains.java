@@ -12,10 +12,11 @@ final class ResourceChains {
   private ResourceChains() {}
 
   /** Each size is an array of one, or null for the default. */
-  static RmmDeviceMemoryResource build(int mode, long[] initialSize, long[] maximumSize, Rmm.LogConf log) {
+  static RmmDeviceMemoryResource build(
+      int mode, long[] initialSize, long[] maximumSize, Rmm.LogConf log, boolean exactLogName) {
     NativeLibrary.startForAllocator();
     long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, Settings.remap(), log != null,
-        log == null ? null : log.path, log != null && log.toStdout);
+        exactLogName, log == null ? null : log.path, log != null && log.toStdout);
     NativeResource layer = null;
     RmmDeviceMemoryResource chain = null;
     for (int at = 2; at < built.length; at += 2) {
@@ -39,29 +40,9 @@ final class ResourceChains {
     }
   }
 
-  private static RmmDeviceMemoryResource inner(RmmDeviceMemoryResource layer) {
-    return layer instanceof RmmWrappingDeviceMemoryResource
-        ? ((RmmWrappingDeviceMemoryResource<?>) layer).getWrapped() : null;
-  }
-
-  /** The size of the largest pool in a chain, or -1. */
-  static long poolSize(RmmDeviceMemoryResource chain) {
-    long size = -1;
-    for (RmmDeviceMemoryResource layer = chain; layer != null; layer = inner(layer)) {
-      if (layer instanceof RmmPoolMemoryResource) {
-        size = Math.max(size, ((RmmPoolMemoryResource<?>) layer).getMaxSize());
-      } else if (layer instanceof RmmArenaMemoryResource) {
-        size = Math.max(size, ((RmmArenaMemoryResource<?>) layer).getSize());
-      } else if (layer instanceof RmmCudaAsyncMemoryResource) {
-        size = Math.max(size, ((RmmCudaAsyncMemoryResource) layer).getSize());
-      }
-    }
-    return size;
-  }
-
   static native void validate(int mode, long[] initialSize, long[] maximumSize);
 
   /** Returns the two sizes, and then the kind and the pointer of each layer, innermost first. */
   private static native long[] buildLayers(int choice, int mode, long[] initialSize, long[] maximumSize, boolean remap,
-      boolean logs, String logPath, boolean toStdout);
+      boolean logs, boolean exactLogName, String logPath, boolean toStdout);
 }

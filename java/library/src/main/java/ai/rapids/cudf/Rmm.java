@@ -68,7 +68,7 @@ public class Rmm {
    */
   public static void initialize(int allocationMode, LogConf logConf, long poolSize) throws RmmException {
     long[] size = {poolSize};
-    CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, size, size, logConf)));
+    CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, size, size, logConf, true)));
   }
 
   /** Tells whether any device has a resource. */
@@ -263,13 +263,13 @@ public class Rmm {
   /** Makes every thread use the calling thread's device. {@link #initialize} does this itself. */
   public static void initDefaultCudaDevice() {
     Cuda.autoSetDevice();
-    CurrentResource.change(() -> CurrentResource.adoptDevice(ThreadDevice.choice()));
+    CurrentResource.change(() -> CurrentResource.adoptDevice(Cuda.getDevice()));
   }
 
   /** Lets each thread choose its device again. {@link #shutdown()} does this itself. */
   public static void cleanupDefaultCudaDevice() {
     NativeLibrary.startForAllocator();
-    CurrentResource.change(CurrentResource::releaseDevice);
+    CurrentResource.change(() -> CurrentResource.adoptDevice(-1));
   }
 
   /** Creates a pool of pinned host memory and returns its handle. Most programs want {@link PinnedMemoryPool}. */

@@ -8,7 +8,6 @@ import rmmrs.internal.Settings;
  * @param <C> the type of the wrapped resource
  */
 public class RmmArenaMemoryResource<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
-  private final long size;
   private final boolean dumpLogOnFailure;
 
   /** Creates an arena of half of its device's free memory. */
@@ -29,17 +28,17 @@ public class RmmArenaMemoryResource<C extends RmmDeviceMemoryResource> extends N
 
   RmmArenaMemoryResource(C wrapped, long size, boolean dumpLogOnFailure, NativeResource layer) {
     super(wrapped, layer);
-    this.size = size;
+    layer.poolSize = size;
     this.dumpLogOnFailure = dumpLogOnFailure;
   }
 
   /** Returns the size given to the constructor. */
   public long getSize() {
-    return size;
+    return layer.poolSize;
   }
 
   @Override
   public String toString() {
-    return "ARENA(" + wrapped + ", " + size + ", " + dumpLogOnFailure + ")";
+    return "ARENA(" + wrapped + ", " + getSize() + ", " + dumpLogOnFailure + ")";
   }
 }

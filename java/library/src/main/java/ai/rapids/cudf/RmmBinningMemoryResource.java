@@ -1,8 +1,7 @@
 package ai.rapids.cudf;
 
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentSkipListSet;
 
 /**
  * Sends each request to the smallest bin that holds it, and larger ones to the wrapped resource.
@@ -12,7 +11,7 @@ import java.util.List;
 public class RmmBinningMemoryResource<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
   private static final int LARGEST_EXPONENT = 46;
 
-  private final List<Long> binSizes = new ArrayList<>();
+  private final Set<Long> binSizes = new ConcurrentSkipListSet<>();
 
   /** Starts without bins. */
   public RmmBinningMemoryResource(C wrapped) {
@@ -52,20 +51,16 @@ public class RmmBinningMemoryResource<C extends RmmDeviceMemoryResource> extends
 
   /** Returns the bins' sizes in ascending order. */
   public long[] getBinSizes() {
-    synchronized (binSizes) {
-      return binSizes.stream().mapToLong(Long::longValue).sorted().toArray();
-    }
+    return binSizes.stream().mapToLong(Long::longValue).toArray();
   }
 
   private void add(long size, NativeResource bin) {
-    synchronized (binSizes) {
-      layer.addBin(size, bin);
-      binSizes.add(size);
-    }
+    layer.addBin(size, bin);
+    binSizes.add(size);
   }
 
   @Override
   public String toString() {
-    return "BINNING(" + wrapped + ", " + Arrays.toString(getBinSizes()) + ")";
+    return "BINNING(" + wrapped + ", " + binSizes + ")";
   }
 }

@@ -37,7 +37,7 @@ public class RmmCallbackMemoryResource extends NativeLeaf {
       thread.allocatorCallbacks++;
       try {
         return ThreadDevice.callOn(device,
-            () -> allocator.allocate(size, Cuda.Stream.of(new StreamIdentity(handle, id))));
+            () -> allocator.allocate(size, new Cuda.Stream(new StreamIdentity(handle, id), false)));
       } catch (OutOfMemoryError e) {
         // As a plain shortage, which the layers above can answer with a retry.
         return 0;
@@ -48,7 +48,7 @@ public class RmmCallbackMemoryResource extends NativeLeaf {
 
     void free(long address, long size, long handle, long id) {
       ThreadDevice.runOn(device,
-          () -> deallocator.deallocate(address, size, Cuda.Stream.of(new StreamIdentity(handle, id))));
+          () -> deallocator.deallocate(address, size, new Cuda.Stream(new StreamIdentity(handle, id), false)));
     }
   }
 

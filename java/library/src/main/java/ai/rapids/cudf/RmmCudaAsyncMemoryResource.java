@@ -2,7 +2,6 @@ package ai.rapids.cudf;
 
 /** A stream-ordered pool of the driver's own. It has no limit, and it works under CUDA graph capture. */
 public class RmmCudaAsyncMemoryResource extends NativeLeaf {
-  private final long size;
   private final long releaseThreshold;
 
   /** Creates a pool that starts with half of the device's free memory, and releases none by itself. */
@@ -30,13 +29,13 @@ public class RmmCudaAsyncMemoryResource extends NativeLeaf {
 
   RmmCudaAsyncMemoryResource(long size, long releaseThreshold, NativeResource layer) {
     super(layer);
-    this.size = size;
+    layer.poolSize = size;
     this.releaseThreshold = releaseThreshold;
   }
 
   /** Returns the size given to the constructor. */
   public long getSize() {
-    return size;
+    return layer.poolSize;
   }
 
   /**
@@ -61,6 +60,6 @@ public class RmmCudaAsyncMemoryResource extends NativeLeaf {
 
   @Override
   public String toString() {
-    return "ASYNC(" + size + ", " + releaseThreshold + ")";
+    return "ASYNC(" + getSize() + ", " + releaseThreshold + ")";
   }
 }

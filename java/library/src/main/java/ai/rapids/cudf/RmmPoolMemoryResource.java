@@ -10,7 +10,6 @@ import rmmrs.internal.Settings;
  */
 public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
   private final long initSize;
-  private final long maxSize;
 
   /** Creates a pool that starts with half of its device's free memory, and grows until the device is full. */
   public RmmPoolMemoryResource(C wrapped) {
@@ -27,12 +26,12 @@ public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends Na
   RmmPoolMemoryResource(C wrapped, long initSize, long maxSize, NativeResource layer) {
     super(wrapped, layer);
     this.initSize = initSize;
-    this.maxSize = maxSize;
+    layer.poolSize = maxSize;
   }
 
   /** Returns the maximum size given to the constructor. */
   public long getMaxSize() {
-    return maxSize;
+    return layer.poolSize;
   }
 
   /** Returns the bytes that the pool holds now, live and free. */
@@ -52,6 +51,6 @@ public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends Na
 
   @Override
   public String toString() {
-    return "POOL(" + wrapped + ", " + initSize + ", " + maxSize + ")";
+    return "POOL(" + wrapped + ", " + initSize + ", " + getMaxSize() + ")";
   }
 }

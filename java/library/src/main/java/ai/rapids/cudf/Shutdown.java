@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
@@ -59,12 +61,9 @@ final class Shutdown {
     BlockCleaner.freeOrphans();
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
     String nativeBlocks = nativeBlocks();
-    if (!blockers.isEmpty()) {
-      throw new RmmException(describe(blockers, nativeBlocks));
-    } else if (nativeBlocks != null) {
-      throw new RmmException("Could not shut down RMM: there are outstanding allocations; " + nativeBlocks);
-    } else if (inFlight) {
-      throw new RmmException("Could not shut down RMM: there are outstanding allocations that have not returned");
+    if (!blockers.isEmpty() || nativeBlocks != null || inFlight) {
+      throw new RmmException("Could not shut down RMM: there are outstanding allocations" + (!blockers.isEmpty()
+          ? describe(blockers, nativeBlocks) : nativeBlocks != null ? "; " + nativeBlocks : " that have not returned"));
     }
   }
 
@@ -90,16 +89,11 @@ final class Shutdown {
   }
 
   private static String describe(List<MemoryCleaner.Cleaner> blockers, String nativeBlocks) {
-    long bytes = 0;
-    MemoryCleaner.Cleaner largest = blockers.get(0);
-    for (MemoryCleaner.Cleaner blocker : blockers) {
-      bytes += blocker.deviceBytes();
-      largest = blocker.deviceBytes() > largest.deviceBytes() ? blocker : largest;
-    }
+    long bytes = blockers.stream().mapToLong(MemoryCleaner.Cleaner::deviceBytes).sum();
+    MemoryCleaner.Cleaner largest = Collections.max(blockers, Comparator.comparingLong(it -> it.deviceBytes()));
     largest.logRefCountDebug("The largest buffer that blocks shutdown");
-    return "Could not shut down RMM: there are outstanding allocations. " + blockers.size()
-        + " device buffer(s) of " + bytes + " bytes in all are open; the largest is a " + largest + " (ID: "
-        + largest.id + ")" + (nativeBlocks == null ? "" : ". Also, " + nativeBlocks)
+    return ". " + blockers.size() + " device buffer(s) of " + bytes + " bytes in all are open; the largest is a "
+        + largest + " (ID: " + largest.id + ")" + (nativeBlocks == null ? "" : ". Also, " + nativeBlocks)
         + (largest instanceof OnceCleaner ? ((OnceCleaner) largest).describeCallSite() : "");
   }
 }

@@ -23,12 +23,8 @@ final class ThreadState extends Slots {
   private static final List<ThreadState> ALL = new ArrayList<>();
   private static int lastProbed;
   /** Weak, or every thread that outlives the library would keep its class loader. {@link #ALL} keeps the states. */
-  private static final ThreadLocal<WeakReference<ThreadState>> CURRENT = new ThreadLocal<WeakReference<ThreadState>>() {
-    @Override
-    protected WeakReference<ThreadState> initialValue() {
-      return new WeakReference<>(takeOverOrCreate());
-    }
-  };
+  private static final ThreadLocal<WeakReference<ThreadState>> CURRENT =
+      ThreadLocal.withInitial(() -> new WeakReference<>(takeOverOrCreate()));
 
   private static final int IN_FLIGHT = PADDING;
   private final AtomicLongArray published = new AtomicLongArray(IN_FLIGHT + 1 + PADDING);

@@ -15,11 +15,8 @@ public abstract class SpillSupport {
 
   /** Makes room for an allocation that has failed. It is asked after the user's event handler. */
   public interface Reclaimer {
-    /** Tells it that the calling thread's next failure is one of a new allocation. */
-    void onFirstFailure();
-
-    /** Returns whether to try again. */
-    boolean reclaim(long size);
+    /** Returns whether to try again. {@code retries} is 0 at the first failure of an allocation. */
+    boolean reclaim(long size, int retries);
   }
 
   /** Returns the library's implementation. */
