@@ -31,7 +31,7 @@ public final class LibraryLoader {
     String name = type.getName();
     if (!original.equals("package " + name.substring(0, Math.max(0, name.lastIndexOf('.'))))) {
       throw new IllegalStateException("The " + original + " has been relocated (shaded), so that one of its classes is "
-          + name + ". The native library of rmm-rs finds classes by their original names, so exclude it from that");
+          + name + ". The native library of rmm-rs finds classes by name, so exclude the package from relocation");
     }
   }
 
