@@ -41,7 +41,7 @@ final class Catalog {
   private int claims;
   /** Claims on buffers that were on the device: those under way, and those that have ended. */
   private int leaving;
-  private long departures;
+  volatile long departures;
   private boolean closed;
 
   Catalog(SpillOptions options, Runnable listener) {
@@ -274,9 +274,7 @@ final class Catalog {
   /** Returns how many moves off the device have ended, once that is not {@code known} or none is under way. */
   long awaitDeparture(long known, Deadline deadline) {
     await(() -> departures != known || leaving == 0, deadline);
-    synchronized (this) {
-      return departures;
-    }
+    return departures;
   }
 
   synchronized long spillableBytes() {

@@ -13,6 +13,7 @@ import rmmrs.spill.MemoryTask.Step;
 final class RetryBlock {
   /** Halving brings any size down to one byte before this. */
   private static final int DEEPEST_SPLIT = 64;
+  private static final int MOST_RETRIES_AFTER_SPILLS = 8;
 
   private final TaskThread self;
   private final Arbiter arbiter;
@@ -24,6 +25,7 @@ final class RetryBlock {
   /** What ended the last attempt that failed for want of memory. */
   private Throwable failure;
   private Arbiter.AttemptStart attemptStart;
+  private long departuresAtStart;
 
   RetryBlock(TaskThread self) {
     this.self = self;
@@ -64,6 +66,7 @@ final class RetryBlock {
     // Rolling back alone helps when the task's own pins or fragments were in the way. After a split they were not.
     boolean rolledBackAlone = depth > 0;
     boolean splittable = splitter != null && depth < DEEPEST_SPLIT;
+    int retriesAfterSpills = 0;
     Refusal refusal;
     while ((refusal = attempt(piece, work, results, rolledBackAlone)) != null) {
       if (refusal == Refusal.TOO_LARGE || refusal == Refusal.ALONE && rolledBackAlone) {
@@ -73,7 +76,10 @@ final class RetryBlock {
           return;
         }
         splittable = false;
-        if (refusal == Refusal.TOO_LARGE || !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
+        // It may have placed its blocks around idle buffers that have left since.
+        boolean isRoomier = self.task.store.catalog.departures != departuresAtStart
+            && retriesAfterSpills++ < MOST_RETRIES_AFTER_SPILLS;
+        if (refusal == Refusal.TOO_LARGE || !isRoomier && !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
           throw exhausted(refusal, depth);
         }
       }
@@ -104,6 +110,7 @@ final class RetryBlock {
   private <T, R, E extends Exception> Refusal attempt(
       T piece, Step<T, R, E> work, List<R> results, boolean mayBeTheLast) throws E {
     attemptStart = arbiter.beginAttempt(self.contender, mayBeTheLast);
+    departuresAtStart = self.task.store.catalog.departures;
     self.refusal = null;
     boolean enclosingMayGiveUp = self.mayGiveUp;
     self.mayGiveUp = mayBeTheLast;

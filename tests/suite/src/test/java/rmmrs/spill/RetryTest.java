@@ -54,6 +54,21 @@ class RetryTest extends TaskTest {
   }
 
   @Test
+  void anAttemptThatPlacedItsBlocksAroundIdleBuffersIsNotTheLast() {
+    install();
+    AtomicInteger attempts = new AtomicInteger();
+    own(store.openTask("crowded")).retry(() -> {
+      if (attempts.incrementAndGet() <= 2) {
+        store.allocate(30 * UNIT, null);
+      }
+      try (DeviceMemoryBuffer inTheMiddle = Rmm.alloc(40 * UNIT)) {
+        return inTheMiddle.getLength() + use(50);
+      }
+    });
+    assertEquals(3, attempts.get());
+  }
+
+  @Test
   void whenAllWaitTheYoungestRollsBack() throws Exception {
     install();
     CountDownLatch allHold = new CountDownLatch(3);
