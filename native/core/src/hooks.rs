@@ -104,9 +104,12 @@ impl Observers {
 impl FailureHandlers {
     /// Repeats an allocation that finds no memory for as long as a handler says so. A handler is asked only when those
     /// before it have declined.
-    #[inline]
+    #[inline(always)]
     pub fn retry<T>(&self, size: u64, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        attempt().or_else(|error| self.recover(error, size, &attempt))
+        Ok(match attempt() {
+            Ok(value) => value,
+            Err(error) => self.recover(error, size, &attempt)?,
+        })
     }
 
     #[cold]

@@ -6,7 +6,7 @@ use rmm_core::{Resource, Result, Stream};
 use rmm_cuda::has_met_other_context;
 
 /// It does not look for another context unless one is known, which the allocation itself may be the first to notice.
-#[inline]
+#[inline(always)]
 pub fn allocate(chain: &Resource, size: u64, stream: Stream) -> Result<u64> {
     let address = chain.allocate(size, stream)?;
     if has_met_other_context() { hand_over(chain, address, size, stream) } else { Ok(address) }
@@ -22,7 +22,7 @@ pub fn hand_over(chain: &Resource, address: u64, size: u64, stream: Stream) -> R
 }
 
 /// The block is gone even if this fails.
-#[inline]
+#[inline(always)]
 pub fn free(chain: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
     if !has_met_other_context() {
         return unless_exiting(chain.deallocate(address, size, stream));
