@@ -98,8 +98,8 @@ pub(crate) fn retry_once(mut release: impl FnMut() -> Result<()>) -> Result<()> 
 #[inline]
 pub fn unless_exiting(outcome: Result<()>) -> Result<()> {
     match outcome {
-        Err(Error::Device { fault: Fault::Exiting, .. }) => Ok(()),
-        other => other,
+        Ok(()) | Err(Error::Device { fault: Fault::Exiting, .. }) => Ok(()),
+        Err(error) => Err(error),
     }
 }
 

@@ -106,6 +106,7 @@ impl FailureHandlers {
     /// before it have declined.
     #[inline(always)]
     pub fn retry<T>(&self, size: u64, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        // Wrapped anew, since copying a whole `Result` stalls on the stores that made it.
         Ok(match attempt() {
             Ok(value) => value,
             Err(error) => self.recover(error, size, &attempt)?,

@@ -33,19 +33,16 @@ impl StreamId {
     }
 }
 
-/// The stream that one call is ordered on.
+/// The stream that one call is ordered on. As two words it is passed in registers, where a copy in memory would stall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream {
     pub id: StreamId,
-    /// The caller's name for the stream, as logs show it.
-    pub handle: u64,
-    pub vouching: Vouching,
+    /// The handle, which is an address or a small number, above two bits of [`Vouching`].
+    name: u64,
 }
 
 /// What the caller promises of a foreign handle, or of its thread's own stream, during its call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// A whole word, since copying a stream with padding in it stalls on the narrower store before.
-#[repr(u64)]
 pub enum Vouching {
     None,
     /// It is alive, but may have gone to another stream since the id was read, or be capturing a graph.
@@ -69,20 +66,25 @@ impl Stream {
     }
 
     #[inline]
-    pub fn per_thread() -> Self {
-        Self::remembered(StreamId::new(Origin::Thread, thread_token()), 0)
+    pub fn per_thread(handle: u64) -> Self {
+        Self::remembered(StreamId::new(Origin::Thread, thread_token()), handle)
     }
 
     /// A stream seen earlier, which may have been destroyed since.
     pub const fn remembered(id: StreamId, handle: u64) -> Self {
-        Self { id, handle, vouching: Vouching::None }
+        Self { id, name: handle << 2 }
     }
 
-    pub const fn labelled(self, handle: u64) -> Self {
-        Self { handle, ..self }
+    pub const fn vouched(self, vouching: Vouching) -> Self {
+        Self { id: self.id, name: self.name & !3 | vouching as u64 }
     }
 
-    pub(crate) const fn to_remember(self) -> Self {
-        Self::remembered(self.id, self.handle)
+    /// The caller's name for the stream, as logs show it.
+    pub const fn handle(self) -> u64 {
+        self.name >> 2
+    }
+
+    pub const fn vouching(self) -> Vouching {
+        [Vouching::None, Vouching::Alive, Vouching::Identified][(self.name & 3) as usize]
     }
 }

@@ -124,8 +124,7 @@ impl CudaDevice {
 
     pub(crate) fn free_system(&self, address: u64) -> Result<()> {
         self.synchronize_device()?;
-        let mapping = self.registered.lock().remove(&address);
-        drop(mapping);
+        let _unmapped_after_the_lock = self.registered.lock().remove(&address);
         Ok(())
     }
 
@@ -135,8 +134,7 @@ impl CudaDevice {
             return self.call(|driver| unsafe { driver.cuMemFreeHost(address as *mut c_void) });
         }
         self.unpin(address)?;
-        let mapping = self.registered.lock().remove(&address);
-        drop(mapping);
+        let _unmapped_after_the_lock = self.registered.lock().remove(&address);
         Ok(())
     }
 }

@@ -11,12 +11,8 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// The driver does not survive a fork, and the host backend's memory is still the parent's.
 pub fn require_no_fork() -> Result<()> {
-    match FORKED.load(Relaxed) {
-        true => {
-            Err(Error::Closed("this process was forked after the pool was started; spawn it instead".into()))
-        }
-        false => Ok(()),
-    }
+    let why = "this process was forked after the pool was started; spawn it instead";
+    if FORKED.load(Relaxed) { Err(Error::Closed(why.into())) } else { Ok(()) }
 }
 
 extern "C" fn note_fork() {

@@ -37,6 +37,5 @@ pub fn get(number: u64) -> Result<Arc<Event>> {
 }
 
 pub fn close(number: u64) {
-    let closed = EVENTS.write().remove(&number);
-    drop(closed);
+    let _destroyed_after_the_lock = EVENTS.write().remove(&number);
 }

@@ -110,7 +110,7 @@ pub fn current_device() -> Result<&'static Arc<Device>> {
 pub fn device_of(stream: Stream, current: &'static Arc<Device>) -> Result<&'static Arc<Device>> {
     let runtime = get()?;
     let has_it = |device: &&Arc<Device>| match stream.id.is_foreign() {
-        true => device.identify_foreign(stream.handle).is_ok(),
+        true => device.identify_foreign(stream.handle()).is_ok(),
         false => device.owns(stream.id),
     };
     if !runtime.has_several_open() || has_it(&current) {

@@ -60,7 +60,7 @@ impl Worker {
 
     /// The thread's own default stream.
     pub fn stream(&self) -> Stream {
-        *self.stream.get_or_init(|| self.run(Stream::per_thread))
+        *self.stream.get_or_init(|| self.run(|| Stream::per_thread(0)))
     }
 }
 

@@ -199,7 +199,7 @@ impl World {
             "live blocks overlap"
         );
         let block =
-            Block { address, size, stream: Stream::remembered(stream.id, stream.handle), own_stream_of };
+            Block { address, size, stream: Stream::remembered(stream.id, stream.handle()), own_stream_of };
         self.live.insert(address, block);
         self.peak = self.peak.max(self.live_bytes());
         self.touch(block);
@@ -226,7 +226,7 @@ impl World {
             let checker = self.checker.clone();
             leaked = closer != stream
                 && self.workers[owner].run(move || {
-                    Stream::per_thread() != stream
+                    Stream::per_thread(0) != stream
                         || checker.synchronize_stream(StreamHandle::PerThread).is_err()
                 });
             stream = closer;
@@ -250,6 +250,10 @@ impl World {
         }
         let stream = self.streams.remove(index % self.streams.len());
         self.device.close_stream(stream.id)?;
-        if stream.vouching != Vouching::None { self.checker.destroy_stream(stream.handle) } else { Ok(()) }
+        if stream.vouching() != Vouching::None {
+            self.checker.destroy_stream(stream.handle())
+        } else {
+            Ok(())
+        }
     }
 }

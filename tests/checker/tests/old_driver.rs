@@ -27,7 +27,7 @@ fn foreign(rig: &Rig<Pool>) -> Stream {
 }
 
 fn unvouched(stream: Stream) -> Stream {
-    Stream::remembered(stream.id, stream.handle)
+    Stream::remembered(stream.id, stream.handle())
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn open_closed_and_other_threads_streams_need_no_synchronizing() {
     rig.dirty(256, closed);
     rig.resource.device().close_stream(closed.id).unwrap();
     rig.free(late, closed);
-    std::thread::scope(|scope| scope.spawn(|| rig.dirty(256, Stream::per_thread())).join().unwrap());
+    std::thread::scope(|scope| scope.spawn(|| rig.dirty(256, Stream::per_thread(0))).join().unwrap());
 
     rig.take(POOL, rig.stream()).unwrap();
     assert_eq!((rig.checker.device_waits(), rig.checker.is_all_awaited()), (0, false));

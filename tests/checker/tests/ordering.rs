@@ -71,7 +71,7 @@ fn a_drain_keeps_the_callers_own_lane_from_other_streams() {
     rig.checker.finish_all_streams();
     rig.resource.deallocate(blocks[2].start, POOL - 512, stream).unwrap();
     for block in &blocks[..2] {
-        rig.checker.touch(block.start, 256, StreamHandle::Explicit(stream.handle));
+        rig.checker.touch(block.start, 256, StreamHandle::Explicit(stream.handle()));
         rig.free(*block, stream);
     }
     // Unwritten, so that only the other stream's write follows the lane's.
@@ -101,7 +101,7 @@ fn a_refill_fetches_no_further_hole_that_is_pending() {
     rig.free(middle[0], Stream::UNKNOWN);
     rig.checker.finish_all_streams();
     for &block in &middle[2..4] {
-        rig.checker.touch(block.start, 256, StreamHandle::Explicit(freeing.handle));
+        rig.checker.touch(block.start, 256, StreamHandle::Explicit(freeing.handle()));
         rig.free(block, Stream::UNKNOWN);
     }
     assert_eq!(rig.take(256, taking).unwrap(), middle[0]);

@@ -141,7 +141,7 @@ impl Log {
         let row = format!(
             "{thread},{time},{action},{},{size},{}\n",
             hex_or(address, "(nil)"),
-            hex_or(stream.handle, "0")
+            hex_or(stream.handle(), "0")
         );
         self.unwritten.extend_from_slice(row.as_bytes());
         if self.flush_every_row || self.closed || self.unwritten.len() >= BUFFERED_BYTES {

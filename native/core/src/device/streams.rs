@@ -48,17 +48,18 @@ impl Device {
     /// The quick part of [`Self::identify`], for a handle that has been through it.
     pub fn identify_foreign(&self, handle: u64) -> Result<Stream> {
         let id = StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?);
-        Ok(Stream { id, handle, vouching: Vouching::Identified })
+        Ok(Stream::remembered(id, handle).vouched(Vouching::Identified))
     }
 
     /// Runs `action` with the stream's handle, or returns `None` if that cannot be touched from here.
     pub fn try_on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> T) -> Option<T> {
         match stream.id.origin() {
             Origin::BuiltIn => (stream.id == Stream::LEGACY.id).then(|| action(StreamHandle::Legacy)),
-            Origin::Thread => (stream.id == Stream::per_thread().id && !self.is_own_stream_capturing(stream))
-                .then(|| action(StreamHandle::PerThread)),
+            Origin::Thread => (stream.id == Stream::per_thread(0).id
+                && !self.is_own_stream_capturing(stream))
+            .then(|| action(StreamHandle::PerThread)),
             Origin::Foreign => {
-                self.is_reachable(stream).then(|| action(StreamHandle::Explicit(stream.handle)))
+                self.is_reachable(stream).then(|| action(StreamHandle::Explicit(stream.handle())))
             }
             Origin::Owned => {
                 let owned = self.streams.read().get(&stream.id).cloned()?;
@@ -75,18 +76,18 @@ impl Device {
     }
 
     fn is_own_stream_capturing(&self, stream: Stream) -> bool {
-        stream.vouching == Vouching::Alive
+        stream.vouching() == Vouching::Alive
             && self.backend.is_capturing(StreamHandle::PerThread).unwrap_or(true)
     }
 
     fn is_reachable(&self, foreign: Stream) -> bool {
-        match foreign.vouching {
+        match foreign.vouching() {
             Vouching::None => false,
             Vouching::Alive => {
                 self.backend
-                    .is_capturing(StreamHandle::Explicit(foreign.handle))
+                    .is_capturing(StreamHandle::Explicit(foreign.handle()))
                     .is_ok_and(|capturing| !capturing)
-                    && self.identify_foreign(foreign.handle).is_ok_and(|now| now.id == foreign.id)
+                    && self.identify_foreign(foreign.handle()).is_ok_and(|now| now.id == foreign.id)
             }
             Vouching::Identified => true,
         }
@@ -94,18 +95,21 @@ impl Device {
 
     pub fn on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> Result<T>) -> Result<T> {
         self.try_on(stream, action).unwrap_or_else(|| {
-            Err(Error::Closed(format!("stream {:#x} is closed or belongs to another device", stream.handle)))
+            Err(Error::Closed(format!(
+                "stream {:#x} is closed or belongs to another device",
+                stream.handle()
+            )))
         })
     }
 
     /// Refuses a stream that is closed, is capturing a graph, or is another device's. The result needs no second check.
     pub fn admit(&self, stream: Stream) -> Result<Stream> {
-        if stream.id.origin() != Origin::Thread || stream.vouching != Vouching::Alive {
+        if stream.id.origin() != Origin::Thread || stream.vouching() != Vouching::Alive {
             return self.on(stream, |_| Ok(stream));
         }
         match self.backend.is_capturing(StreamHandle::PerThread)? {
-            true => Err(Error::capturing(stream.handle)),
-            false => Ok(stream.to_remember()),
+            true => Err(Error::capturing(stream.handle())),
+            false => Ok(stream.vouched(Vouching::None)),
         }
     }
 }

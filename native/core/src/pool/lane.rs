@@ -107,7 +107,7 @@ impl Lanes {
 
     pub fn open(&mut self, stream: Stream, seams: &[u64]) {
         self.places.insert(stream.id, self.lanes.len());
-        let (stream, seams) = (stream.to_remember(), seams.to_vec());
+        let (stream, seams) = (Stream::remembered(stream.id, stream.handle()), seams.to_vec());
         self.lanes.push(Lane { stream, used: true, bytes: 0, sets: Default::default(), seams });
     }
 

@@ -26,7 +26,7 @@ pub(super) struct Batch {
 
 impl Batch {
     pub fn new(stream: Stream, extents: Vec<Extent>) -> Arc<Self> {
-        let (stream, extents) = (stream.to_remember(), coalesce(extents, &[]));
+        let (stream, extents) = (Stream::remembered(stream.id, stream.handle()), coalesce(extents, &[]));
         Arc::new(Self { stream, extents, fence: OnceLock::new(), has_passed: AtomicU64::new(0) })
     }
 

@@ -55,7 +55,7 @@ impl Backing for Regions {
     }
 
     fn grow(&mut self, size: u64) -> Result<Extent> {
-        let stream = Stream::per_thread();
+        let stream = Stream::per_thread(0);
         let address = self.upstream.allocate(size, stream)?;
         // The region becomes idle memory, so the upstream's earlier users must be done with it.
         if self.upstream.is_stream_ordered()
@@ -113,7 +113,7 @@ impl Backing for Regions {
     /// Tries every region, and reports the first failure.
     fn release_detached(&mut self) -> Result<()> {
         let free =
-            |region: Extent| self.upstream.deallocate(region.start, region.len(), Stream::per_thread());
+            |region: Extent| self.upstream.deallocate(region.start, region.len(), Stream::per_thread(0));
         self.detached.drain(..).map(free).fold(Ok(()), Result::and)
     }
 

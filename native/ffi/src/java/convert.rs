@@ -37,10 +37,10 @@ pub fn resource(env: &mut Env<'_>, owner: &JObject<'_>) -> Result<Resource> {
 pub fn stream(handle: jlong, id: jlong, given: bool) -> Stream {
     const PER_THREAD_ID: jlong = 2;
     match id {
-        PER_THREAD_ID => Stream::per_thread().labelled(handle as u64),
+        PER_THREAD_ID => Stream::per_thread(handle as u64),
         _ => {
             let vouching = if given { Vouching::Identified } else { Vouching::None };
-            Stream { id: StreamId(id as u64), handle: handle as u64, vouching }
+            Stream::remembered(StreamId(id as u64), handle as u64).vouched(vouching)
         }
     }
 }

@@ -120,7 +120,7 @@ exports!(
         /// Handle and id.
         fn create_stream(env: &mut Env, choice: jint, non_blocking: jboolean) -> Result<JLongArray<'local>> {
             let stream = device(choice)?.create_stream(non_blocking)?;
-            to_long_array(env, &[stream.handle, stream.id.0])
+            to_long_array(env, &[stream.handle(), stream.id.0])
         }
 
         fn close_stream(id: u64) -> Result<()> {
@@ -130,7 +130,7 @@ exports!(
         /// The id of the stream behind a handle, and 1 if another library made it.
         fn identify_stream(env: &mut Env, choice: jint, handle: u64) -> Result<JLongArray<'local>> {
             let stream = runtime::identify_anywhere(device(choice)?, |device| device.identify(handle))?;
-            to_long_array(env, &[stream.id.0, (stream.vouching != Vouching::None).into()])
+            to_long_array(env, &[stream.id.0, (stream.vouching() != Vouching::None).into()])
         }
 
         fn foreign_stream_id(choice: jint, handle: u64) -> Result<u64> {

@@ -1,7 +1,6 @@
 //! `rmmrs.cudf.Seam`
 
 use jni::objects::{JLongArray, JString};
-use jni::sys::jboolean;
 use rmm_core::chain;
 use rmm_core::pool::Pool;
 use rmm_runtime::builder::{POOL, Recipe};
@@ -14,12 +13,7 @@ use super::convert::{read_string, snapshot_of};
 exports!(
     #[class("rmmrs.cudf.Seam")]
     impl Cudf {
-        fn create_pool(
-            initial: u64,
-            maximum: u64,
-            remap: jboolean,
-            dump_on_failure: jboolean,
-        ) -> Result<u64> {
+        fn create_pool(initial: u64, maximum: u64, remap: bool, dump_on_failure: bool) -> Result<u64> {
             let (initial_size, maximum_size) = (Some(initial), Some(maximum));
             let recipe = Recipe {
                 mode: POOL,

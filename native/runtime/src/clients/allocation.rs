@@ -121,5 +121,5 @@ pub(super) fn after_the_block_is_gone(outcome: Result<()>) -> Result<()> {
 
 /// Orders a block's free after the work of all streams, unless `handle` is its own.
 pub fn note_use(address: u64, handle: u64) -> Result<()> {
-    blocks::edit(address, |block| block.stream = block.stream.filter(|own| own.handle == handle))
+    blocks::edit(address, |block| block.stream = block.stream.filter(|own| own.handle() == handle))
 }

@@ -80,14 +80,15 @@ pub fn free(handle: u64, address: u64, size: u64, stream: u64) -> Result<()> {
             )));
         }
         let chain = &known.entry.chain;
-        let own = streams::per_thread_unchecked(stream);
-        after_the_block_is_gone(
-            match own.map_or_else(|| streams::identify_for_free(chain.device(), stream), Ok) {
-                Ok(stream) => other_contexts::free(chain, address, size, stream),
-                Err(error) if error.is_bad_argument() => return Err(error),
-                Err(error) => other_contexts::free(chain, address, size, Stream::UNKNOWN).and(Err(error)),
-            },
-        )
+        let identified = match streams::per_thread_unchecked(stream) {
+            Some(own) => return after_the_block_is_gone(other_contexts::free(chain, address, size, own)),
+            None => streams::identify_for_free(chain.device(), stream),
+        };
+        after_the_block_is_gone(match identified {
+            Ok(stream) => other_contexts::free(chain, address, size, stream),
+            Err(error) if error.is_bad_argument() => return Err(error),
+            Err(error) => other_contexts::free(chain, address, size, Stream::UNKNOWN).and(Err(error)),
+        })
     })
 }
 
@@ -120,12 +121,17 @@ impl Known {
 }
 
 /// A failure handler comes back here while `KNOWN` is borrowed, and then does without.
-#[inline]
-fn with<T>(handle: u64, action: impl Fn(&mut Known) -> Result<T>) -> Result<T> {
-    let outcome = KNOWN.try_with(|known| {
-        known.try_borrow_mut().ok()?.iter_mut().find(|known| known.entry.handle == handle).map(&action)
+#[inline(always)]
+fn with<T: Default>(handle: u64, action: impl Fn(&mut Known) -> Result<T>) -> Result<T> {
+    // The error travels apart, since copying a whole `Result` stalls on the stores that made it.
+    let mut failure = None;
+    let value = KNOWN.try_with(|known| {
+        let mut known = known.try_borrow_mut().ok()?;
+        let outcome = action(known.iter_mut().find(|known| known.entry.handle == handle)?);
+        Some(outcome.map_err(|error| failure = Some(error)).unwrap_or_default())
     });
-    outcome.ok().flatten().unwrap_or_else(|| with_unknown(handle, &action))
+    let Ok(Some(value)) = value else { return with_unknown(handle, &action) };
+    failure.map_or(Ok(value), Err)
 }
 
 #[cold]

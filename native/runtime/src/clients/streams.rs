@@ -21,10 +21,9 @@ const PER_THREAD_STREAM: u64 = 2;
 pub fn identify(device: &Device, handle: u64) -> Result<Option<Stream>> {
     let backend = device.backend();
     match resolve_default(handle) {
-        LEGACY_STREAM => Ok(Some(Stream::LEGACY.labelled(handle))),
+        LEGACY_STREAM => Ok(Some(Stream::remembered(Stream::LEGACY.id, handle))),
         PER_THREAD_STREAM => {
-            Ok((!backend.is_capturing(StreamHandle::PerThread)?)
-                .then(|| Stream::per_thread().labelled(handle)))
+            Ok((!backend.is_capturing(StreamHandle::PerThread)?).then(|| Stream::per_thread(handle)))
         }
         _ => {
             check_once(device, handle)?;
@@ -39,7 +38,7 @@ pub fn identify(device: &Device, handle: u64) -> Result<Option<Stream>> {
 #[inline]
 pub fn per_thread_unchecked(handle: u64) -> Option<Stream> {
     (resolve_default(handle) == PER_THREAD_STREAM && !rmm_cuda::has_met_other_context())
-        .then(|| Stream { vouching: Vouching::Alive, ..Stream::per_thread().labelled(handle) })
+        .then(|| Stream::per_thread(handle).vouched(Vouching::Alive))
 }
 
 #[inline]
@@ -65,8 +64,8 @@ pub fn identify_for_free(device: &Device, handle: u64) -> Result<Stream> {
 /// block waits for the work of all.
 #[inline]
 pub fn same_foreign(allocated_on: Stream, handle: u64) -> Option<Stream> {
-    (handle == allocated_on.handle && handle > PER_THREAD_STREAM)
-        .then_some(Stream { vouching: Vouching::Alive, ..allocated_on })
+    (handle == allocated_on.handle() && handle > PER_THREAD_STREAM)
+        .then_some(allocated_on.vouched(Vouching::Alive))
 }
 
 /// The check for a made-up handle takes system calls, so those that passed are remembered.
