@@ -29,6 +29,7 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import rmmrs.examples.HistogramJob;
+import rmmrs.spill.MemoryTask;
 import rmmrs.spill.SpillStore;
 import rmmrs.spill.SpillableBuffer;
 import rmmrs.spill.TaskReport;
@@ -72,7 +73,7 @@ public final class Operations {
     return Arrays.toString(HistogramJob.countOnDevice(seed, 2 * POOL));
   }
 
-  /** The pool's thread never names the memory task, and stays in it until it works under another context. */
+  /** The pool's thread never joins the memory task, and stays in it until it works under another context. */
   private static String leakOnAnotherThreadOnce(int unused) throws Exception {
     TaskContext context = TaskContext.get();
     long before = Rmm.getTotalBytesAllocated();
@@ -81,7 +82,7 @@ public final class Operations {
       if (context.attemptNumber() == 0) {
         LEAKS.add(Rmm.alloc(1000));
       } else {
-        Rmm.alloc(1).close();
+        MemoryTask.current();
       }
     }).get();
     if (context.attemptNumber() == 0) {
