@@ -60,7 +60,8 @@ def test_the_library_is_small():
 def test_a_module_exports_only_its_api(jar, java):
     run(NEWEST_JDK / "bin/jar", "--validate", "--file", jar)
     descriptor = run(NEWEST_JDK / "bin/jar", "--describe-module", "--file", jar, "--release", java).stdout
-    assert re.findall(r"(?m)^exports (.*)", descriptor) == ["ai.rapids.cudf" if jar == LIBRARY else "rmmrs.spill"]
+    api = ["ai.rapids.cudf", "rmmrs.figures"] if jar == LIBRARY else ["rmmrs.spill"]
+    assert re.findall(r"(?m)^exports (.*)", descriptor) == api
     assert ("jdk.unsupported" in descriptor) == (jar == LIBRARY and java == "9")
 
 

@@ -53,6 +53,9 @@ pub fn change<T>(edit: impl FnOnce(&mut Installed) -> T) -> T {
     kept = installed.chains.values().filter(|_| installed.by_java).cloned().collect();
     leases::forget_recent();
     let outcome = edit(&mut installed);
+    for tracker in kept.iter().filter_map(chain::find::<TrackingAdaptor>) {
+        tracker.observers.set(Owner::Profiler, None);
+    }
     kept.extend(installed.update_hooks());
     outcome
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use chrono::{FixedOffset, Local, Utc};
 use parking_lot::Mutex;
 
-use crate::{Error, MemoryResource, Result, Stream};
+use crate::{Error, Resource, Result, Stream};
 
 const HEADER: &[u8] = b"Thread,Time,Action,Pointer,Size,Stream\n";
 const BUFFERED_BYTES: usize = 16 << 10;
@@ -80,8 +80,8 @@ impl AllocationLog {
     }
 
     #[inline]
-    pub(super) fn allocate(&self, upstream: &dyn MemoryResource, size: u64, stream: Stream) -> Result<u64> {
-        let outcome = upstream.allocate(size, stream);
+    pub(super) fn allocate(&self, below: &Resource, size: u64, stream: Stream) -> Result<u64> {
+        let outcome = below.allocate(size, stream);
         if self.on.load(Relaxed) {
             match outcome {
                 Ok(address) => self.row("allocate", address, size, stream, 1),
@@ -92,18 +92,12 @@ impl AllocationLog {
     }
 
     #[inline]
-    pub(super) fn deallocate(
-        &self,
-        upstream: &dyn MemoryResource,
-        address: u64,
-        size: u64,
-        stream: Stream,
-    ) -> Result<()> {
+    pub(super) fn deallocate(&self, below: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
         // First, so that the row precedes that of the block's next allocation.
         if self.on.load(Relaxed) {
             self.row("free", address, size, stream, -1);
         }
-        upstream.deallocate(address, size, stream)
+        below.deallocate(address, size, stream)
     }
 
     #[cold]

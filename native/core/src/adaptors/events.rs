@@ -114,10 +114,13 @@ impl EventAdaptor {
 
     #[inline]
     fn allocate_with_retries(&self, size: u64, stream: Stream) -> Result<u64> {
-        self.handlers.retry(size, || {
+        let of_enclosing_allocation = HAS_DECLINED.get();
+        let address = self.handlers.retry(size, || {
             HAS_DECLINED.set(false);
             self.upstream.allocate(size, stream)
-        })
+        })?;
+        HAS_DECLINED.set(of_enclosing_allocation);
+        Ok(address)
     }
 }
 
@@ -158,11 +161,16 @@ impl Observer for Listener {
     fn observe(&self, news: News) -> Result<()> {
         let News::Counted(change) = news else { return Ok(()) };
         let event = if change.after < change.before { Event::Freed } else { Event::Allocated };
-        let note = |own: &mut (u64, Event, Change)| (own.1 == event).then(|| own.2 = change);
-        let is_passing =
-            self.passing.lock().iter_mut().rfind(|it| it.0 == thread_token()).and_then(note).is_some();
-        if !is_passing && event == Event::Freed && self.tracker_sees_blocks && self.is(Place::Installed) {
-            return self.report(Some(event), change.before - change.after, change);
+        let mut passing = self.passing.lock();
+        match passing.iter_mut().rfind(|it| it.0 == thread_token()) {
+            Some(own) if own.1 == event => own.2 = change,
+            // A layer above the tracker has taken the new block back.
+            Some(own) if own.2.after > own.2.before => own.2 = Change::default(),
+            _ if event == Event::Freed && self.tracker_sees_blocks && self.is(Place::Installed) => {
+                drop(passing);
+                return self.report(Some(event), change.before - change.after, change);
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -18,11 +18,11 @@ impl LoggingAdaptor {
 
 impl MemoryResource for LoggingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        self.log.allocate(&*self.upstream, size, stream)
+        self.log.allocate(&self.upstream, size, stream)
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        self.log.deallocate(&*self.upstream, address, size, stream)
+        self.log.deallocate(&self.upstream, address, size, stream)
     }
 
     fn close(&self) -> Result<()> {

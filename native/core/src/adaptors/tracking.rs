@@ -57,7 +57,7 @@ impl TrackingAdaptor {
 
 impl MemoryResource for TrackingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
-        let address = self.handlers.retry(size, || self.log.allocate(&*self.upstream, size, stream))?;
+        let address = self.handlers.retry(size, || self.log.allocate(&self.upstream, size, stream))?;
         if let Some(change) = self.ledger.charge(size).expect("a ledger without a limit refuses nothing") {
             // The block is whole, and is worth more than the news.
             let _ = self.observers.tell(News::Counted(change));
@@ -74,9 +74,9 @@ impl MemoryResource for TrackingAdaptor {
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         // First, or a thread that reuses the block could count it twice and set a false peak.
         let Some(change) = self.ledger.refund(size) else {
-            return self.log.deallocate(&*self.upstream, address, size, stream);
+            return self.log.deallocate(&self.upstream, address, size, stream);
         };
-        let freed = self.log.deallocate(&*self.upstream, address, size, stream);
+        let freed = self.log.deallocate(&self.upstream, address, size, stream);
         freed.and(self.observers.tell(News::Counted(change)))
     }
 

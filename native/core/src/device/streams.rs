@@ -94,12 +94,8 @@ impl Device {
     }
 
     pub fn on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> Result<T>) -> Result<T> {
-        self.try_on(stream, action).unwrap_or_else(|| {
-            Err(Error::Closed(format!(
-                "stream {:#x} is closed or belongs to another device",
-                stream.handle()
-            )))
-        })
+        let why = || format!("stream {:#x} is closed or belongs to another device", stream.handle());
+        self.try_on(stream, action).unwrap_or_else(|| Err(Error::Closed(why())))
     }
 
     /// Refuses a stream that is closed, is capturing a graph, or is another device's. The result needs no second check.

@@ -14,6 +14,7 @@ import java.util.function.Supplier;
 final class Tasks {
   private static final int MOST_POLLS = 200;
   private static final long POLL_NANOS = 1_000_000;
+  private static final long LONGEST_INTERVAL_NANOS = 10_000_000_000L;
 
   private final Supplier<?> context;
   private final Lock collecting = new ReentrantLock();
@@ -80,7 +81,7 @@ final class Tasks {
           LockSupport.parkNanos(POLL_NANOS);
         }
         lastCollection = System.nanoTime();
-        collectionInterval = 2 * collectionInterval + MOST_POLLS * POLL_NANOS;
+        collectionInterval = Math.min(2 * collectionInterval + MOST_POLLS * POLL_NANOS, LONGEST_INTERVAL_NANOS);
       }
     } finally {
       collecting.unlock();

@@ -9,6 +9,7 @@ import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Jvm;
 import ai.rapids.cudf.MemoryCleaner;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmTrackingResourceAdaptor;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -60,6 +61,8 @@ class FlightRecorderTest extends SpillingTest {
 
   static void recordFromTheMiddle() throws IOException {
     Rmm.initialize(POOL, null, 32 * MIB);
+    // Each of two trackers could tell of the same remap.
+    Rmm.setCurrentDeviceResource(new RmmTrackingResourceAdaptor<>(Rmm.getCurrentDeviceResource(), 256), null, true);
     assertOutOfMemory(GIB, null);
     try (Recording recording = new Recording()) {
       assertFalse(FlightEvents.isRecording());

@@ -14,6 +14,7 @@ import ai.rapids.cudf.RmmCudaMemoryResource;
 import ai.rapids.cudf.RmmDeviceMemoryResource;
 import ai.rapids.cudf.RmmEventHandler;
 import ai.rapids.cudf.RmmException;
+import ai.rapids.cudf.RmmFailureCallbackResourceAdaptor;
 import ai.rapids.cudf.RmmLimitingResourceAdaptor;
 import ai.rapids.cudf.RmmOptions;
 import ai.rapids.cudf.RmmStatisticsResourceAdaptor;
@@ -109,6 +110,18 @@ class StoreLifeTest extends SpillingTest {
     buffer.pin().close();
     Rmm.alloc(MIB).close();
     assertEquals(List.of(HOST, 4), List.of(buffer.getLocation(), cache.calls.size()));
+  }
+
+  @Test
+  void theUsersHandlerIsAskedOnceThoughACallbackUnderItAllocates() {
+    Cache cache = new Cache();
+    install(MIB, options(GIB));
+    own(Rmm.alloc(1));
+    Rmm.setCurrentDeviceResource(new RmmFailureCallbackResourceAdaptor<>(Rmm.getCurrentDeviceResource(),
+        (size, retries) -> own(Rmm.alloc(1)) == null), null, true);
+    Rmm.setEventHandler(cache);
+    assertOutOfMemory(MIB, null);
+    assertEquals(List.of("empty"), cache.calls);
   }
 
   @Test

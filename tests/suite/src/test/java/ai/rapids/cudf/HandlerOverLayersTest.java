@@ -53,6 +53,21 @@ class HandlerOverLayersTest extends DeviceTest {
   }
 
   @Test
+  void aBlockThatALowerLayerTakesBackIsNotReported() {
+    Recorder refusing = new Recorder() {
+      @Override
+      public void onAllocated(long size) {
+        throw new IllegalStateException("unwanted");
+      }
+    };
+    Recorder handler = new Recorder();
+    install(new RmmEventHandlerResourceAdaptor<>(
+        new RmmEventHandlerResourceAdaptor<>(tracker, tracker, refusing, true), tracker, handler, true));
+    assertThrows(IllegalStateException.class, () -> Rmm.alloc(1));
+    assertEquals(List.of(), handler.calls);
+  }
+
+  @Test
   void aPoolOnTheSideDoesNotCallTheHandler() {
     Recorder handler = new Recorder();
     Rmm.setEventHandler(handler);
