@@ -116,12 +116,11 @@ class StoreLifeTest extends SpillingTest {
   void theUsersHandlerIsAskedOnceThoughACallbackUnderItAllocates() {
     Cache cache = new Cache();
     install(MIB, options(GIB));
-    own(Rmm.alloc(1));
     Rmm.setCurrentDeviceResource(new RmmFailureCallbackResourceAdaptor<>(Rmm.getCurrentDeviceResource(),
         (size, retries) -> own(Rmm.alloc(1)) == null), null, true);
     Rmm.setEventHandler(cache);
-    assertOutOfMemory(MIB, null);
-    assertEquals(List.of("empty"), cache.calls);
+    assertOutOfMemory(2 * MIB, null);
+    assertEquals(List.of("empty", "rose to 1"), cache.calls);
   }
 
   @Test
