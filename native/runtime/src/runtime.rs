@@ -166,8 +166,12 @@ impl Runtime {
             return Ok(device);
         }
         let _alone = self.opening.lock();
-        let open = || Ok(Device::new(self.platform.open(ordinal as u32)?));
-        slot.get().map_or_else(|| open().map(|device| slot.get_or_init(|| device)), Ok)
+        match slot.get() {
+            Some(device) => Ok(device),
+            None => {
+                self.platform.open(ordinal as u32).map(|backend| slot.get_or_init(|| Device::new(backend)))
+            }
+        }
     }
 
     pub fn opened(&self) -> impl Iterator<Item = &Arc<Device>> {

@@ -1,6 +1,7 @@
 //! Calls a user's handler about failures, threshold crossings and, for debugging, every operation.
 //!
 //! It reports an operation once the layers below have finished it, so the handler finds them unlocked and up to date.
+//! Only a free that bypasses the adaptor is reported from inside the tracker.
 
 use std::cell::Cell;
 use std::sync::Arc;

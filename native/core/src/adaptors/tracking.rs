@@ -25,8 +25,9 @@ impl TrackingAdaptor {
     pub fn new(upstream: Resource) -> Self {
         let (ledger, log, observers, handlers) = Default::default();
         for pool in chain::layers(&upstream).filter_map(chain::downcast::<Pool>) {
-            pool.observers.lock().retain(|slot| slot.strong_count() > 0);
-            pool.observers.lock().push(Arc::downgrade(&observers));
+            let mut slots = pool.observers.lock();
+            slots.retain(|slot| slot.strong_count() > 0);
+            slots.push(Arc::downgrade(&observers));
         }
         Self { upstream, ledger, log, observers, handlers, shutting_down: false.into(), closed: false.into() }
     }

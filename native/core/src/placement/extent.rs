@@ -76,6 +76,16 @@ pub fn total_len(extents: impl IntoIterator<Item = Extent>) -> u64 {
     extents.into_iter().map(Extent::len).sum()
 }
 
+/// The first `extents` up to `len` bytes in all. Of the last one, only its tail may be taken.
+pub fn take_bytes(extents: impl IntoIterator<Item = Extent>, mut len: u64) -> Vec<Extent> {
+    let take = |extent: Extent| {
+        let part = extent.tail(len);
+        len -= part.len();
+        (!part.is_empty()).then_some(part)
+    };
+    extents.into_iter().map_while(take).collect()
+}
+
 /// Sorts extents and joins those that overlap or touch, except at `seams`.
 pub fn coalesce(mut extents: Vec<Extent>, seams: &[u64]) -> Vec<Extent> {
     // The stable sort is the one that is quick on sorted runs.

@@ -7,5 +7,5 @@ mod extent_set;
 pub mod planner;
 pub mod window;
 
-pub use extent::{ALIGNMENT, Extent, Side, coalesce, total_len};
+pub use extent::{ALIGNMENT, Extent, Side, coalesce, take_bytes, total_len};
 pub use extent_set::{Effort, ExtentSet};

@@ -1,6 +1,6 @@
 //! Decides which free chunks to move, and where, so that a request fits. A pure function.
 
-use super::extent::Extent;
+use super::extent::{Extent, take_bytes};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -82,16 +82,9 @@ fn cost(stretches: &[Stretch], window: Extent, chunk: u64) -> Option<(u64, u64)>
 }
 
 /// Empties the shortest extents first, which leaves long ones for later requests.
-fn pick_sources(free: &[Extent], keep: Extent, chunk: u64, mut needed: u64) -> Vec<Extent> {
+fn pick_sources(free: &[Extent], keep: Extent, chunk: u64, needed: u64) -> Vec<Extent> {
     let whole = free.iter().filter_map(|extent| extent.whole_chunks(chunk));
     let mut candidates: Vec<Extent> = whole.flat_map(|whole| whole.without(keep)).collect();
     candidates.sort_unstable_by_key(|&candidate| (candidate.len(), candidate));
-    candidates
-        .into_iter()
-        .map_while(|candidate| {
-            let part = candidate.tail(needed);
-            needed -= part.len();
-            (!part.is_empty()).then_some(part)
-        })
-        .collect()
+    take_bytes(candidates, needed)
 }

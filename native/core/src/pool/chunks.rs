@@ -12,7 +12,7 @@ use super::pending::Batch;
 use crate::backend::{ChunkHandle, MemoryInfo, VirtualMemory};
 use crate::error::{Bytes, retry_once};
 use crate::placement::planner::Plan;
-use crate::placement::{Effort, Extent, ExtentSet, coalesce, total_len};
+use crate::placement::{Effort, Extent, ExtentSet, coalesce, take_bytes, total_len};
 use crate::{Device, Error, Result, Stream};
 
 /// A larger pool has chunks of twice the granularity. Any chunk costs the same to map, so that halves the time of a remap.
@@ -302,15 +302,8 @@ impl Backing for Chunks {
 
     fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
         let going = self.spares_above(keep) as u64 * self.spare_size();
-        let mut excess = (self.held() - going).saturating_sub(keep) / self.chunk * self.chunk;
-        space
-            .whole_chunks()
-            .map_while(|whole| {
-                let part = whole.tail(excess);
-                excess -= part.len();
-                (!part.is_empty()).then_some(part)
-            })
-            .collect()
+        let excess = (self.held() - going).saturating_sub(keep) / self.chunk * self.chunk;
+        take_bytes(space.whole_chunks(), excess)
     }
 
     fn detach(&mut self, extents: &[Extent], keep: u64) {

@@ -173,13 +173,20 @@ pub unsafe extern "C" fn rmm_rs_pool_read_snapshot(
         }
         let values = figures::snapshot(&pools::chain_of(pool)?).unwrap_or_default();
         let read = |name| figures::names().zip(&values).find(|it| it.0 == name).map_or(0, |it| *it.1);
-        let sizes = [c"poolMaximumBytes", c"poolMappedBytes", c"poolLiveBytes", c"poolFreeBytes"];
-        let shape = [c"poolLargestFreeBytes", c"poolChunkBytes", c"poolCrossStreamWaits"];
-        let remaps = [c"poolRemaps", c"poolRemappedBytes", c"poolRemapNanos"];
-        for (index, name) in [&sizes[..], &shape, &remaps].concat().into_iter().enumerate() {
-            // SAFETY: the caller vouches for the pointer and its size, and the struct's fields are these ten.
-            unsafe { snapshot.cast::<u64>().add(index).write(read(name)) };
-        }
+        let figures = PoolSnapshot {
+            maximum_bytes: read(c"poolMaximumBytes"),
+            mapped_bytes: read(c"poolMappedBytes"),
+            live_bytes: read(c"poolLiveBytes"),
+            free_bytes: read(c"poolFreeBytes"),
+            largest_free_bytes: read(c"poolLargestFreeBytes"),
+            chunk_bytes: read(c"poolChunkBytes"),
+            cross_stream_waits: read(c"poolCrossStreamWaits"),
+            remaps: read(c"poolRemaps"),
+            remapped_bytes: read(c"poolRemappedBytes"),
+            remap_nanos: read(c"poolRemapNanos"),
+        };
+        // SAFETY: the caller vouches for the pointer, and for a size that has been found to be the struct's.
+        unsafe { snapshot.write(figures) };
         Ok(())
     })
 }

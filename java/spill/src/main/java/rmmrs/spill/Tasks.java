@@ -72,10 +72,13 @@ final class Tasks {
    */
   boolean collectLeaks() {
     long before = leakedBytes();
+    if (before == 0) {
+      return false;
+    }
     // Not a monitor, which would hold a virtual thread's carrier.
     collecting.lock();
     try {
-      if (before > 0 && System.nanoTime() - lastCollection >= collectionInterval) {
+      if (System.nanoTime() - lastCollection >= collectionInterval) {
         System.gc();
         for (int poll = 0; poll < MOST_POLLS && leakedBytes() > 0; poll++) {
           LockSupport.parkNanos(POLL_NANOS);

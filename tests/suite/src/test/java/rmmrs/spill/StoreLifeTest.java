@@ -57,6 +57,19 @@ class StoreLifeTest extends SpillingTest {
     }
   }
 
+  /** Overfills an empty pool of 2 MiB, and returns the buffer that was spilled. */
+  private SpillableBuffer assertEvictsBeforeSpilling(Cache cache) {
+    SpillableBuffer buffer = stamped(MIB, 1, null);
+    cache.entries.add(Rmm.alloc(MIB));
+    own(Rmm.alloc(MIB));
+    assertEquals(DEVICE, buffer.getLocation());
+    Rmm.alloc(MIB).close();
+    assertEquals(HOST, buffer.getLocation());
+    assertOutOfMemory(3 * MIB, null);
+    assertEquals(List.of("rose to " + MIB, "evicted", "empty", "empty"), cache.calls);
+    return buffer;
+  }
+
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
   void theUsersHandlerIsAskedFirstWhicheverWasSetFirst(boolean storeFirst) {
@@ -69,14 +82,7 @@ class StoreLifeTest extends SpillingTest {
     if (storeFirst) {
       Rmm.setEventHandler(cache);
     }
-    SpillableBuffer buffer = stamped(MIB, 1, null);
-    cache.entries.add(Rmm.alloc(MIB));
-    own(Rmm.alloc(MIB));
-    assertEquals(DEVICE, buffer.getLocation());
-    Rmm.alloc(MIB).close();
-    assertEquals(HOST, buffer.getLocation());
-    assertOutOfMemory(3 * MIB, null);
-    assertEquals(List.of("rose to " + MIB, "evicted", "empty", "empty"), cache.calls);
+    SpillableBuffer buffer = assertEvictsBeforeSpilling(cache);
 
     Rmm.clearEventHandler();
     buffer.pin().close();
@@ -95,14 +101,7 @@ class StoreLifeTest extends SpillingTest {
     RmmDeviceMemoryResource buried = new RmmStatisticsResourceAdaptor<>(withStore);
     Rmm.setCurrentDeviceResource(buried, withStore, false);
     Rmm.setEventHandler(cache);
-    SpillableBuffer buffer = stamped(MIB, 1, null);
-    cache.entries.add(Rmm.alloc(MIB));
-    own(Rmm.alloc(MIB));
-    assertEquals(DEVICE, buffer.getLocation());
-    Rmm.alloc(MIB).close();
-    assertEquals(HOST, buffer.getLocation());
-    assertOutOfMemory(3 * MIB, null);
-    assertEquals(List.of("rose to " + MIB, "evicted", "empty", "empty"), cache.calls);
+    SpillableBuffer buffer = assertEvictsBeforeSpilling(cache);
 
     assertThrows(RmmException.class, () -> Rmm.setEventHandler(cache));
     Rmm.clearEventHandler();

@@ -61,9 +61,13 @@ final class Shutdown {
     BlockCleaner.freeOrphans();
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
     String nativeBlocks = nativeBlocks();
-    if (!blockers.isEmpty() || nativeBlocks != null || inFlight) {
-      throw new RmmException("Could not shut down RMM: there are outstanding allocations" + (!blockers.isEmpty()
-          ? describe(blockers, nativeBlocks) : nativeBlocks != null ? "; " + nativeBlocks : " that have not returned"));
+    String refusal = "Could not shut down RMM: there are outstanding allocations";
+    if (!blockers.isEmpty()) {
+      throw new RmmException(refusal + describe(blockers, nativeBlocks));
+    } else if (nativeBlocks != null) {
+      throw new RmmException(refusal + "; " + nativeBlocks);
+    } else if (inFlight) {
+      throw new RmmException(refusal + " that have not returned");
     }
   }
 
