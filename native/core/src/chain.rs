@@ -35,6 +35,17 @@ pub fn trim(top: &Resource, keep: u64) -> Result<u64> {
     layers(top).try_fold(0, |released, layer| Ok(layer.trim(keep)?.unwrap_or(released)))
 }
 
+/// Allocates a block that no earlier work is using, so that any stream may.
+pub fn allocate_idle(top: &Resource, size: u64) -> Result<u64> {
+    let device = top.device();
+    let idle = device.idle_stream()?;
+    let address = top.allocate(size, idle)?;
+    match device.on(idle, |idle| device.backend().synchronize_stream(idle)) {
+        Ok(()) => Ok(address),
+        Err(error) => top.deallocate(address, size, idle).and(Err(error)),
+    }
+}
+
 /// Whether a block of `maker` may be freed to `taker` without upsetting either.
 pub fn can_free_memory_of(taker: &Resource, maker: &Resource) -> bool {
     let same_kind = taker.direct_kind().is_some() && taker.direct_kind() == maker.direct_kind();

@@ -41,6 +41,8 @@ pub enum Fault {
     NoDevice,
     /// The process is exiting, and the driver has shut down.
     Exiting,
+    /// It would break a graph capture, and may work once that has ended.
+    Capturing,
     Code(u32),
     /// The device is unusable until the process ends.
     Fatal(u32),
@@ -55,11 +57,11 @@ impl Error {
         Self::Io { action: action.into(), source }
     }
 
-    pub fn capturing(handle: u64) -> Self {
-        Self::Unsupported(format!(
-            "stream {handle:#x} is capturing a graph, whose memory the pool could not keep reserved; \
-             allocate before the capture begins, and free after it ends"
-        ))
+    pub fn capturing() -> Self {
+        Self::device(
+            Fault::Capturing,
+            "the device's work cannot be waited for while a graph is being captured",
+        )
     }
 
     pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
@@ -72,6 +74,10 @@ impl Error {
 
     pub fn is_out_of_memory(&self) -> bool {
         matches!(self, Self::OutOfMemory(_))
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        matches!(self, Self::Device { fault: Fault::Capturing, .. })
     }
 
     pub fn is_bad_argument(&self) -> bool {

@@ -2,20 +2,26 @@
 //!
 //! Layers, lowest first; imports only point down:
 //!
-//! 1. [`error`], `sync`, [`placement`]: integers and locks.
+//! 1. [`error`], `sync`, [`placement`], [`client_call`], `background`: integers, locks and threads.
 //! 2. [`backend`], [`stream`], [`device`]: what a GPU offers, and safe use of its streams.
-//! 3. [`snapshot`], [`hooks`], [`resource`], [`chain`], `ledger`: the allocator interface and exact byte counting.
-//! 4. [`pool`].
-//! 5. [`resources`], [`adaptors`].
+//! 3. [`snapshot`], [`hooks`], [`resource`], [`chain`]: the allocator interface.
+//! 4. `ledger`, [`live_blocks`], [`block_owners`]: exact records of what is live.
+//! 5. [`pool`].
+//! 6. [`resources`], [`adaptors`], [`graphs`].
 #![forbid(unsafe_code)]
 
 pub mod adaptors;
 pub mod backend;
+mod background;
+pub mod block_owners;
 pub mod chain;
+pub mod client_call;
 pub mod device;
 pub mod error;
+pub mod graphs;
 pub mod hooks;
 mod ledger;
+pub mod live_blocks;
 pub mod placement;
 pub mod pool;
 pub mod resource;

@@ -17,6 +17,9 @@ pub(crate) enum Origin {
 impl StreamId {
     const ORIGIN_SHIFT: u32 = 62;
 
+    /// That of any foreign stream while it is capturing a graph, since asking for its own would break the capture.
+    pub const CAPTURING: Self = Self(u64::MAX);
+
     pub(crate) fn new(origin: Origin, serial: u64) -> Self {
         Self((origin as u64) << Self::ORIGIN_SHIFT | serial & ((1 << Self::ORIGIN_SHIFT) - 1))
     }
@@ -41,11 +44,11 @@ pub struct Stream {
     name: u64,
 }
 
-/// What the caller promises of a foreign handle, or of its thread's own stream, during its call.
+/// What the caller promises of a foreign handle during its call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vouching {
     None,
-    /// It is alive, but may have gone to another stream since the id was read, or be capturing a graph.
+    /// It is alive, but may have gone to another stream since the id was read, or have begun a capture.
     Alive,
     /// It is alive, and the id was read in this call.
     Identified,
@@ -63,6 +66,11 @@ impl Stream {
     /// The narrower of [`Self::ANY_OWN`] and [`Self::UNKNOWN`] that covers this stream.
     pub(crate) fn widened(self) -> Self {
         if self.id.is_foreign() || self.id == Self::UNKNOWN.id { Self::UNKNOWN } else { Self::ANY_OWN }
+    }
+
+    /// Whether any thread can put a fence behind this stream alone.
+    pub(crate) fn is_shared(self) -> bool {
+        self.id == Self::LEGACY.id || self.id.origin() == Origin::Owned
     }
 
     #[inline]

@@ -1,21 +1,12 @@
 //! Our calls run in the device's primary context, whichever one the calling thread has.
 
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cudarc::driver::sys::{CUcontext, CUdevice, CUstream};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUstream, CUstreamCaptureMode};
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
 use crate::driver::{CONTEXT_IS_DESTROYED, Driver};
-
-static HAS_MET_OTHER_CONTEXT: AtomicBool = AtomicBool::new(false);
-
-/// Whether any thread has been seen in a context that it made itself, as JCuda and PyCUDA do.
-#[inline]
-pub fn has_met_other_context() -> bool {
-    HAS_MET_OTHER_CONTEXT.load(Relaxed)
-}
 
 impl Driver {
     pub(crate) fn current_context(&self) -> Result<CUcontext> {
@@ -41,13 +32,31 @@ impl Driver {
         Ok(id)
     }
 
+    pub(crate) fn has_primary(&self, device: CUdevice) -> Result<bool> {
+        let (mut flags, mut is_active) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { self.cuDevicePrimaryCtxGetState(device, &mut flags, &mut is_active) }
+            .map(|()| is_active != 0)
+    }
+
+    /// While any thread captures a graph, the driver by default takes a query, a wait or an allocation for a mistake,
+    /// and breaks the capture. Ours have no part in the graph.
+    fn outside_captures<T>(&self, calls: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
+        // SAFETY: the pointer is to a local.
+        unsafe { self.cuThreadExchangeStreamCaptureMode(&mut mode) }?;
+        let outcome = calls(self);
+        // SAFETY: the same. A failure here must not hide the outcome, which may own memory.
+        let _ = unsafe { self.cuThreadExchangeStreamCaptureMode(&mut mode) };
+        outcome
+    }
+
     /// It asks without creating a primary context where there is none.
     fn is_primary(&self, context: CUcontext, device: CUdevice) -> Result<bool> {
-        let (mut flags, mut is_active, mut primary) = (0, 0, null_mut());
-        // SAFETY: the pointers are to locals, and the release undoes the retain.
-        unsafe {
-            self.cuDevicePrimaryCtxGetState(device, &mut flags, &mut is_active)?;
-            if is_active != 0 {
+        let mut primary = null_mut();
+        if self.has_primary(device)? {
+            // SAFETY: the pointer is to a local, and the release undoes the retain.
+            unsafe {
                 self.cuDevicePrimaryCtxRetain(&mut primary, device)?;
                 self.cuDevicePrimaryCtxRelease_v2(device)?;
             }
@@ -68,12 +77,17 @@ impl CudaDevice {
 
     /// Runs driver calls in this device's context, and gives the thread its own back.
     pub(crate) fn call<T>(&self, calls: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
-        let previous = self.driver.current_context()?;
         self.require_no_reset()?;
+        self.in_context(|driver| driver.outside_captures(calls))
+    }
+
+    /// The part of [`Self::call`] that a question about a default stream needs.
+    #[inline]
+    pub(crate) fn in_context<T>(&self, calls: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+        let previous = self.driver.current_context()?;
         if previous == self.context() {
             return calls(&self.driver);
         }
-        self.is_other_context(previous);
         self.make_current()?;
         let outcome = calls(&self.driver);
         // A thread without a context counts as being on device 0, so there it may keep this one.
@@ -103,13 +117,9 @@ impl CudaDevice {
     /// Whether `current`, which is the calling thread's, is a second context on this device.
     pub(crate) fn is_other_context(&self, current: CUcontext) -> bool {
         // A thread may be left with a context that has been destroyed, and that has no device.
-        let is_other = !current.is_null()
+        !current.is_null()
             && current != self.context()
-            && self.driver.current_device().is_ok_and(|device| device == self.device);
-        if is_other && !has_met_other_context() {
-            HAS_MET_OTHER_CONTEXT.store(true, Relaxed);
-        }
-        is_other
+            && self.driver.current_device().is_ok_and(|device| device == self.device)
     }
 
     /// Our events can be recorded only on streams of the primary context and of its green contexts.
@@ -143,7 +153,8 @@ impl CudaDevice {
     }
 
     /// A reset destroys our events and streams, and the driver would dereference their handles unchecked.
-    fn require_no_reset(&self) -> Result<()> {
+    #[inline]
+    pub(crate) fn require_no_reset(&self) -> Result<()> {
         match self.driver.context_id(self.context()) {
             Ok(id) if id == self.context_id => Ok(()),
             Ok(_) | Err(Error::Device { fault: Fault::Code(CONTEXT_IS_DESTROYED), .. }) => {

@@ -7,10 +7,10 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUmem_advise, CUmem_range_attribute,
-    CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationHandleType, CUmemAllocationProp,
-    CUmemGenericAllocationHandle, CUmemPool_attribute, CUmemPoolProps, CUmemoryPool, CUpointer_attribute,
-    CUstream, CUuuid,
+    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUgraph, CUmem_advise,
+    CUmem_range_attribute, CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationHandleType,
+    CUmemAllocationProp, CUmemGenericAllocationHandle, CUmemPool_attribute, CUmemPoolProps, CUmemoryPool,
+    CUpointer_attribute, CUstream, CUuserObject, CUuuid,
 };
 use libloading::Library;
 use rmm_core::{Error, Fault, Result};
@@ -21,6 +21,8 @@ const DEINITIALIZED: u32 = 4;
 pub const INVALID_CONTEXT: u32 = 201;
 pub const NOT_READY: u32 = 600;
 pub const CONTEXT_IS_DESTROYED: u32 = 709;
+pub const CAPTURE_UNSUPPORTED: u32 = 900;
+pub const CAPTURE_IMPLICIT: u32 = 906;
 pub const UNKNOWN: u32 = 999;
 /// After one of these, the device is known to be unusable.
 const STICKY: [u32; 15] = [214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
@@ -70,6 +72,7 @@ entry_points! {
     cuDeviceGetCount(count: *mut c_int);
     cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice);
+    cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice);
     cuDeviceGetUuid(uuid: *mut CUuuid, device: CUdevice);
     cuDeviceGetUuid_v2(uuid: *mut CUuuid, device: CUdevice);
     cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
@@ -105,6 +108,7 @@ entry_points! {
     cuMemPoolDestroy(pool: CUmemoryPool);
     cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
     cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void);
+    cuMemPoolSetAccess(pool: CUmemoryPool, access: *const CUmemAccessDesc, count: usize);
     cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize);
     cuMemAllocFromPoolAsync(address: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream);
     cuMemFreeAsync(address: CUdeviceptr, stream: CUstream);
@@ -123,8 +127,6 @@ entry_points! {
     cuStreamGetId(stream: CUstream, id: *mut u64);
     cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
     cuStreamGetGreenCtx(stream: CUstream, context: *mut *mut c_void);
-    cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
-    cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
     cuStreamSynchronize(stream: CUstream);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
     cuStreamWaitValue32_v2(stream: CUstream, address: CUdeviceptr, value: u32, flags: c_uint);
@@ -136,6 +138,13 @@ entry_points! {
     cuEventSynchronize(event: CUevent);
     cuMemcpyAsync(target: CUdeviceptr, source: CUdeviceptr, size: usize, stream: CUstream);
     cuMemsetD8Async(target: CUdeviceptr, value: u8, size: usize, stream: CUstream);
+
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
+    cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
+    cuStreamGetCaptureInfo_v2(stream: CUstream, status: *mut c_uint, id: *mut u64, graph: *mut CUgraph, nodes: *mut c_void, count: *mut usize);
+    cuUserObjectCreate(object: *mut CUuserObject, data: *mut c_void, destroy: unsafe extern "C" fn(*mut c_void), references: c_uint, flags: c_uint);
+    cuUserObjectRelease(object: CUuserObject, references: c_uint);
+    cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, references: c_uint, flags: c_uint);
 }
 
 impl Driver {
@@ -146,6 +155,12 @@ impl Driver {
             Error::device(Fault::NoDriver, format!("NVIDIA's driver could not be loaded: {cause}"))
         })?;
         Ok(Self::resolve(&ManuallyDrop::new(library)))
+    }
+
+    pub fn device_count(&self) -> Result<u32> {
+        let mut count = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { self.cuDeviceGetCount(&mut count) }.map(|()| count as u32)
     }
 
     pub fn device(&self, ordinal: u32) -> Result<CUdevice> {

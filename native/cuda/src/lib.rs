@@ -1,9 +1,11 @@
 //! The backend on NVIDIA's driver, which is loaded at run time. No CUDA toolkit is involved.
 
+mod capturing;
 mod context;
 mod driver;
 mod memory;
 mod optional;
+mod peers;
 mod pinned;
 mod streams;
 mod virtual_memory;
@@ -13,10 +15,10 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute as Attribute, CUuuid};
+use parking_lot::Mutex;
 use rmm_core::backend::{Backend, Platform, Properties, Sharing};
 use rmm_core::{Error, Fault, Result};
 
-pub use crate::context::has_met_other_context;
 use crate::driver::{CONTEXT_IS_DESTROYED, Driver, INVALID_CONTEXT};
 use crate::pinned::Registered;
 use crate::virtual_memory::Rdma;
@@ -44,10 +46,7 @@ impl Platform for CudaPlatform {
     }
 
     fn device_count(&self) -> Result<u32> {
-        let mut count = 0;
-        // SAFETY: the pointer is to a local.
-        unsafe { self.driver.cuDeviceGetCount(&mut count) }?;
-        Ok(count as u32)
+        self.driver.device_count()
     }
 
     fn properties(&self, ordinal: u32) -> Result<Properties> {
@@ -75,6 +74,10 @@ impl Platform for CudaPlatform {
 
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>> {
         Ok(Arc::new(CudaDevice::open(self.driver.clone(), ordinal)?))
+    }
+
+    fn is_in_use(&self, ordinal: u32) -> Result<bool> {
+        self.driver.has_primary(self.driver.device(ordinal)?)
     }
 
     fn current_device(&self) -> Result<u32> {
@@ -113,6 +116,9 @@ struct CudaDevice {
     /// `None` without virtual memory management.
     granularity: Option<u64>,
     rdma: Rdma,
+    /// Whether it has an engine for decompression, which works only on memory that was made for it.
+    decompresses: bool,
+    peers: Mutex<Vec<CUdevice>>,
     registered: Registered,
 }
 
@@ -127,6 +133,8 @@ impl CudaDevice {
         let mut opened = Self {
             context_id: driver.context_id(context)?,
             is_integrated: driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED, device)? != 0,
+            decompresses: false,
+            peers: Mutex::new(driver.peers_of(device)?),
             driver,
             device,
             context: context as usize,
@@ -135,6 +143,8 @@ impl CudaDevice {
             rdma: Rdma::default(),
             registered: Registered::default(),
         };
+        opened.decompresses =
+            opened.supports(Attribute::CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK)?;
         opened.probe_virtual_memory()?;
         Ok(opened)
     }

@@ -3,9 +3,9 @@
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{
-    CUdevice_attribute as Attribute, CUmemAllocationHandleType as HandleType, CUmemAllocationType,
-    CUmemAttach_flags, CUmemLocation, CUmemLocationType, CUmemPool_attribute as PoolAttribute,
-    CUmemPoolProps, CUmemoryPool,
+    CU_MEM_POOL_CREATE_USAGE_HW_DECOMPRESS, CUdevice_attribute as Attribute,
+    CUmemAllocationHandleType as HandleType, CUmemAllocationType, CUmemAttach_flags,
+    CUmemPool_attribute as PoolAttribute, CUmemPoolProps, CUmemoryPool,
 };
 use rmm_core::backend::{
     Memory, MemoryInfo, MemoryKind, PoolExport, PoolHandle, StreamHandle, VirtualMemory,
@@ -13,6 +13,7 @@ use rmm_core::backend::{
 use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Result};
 
+use crate::peers::location_of;
 use crate::streams::raw_stream;
 use crate::{CudaDevice, pinned};
 
@@ -21,10 +22,6 @@ fn raw_pool(pool: PoolHandle) -> CUmemoryPool {
 }
 
 impl CudaDevice {
-    pub(crate) fn location(&self) -> CUmemLocation {
-        CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: self.device }
-    }
-
     /// The driver answers absurd sizes with various codes, and for managed memory with success.
     fn refuse_beyond(size: u64, capacity: u64, what: &str) -> Result<()> {
         if size > capacity { Err(Error::OutOfMemory(format!("that is more than {what}"))) } else { Ok(()) }
@@ -95,7 +92,8 @@ impl Memory for CudaDevice {
         // SAFETY: zero is a valid value of every field, and the one that cuda.h demands of reserved ones.
         let mut properties: CUmemPoolProps = unsafe { std::mem::zeroed() };
         properties.allocType = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
-        properties.location = self.location();
+        properties.location = location_of(self.device);
+        properties.usage = u16::from(self.decompresses) * CU_MEM_POOL_CREATE_USAGE_HW_DECOMPRESS as u16;
         if export == PoolExport::FileDescriptor {
             properties.handleTypes = HandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
             if self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES)?
@@ -120,6 +118,9 @@ impl Memory for CudaDevice {
                 .cuMemPoolSetAttribute(pool, threshold, (&raw mut release_threshold).cast())
                 .inspect_err(|_| drop(driver.cuMemPoolDestroy(pool)))
         })?;
+        // SAFETY: the pool is the new one, and the pointer is to one descriptor.
+        self.open_to_peers(|driver, access| unsafe { driver.cuMemPoolSetAccess(pool, access, 1) })
+            .inspect_err(|_| drop(self.destroy_pool(PoolHandle(pool as u64))))?;
         Ok(PoolHandle(pool as u64))
     }
 

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_WRITECOMBINED,
     CUdevice_attribute as Attribute, CUevent, CUmem_advise, CUmem_range_attribute, CUmemAllocationHandleType,
-    CUmemoryPool, CUmemorytype, CUpointer_attribute as Pointer, CUstreamCaptureMode,
+    CUmemoryPool, CUmemorytype, CUpointer_attribute as Pointer,
 };
 use rmm_core::Result;
 use rmm_core::backend::{
@@ -48,12 +48,6 @@ impl CudaDevice {
 }
 
 impl OptionalFeatures for CudaDevice {
-    fn stay_out_of_captures(&self) -> Result<()> {
-        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
-        // SAFETY: the pointer is to a local.
-        self.call(|driver| unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) })
-    }
-
     fn require_system_memory(&self) -> Result<()> {
         let feature =
             "system memory: that takes a coherent CPU link, or heterogeneous memory management (HMM)";

@@ -4,15 +4,13 @@ use std::cell::Cell;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{
-    CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamCaptureStatus, CUstreamWaitValue_flags,
-};
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUstream, CUstream_flags, CUstreamWaitValue_flags};
 use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
 use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
-use crate::driver::{Driver, INVALID_CONTEXT, NOT_READY};
+use crate::driver::{CAPTURE_UNSUPPORTED, Driver, INVALID_CONTEXT, NOT_READY};
 
 pub fn raw_stream(stream: StreamHandle) -> CUstream {
     (match stream {
@@ -37,7 +35,8 @@ fn is_plausible_handle(handle: u64) -> bool {
 impl CudaDevice {
     /// For a question about an explicit stream, which names its own context. Any current one will do, so that is not
     /// looked up first: C clients ask at every allocation.
-    fn call_on_stream(&self, mut ask: impl FnMut(&Driver) -> Result<()>) -> Result<()> {
+    #[inline]
+    pub(crate) fn call_on_stream<T>(&self, mut ask: impl FnMut(&Driver) -> Result<T>) -> Result<T> {
         match ask(&self.driver) {
             Err(Error::Device { fault: Fault::Code(INVALID_CONTEXT), .. }) => self.call(ask),
             outcome => outcome,
@@ -79,14 +78,6 @@ impl Streams for CudaDevice {
         Ok(serial)
     }
 
-    fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
-        let mut status = 0;
-        // SAFETY: the stream is live, and the pointer is to a local.
-        let ask = |driver: &Driver| unsafe { driver.cuStreamIsCapturing(raw_stream(stream), &mut status) };
-        if matches!(stream, StreamHandle::Explicit(_)) { self.call_on_stream(ask) } else { self.call(ask) }?;
-        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32)
-    }
-
     fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: the stream is live.
         self.call(|driver| unsafe { driver.cuStreamSynchronize(raw_stream(stream)) })
@@ -121,7 +112,10 @@ impl Streams for CudaDevice {
             return self.synchronize_device();
         }
         // SAFETY: both handles are live.
-        self.call(|driver| unsafe { driver.cuCtxRecordEvent(self.context(), raw_event(event)) })
+        match self.call(|driver| unsafe { driver.cuCtxRecordEvent(self.context(), raw_event(event)) }) {
+            Err(Error::Device { fault: Fault::Code(CAPTURE_UNSUPPORTED), .. }) => Err(Error::capturing()),
+            outcome => outcome,
+        }
     }
 
     /// Before CUDA 12.5.

@@ -3,15 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::sys::{
-    CUdevice_attribute as Attribute, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationGranularity_flags,
-    CUmemAllocationProp, CUmemAllocationType,
+    CU_MEM_CREATE_USAGE_HW_DECOMPRESS, CUdevice_attribute as Attribute, CUmemAccessDesc,
+    CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemAllocationType,
 };
 use rmm_core::backend::{ChunkHandle, VirtualMemory};
 use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
-use crate::driver::UNKNOWN;
+use crate::driver::{Driver, UNKNOWN};
+use crate::peers::{access_for, location_of};
 
 /// Whether chunks are made so that a network card can use them.
 #[derive(Default)]
@@ -42,7 +43,8 @@ impl CudaDevice {
         // SAFETY: zero is a valid value of every field, and the one that cuda.h demands of reserved ones.
         let mut properties: CUmemAllocationProp = unsafe { std::mem::zeroed() };
         properties.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
-        properties.location = self.location();
+        properties.location = location_of(self.device);
+        properties.allocFlags.usage = u16::from(self.decompresses) * CU_MEM_CREATE_USAGE_HW_DECOMPRESS as u16;
         properties.allocFlags.gpuDirectRDMACapable =
             (self.rdma.is_offered && !self.rdma.is_given_up.load(Relaxed)).into();
         properties
@@ -84,12 +86,13 @@ impl VirtualMemory for CudaDevice {
     }
 
     fn enable(&self, address: u64, size: u64) -> Result<()> {
-        let flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-        let access = CUmemAccessDesc { location: self.location(), flags };
-        // SAFETY: the pointer is to one local descriptor.
-        self.call(|driver| unsafe { driver.cuMemSetAccess(address, size as usize, &access, 1) })?;
+        // SAFETY: the pointer is to one descriptor, and the driver checks the range.
+        let grant = |driver: &Driver, access: &CUmemAccessDesc| unsafe {
+            driver.cuMemSetAccess(address, size as usize, access, 1)
+        };
+        self.call(|driver| grant(driver, &access_for(self.device)))?;
         self.rdma.has_worked.fetch_or(!self.rdma.is_given_up.load(Relaxed), Relaxed);
-        Ok(())
+        self.open_to_peers(grant)
     }
 
     /// Some cards under WSL2 offer RDMA and make such chunks, but then cannot give access to them.

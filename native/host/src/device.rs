@@ -1,7 +1,7 @@
 //! The state of one device. The modules that implement the backend's traits share it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -18,6 +18,8 @@ pub struct HostDevice {
     pub heap: Arc<Mutex<Heap>>,
     pub scheduler: Arc<Scheduler>,
     pub handles: Mutex<Handles>,
+    /// All devices of the platform, whose events its streams can wait for.
+    pub peers: Arc<Mutex<Vec<Weak<HostDevice>>>>,
 }
 
 #[derive(Default)]

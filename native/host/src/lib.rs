@@ -12,11 +12,11 @@ mod scheduler;
 mod streams;
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rmm_core::Result;
-use rmm_core::backend::{Backend, Platform, Properties};
+use rmm_core::backend::{Backend, Capturing, Platform, Properties};
 
 use crate::device::HostDevice;
 use crate::heap::Heap;
@@ -28,12 +28,13 @@ pub struct HostPlatform {
     capacity: u64,
     /// Shared, as a GPU's addresses are, so that one device can copy from another.
     heap: Arc<Mutex<Heap>>,
+    opened: Arc<Mutex<Vec<Weak<HostDevice>>>>,
 }
 
 impl HostPlatform {
     /// Each device has `capacity` bytes.
     pub fn new(devices: u32, capacity: u64) -> Self {
-        Self { devices, capacity, heap: Arc::new(Mutex::new(Heap::new(devices))) }
+        Self { devices, capacity, heap: Arc::new(Mutex::new(Heap::new(devices))), opened: Arc::default() }
     }
 }
 
@@ -53,13 +54,16 @@ impl Platform for HostPlatform {
     }
 
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>> {
-        Ok(Arc::new(HostDevice {
+        let device = Arc::new(HostDevice {
             ordinal,
             capacity: self.capacity,
             heap: self.heap.clone(),
             scheduler: Arc::default(),
             handles: Mutex::default(),
-        }))
+            peers: self.opened.clone(),
+        });
+        self.opened.lock().push(Arc::downgrade(&device));
+        Ok(device)
     }
 
     fn current_device(&self) -> Result<u32> {
@@ -79,6 +83,8 @@ impl Platform for HostPlatform {
         Ok(0)
     }
 }
+
+impl Capturing for HostDevice {}
 
 impl Backend for HostDevice {
     fn bind_thread(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Stream and event handles, and the work that can be queued.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
@@ -50,6 +50,14 @@ impl HostDevice {
 
     fn captured_by(&self, event: EventHandle) -> Result<Vec<Ticket>> {
         self.with_event(event, |tickets| tickets.clone())
+    }
+
+    fn wait_for_peer(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
+        let peers: Vec<_> = self.peers.lock().iter().filter_map(Weak::upgrade).collect();
+        let found =
+            peers.iter().find_map(|peer| Some((peer.scheduler.clone(), peer.captured_by(event).ok()?)));
+        let (scheduler, tickets) = found.ok_or_else(|| invalid_handle("event", event.0))?;
+        self.submit(stream, &[], Box::new(move || scheduler.are_finished(&tickets))).map(drop)
     }
 
     pub(crate) fn completion_time(&self, event: EventHandle) -> Result<Instant> {
@@ -141,7 +149,7 @@ impl Streams for HostDevice {
     }
 
     fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
-        let tickets = self.captured_by(event)?;
+        let Ok(tickets) = self.captured_by(event) else { return self.wait_for_peer(stream, event) };
         if self.scheduler.are_finished(&tickets) {
             return self.queue(stream).map(drop);
         }

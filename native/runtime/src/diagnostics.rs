@@ -48,7 +48,9 @@ pub fn start() {
             .add_filter_allow_str("rmm")
             .build();
         let path = std::env::var_os("RMM_DEBUG_LOG_FILE").filter(|path| !path.is_empty());
-        let (output, failure): (Box<dyn Write + Send>, _) = match path.as_ref().map(File::create) {
+        // Several processes may have inherited the one setting.
+        let file = path.as_ref().map(|path| File::options().create(true).append(true).open(path));
+        let (output, failure): (Box<dyn Write + Send>, _) = match file {
             Some(Ok(file)) => (Box::new(file), None),
             unopened => (Box::new(stderr()), unopened.and_then(Result::err)),
         };

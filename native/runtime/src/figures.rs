@@ -7,6 +7,8 @@ use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
 use rmm_core::snapshot::Snapshot;
 use rmm_core::{Error, Resource, Result, chain};
 
+use crate::gate::GRAPHS;
+
 type Table<Source> = &'static [(&'static CStr, fn(&Source) -> u64)];
 
 const OF_POOL: Table<Snapshot> = &[
@@ -34,6 +36,11 @@ const OF_CHAIN: Table<Resource> = &[
     }),
     (c"poolAllocatedBytes", |top| chain::find(top).map_or(0, TrackingAdaptor::total)),
     (c"poolPeakBytes", |top| chain::find(top).map_or(0, TrackingAdaptor::peak)),
+    (c"poolGraphBytes", |top| {
+        let kept_from =
+            |tracker: &TrackingAdaptor| GRAPHS.kept_bytes(|maker| chain::passes_through(maker, tracker));
+        chain::find(top).map_or(0, kept_from)
+    }),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static CStr> {

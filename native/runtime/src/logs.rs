@@ -1,29 +1,25 @@
 //! The allocation logs of a chain.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rmm_core::adaptors::{AllocationLog, LogTarget, LoggingAdaptor, TrackingAdaptor};
+use rmm_core::adaptors::{AllocationLog, LogTarget, LoggingAdaptor, TrackingAdaptor, with_infix};
 use rmm_core::{Device, Resource, Result, chain};
 
 use crate::runtime;
 
 /// `log.csv` becomes `log.dev0.csv`.
 pub(crate) fn file_of_device(path: &Path, device: &Arc<Device>) -> PathBuf {
-    let mut extension = OsString::from(format!("dev{}", runtime::ordinal_of(device)));
-    if let Some(old) = path.extension() {
-        extension.extend([".".as_ref(), old]);
-    }
-    path.with_extension(extension)
+    with_infix(path, &format!("dev{}", runtime::ordinal_of(device)))
 }
 
 /// Has a chain's tracker log to its device's file, in place of any other log that the chain has. `None` ends them all.
 pub fn set(chain: &Resource, path: Option<&Path>) -> Result<()> {
     let mut logs = all_of(chain);
-    if let Some(path) = path {
-        let file = LogTarget::File(file_of_device(path, chain.device()));
-        logs.next().map_or(Ok(()), |log| log.start(file, true))?;
+    if let Some(file) = path.map(|path| file_of_device(path, chain.device())) {
+        // Its lock would keep the new log from having that name.
+        all_of(chain).filter(|log| log.file().as_ref() == Some(&file)).for_each(AllocationLog::stop);
+        logs.next().map_or(Ok(()), |log| log.start(LogTarget::File(file), true))?;
     }
     logs.for_each(AllocationLog::stop);
     Ok(())

@@ -182,6 +182,17 @@ impl Runtime {
         self.opened().nth(1).is_some()
     }
 
+    /// The other devices that any library of the process works on.
+    pub fn in_use_beside(&self, current: &Arc<Device>) -> Result<Vec<&Arc<Device>>> {
+        let mut others = Vec::new();
+        for ordinal in (0..self.device_count()).filter(|&ordinal| ordinal != ordinal_of(current)) {
+            if self.is_open(ordinal.into())? || self.platform.is_in_use(ordinal)? {
+                others.push(self.device(ordinal.into())?);
+            }
+        }
+        Ok(others)
+    }
+
     fn opened_beside(&self, current: &Arc<Device>) -> impl Iterator<Item = &Arc<Device>> {
         self.opened().filter(move |device| !Arc::ptr_eq(device, current))
     }

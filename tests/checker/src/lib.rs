@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod clock;
+pub mod graphs;
 mod lock;
 mod memory;
 mod streams;
@@ -113,6 +114,11 @@ impl Checker {
 
     pub fn used_bytes(&self) -> u64 {
         self.state.lock().space.used
+    }
+
+    /// The addresses that are reserved.
+    pub fn reserved_bytes(&self) -> u64 {
+        self.state.lock().space.reserved_bytes()
     }
 
     /// Allocations, chunks, reservations and driver pools that have not been given back.

@@ -66,6 +66,10 @@ impl Space {
         earlier
     }
 
+    pub fn reserved_bytes(&self) -> u64 {
+        self.reservations.iter().map(|(start, end)| end - start).sum()
+    }
+
     pub fn held_objects(&self) -> usize {
         self.allocations.len() + self.reservations.len() + self.chunks.len() + self.pools.len()
     }

@@ -9,6 +9,7 @@ use rmm_core::backend::{EventHandle, EventOptions, StreamHandle, Streams};
 use rmm_core::placement::Extent;
 
 use crate::clock::{Clock, Stamp};
+use crate::graphs::Captures;
 use crate::{Checker, State};
 
 #[derive(Default)]
@@ -25,10 +26,11 @@ pub struct Timeline {
     /// The part of `finished` that the host has been told of. Only that may be relied on.
     known: Clock,
     pub device_waits: u64,
+    pub captures: Captures,
 }
 
 impl Timeline {
-    fn serial(&mut self, stream: StreamHandle) -> u64 {
+    pub fn serial(&mut self, stream: StreamHandle) -> u64 {
         match stream {
             StreamHandle::Legacy => 0,
             StreamHandle::PerThread => {
@@ -43,12 +45,19 @@ impl Timeline {
         }
     }
 
+    pub fn capture_of(&mut self, stream: StreamHandle) -> Option<u64> {
+        let serial = self.serial(stream);
+        self.captures.of_stream.get(&serial).copied()
+    }
+
     pub fn clock(&mut self, stream: StreamHandle) -> &mut Clock {
+        assert_eq!(self.capture_of(stream), None, "a capturing stream was used as if it ran");
         let serial = self.serial(stream);
         self.streams.entry(serial).or_default()
     }
 
     fn event(&mut self, event: EventHandle) -> &mut Clock {
+        assert!(!self.captures.of_event.contains_key(&event), "an event of a capture was used outside it");
         self.events[event.0 as usize].as_mut().expect("a dead event handle was used")
     }
 
@@ -78,6 +87,11 @@ impl Timeline {
         self.known.join(clock);
     }
 
+    pub fn await_stream(&mut self, stream: StreamHandle) {
+        let clock = self.clock(stream).clone();
+        self.await_clock(&clock);
+    }
+
     pub fn await_all(&mut self) {
         self.await_clock(&self.queued.clone());
     }
@@ -99,6 +113,9 @@ impl Timeline {
 
 impl State {
     fn write(&mut self, range: Extent, stream: StreamHandle) {
+        if let Some(capture) = self.timeline.capture_of(stream) {
+            return self.timeline.captures.graphs.entry(capture).or_default().writes.push(range);
+        }
         let stamp = self.timeline.queue_work(stream);
         for earlier in self.space.write(range, stamp) {
             let ordered = self.timeline.is_before(earlier, stream);
@@ -135,19 +152,24 @@ impl Streams for Checker {
         })
     }
 
+    fn check_foreign_stream(&self, handle: u64) -> Result<()> {
+        self.timed(|timeline| timeline.serial(StreamHandle::Explicit(handle))).map(drop)
+    }
+
     fn stream_serial(&self, handle: u64) -> Result<u64> {
-        self.timed(|timeline| timeline.serial(StreamHandle::Explicit(handle)))
+        self.timed(|timeline| {
+            assert_eq!(timeline.capture_of(StreamHandle::Explicit(handle)), None, "asking breaks a capture");
+            timeline.serial(StreamHandle::Explicit(handle))
+        })
     }
 
     fn synchronize_stream(&self, stream: StreamHandle) -> Result<()> {
-        self.timed(|timeline| {
-            let clock = timeline.clock(stream).clone();
-            timeline.await_clock(&clock);
-        })
+        self.timed(|timeline| timeline.await_stream(stream))
     }
 
     fn synchronize_device(&self) -> Result<()> {
         self.timed(|timeline| {
+            timeline.captures.require_none("waiting for the device");
             timeline.device_waits += 1;
             timeline.await_all();
         })
@@ -168,6 +190,11 @@ impl Streams for Checker {
 
     fn record(&self, event: EventHandle, stream: StreamHandle) -> Result<()> {
         self.timed(|timeline| {
+            timeline.captures.require_usable(stream);
+            if let Some(capture) = timeline.capture_of(stream) {
+                timeline.captures.of_event.insert(event, capture);
+                return;
+            }
             let mut captured = timeline.clock(stream).clone();
             if stream == StreamHandle::Legacy && self.blocks_to_record_device() {
                 let own_streams = timeline.threads.values().filter_map(|serial| timeline.streams.get(serial));
@@ -185,11 +212,20 @@ impl Streams for Checker {
         if self.blocks_to_record_device() {
             return self.synchronize_device();
         }
-        self.timed(|timeline| *timeline.event(event) = timeline.queued.clone())
+        self.timed(|timeline| {
+            timeline.captures.require_none("a fence over the device");
+            *timeline.event(event) = timeline.queued.clone();
+        })
     }
 
     fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
         self.timed(|timeline| {
+            timeline.captures.require_usable(stream);
+            if let Some(&capture) = timeline.captures.of_event.get(&event) {
+                let serial = timeline.serial(stream);
+                timeline.captures.of_stream.insert(serial, capture);
+                return;
+            }
             let captured = timeline.event(event).clone();
             timeline.clock(stream).join(&captured);
         })

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -35,7 +36,12 @@ fn direct(device: Arc<Device>) -> Arc<dyn MemoryResource> {
 
 /// Upkeep is done between the steps, and a large initial size is partly spare memory.
 fn options(initial: u64, maximum: u64) -> PoolOptions {
-    PoolOptions { upkeep_thread: false, first_chunks: 8, ..PoolOptions::new(initial, maximum) }
+    PoolOptions {
+        upkeep_thread: false,
+        first_chunks: 8,
+        longest_wait: Duration::ZERO,
+        ..PoolOptions::new(initial, maximum)
+    }
 }
 
 /// Fixed or growable, and often not a whole number of chunks.
@@ -100,11 +106,12 @@ proptest! {
         let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| {
             let regions = world.checker.allocations();
-            // A pool that grew in steps may hold more than its maximum.
             if size > maximum - total_len(footprints(world)) {
                 return;
             }
-            assert!(size + total_len(regions.iter().copied()) > maximum, "the pool could have grown");
+            let is_used = |region: &Extent| footprints(world).iter().any(|block| block.overlap(*region).is_some());
+            let used = total_len(regions.iter().copied().filter(is_used));
+            assert!(size + used > maximum, "the pool could have grown, or exchanged its idle regions");
             let holes = footprints(world).into_iter().fold(regions, |holes, block| {
                 holes.into_iter().flat_map(|hole| hole.without(block)).collect()
             });

@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::RwLock;
 use rmm_core::backend::{Backend, Platform};
 
-use crate::codes::{DEVICE_UNAVAILABLE, INVALID_CONTEXT, INVALID_HANDLE, Outcome, require};
-use crate::control::{CONTROL, Feature};
-use crate::device::{check_ordinal, platform};
+use crate::codes::{INVALID_CONTEXT, INVALID_HANDLE, Outcome, require};
+use crate::control::CONTROL;
+use crate::device::{check_ordinal, check_peer, platform};
 
 /// A handle is one more than its index. Handles are opaque to callers, so any value but null will do.
-pub const PRIMARY: usize = 1;
+const PRIMARY: usize = 1;
 
 static CONTEXTS: RwLock<Vec<Arc<dyn Backend>>> = RwLock::new(Vec::new());
 static SECOND_PRIMARY: OnceLock<usize> = OnceLock::new();
@@ -37,9 +37,13 @@ pub fn host() -> Arc<dyn Backend> {
     CONTEXTS.read()[current().max(PRIMARY) - 1].clone()
 }
 
+pub fn has_primary(ordinal: i32) -> bool {
+    if ordinal == 0 { !CONTEXTS.read().is_empty() } else { SECOND_PRIMARY.get().is_some() }
+}
+
 pub fn retain_primary(ordinal: i32) -> Outcome<usize> {
     check_ordinal(ordinal)?;
-    require(ordinal == 0 || !CONTROL.has(Feature::RivalOnSecondGpu), DEVICE_UNAVAILABLE)?;
+    check_peer(ordinal)?;
     let mut contexts = CONTEXTS.write();
     if contexts.is_empty() {
         contexts.push(platform().open(0)?);

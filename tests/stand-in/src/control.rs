@@ -41,6 +41,8 @@ pub enum Feature {
     SoleGpu,
     /// Without this, the second device can be used too.
     RivalOnSecondGpu,
+    /// Without this, the GPU has an engine for decompression, as Blackwell does.
+    PlainCopyEngines,
 }
 
 /// Padded with zeros.
@@ -74,6 +76,8 @@ pub struct Control {
     lacking: AtomicU32,
     held: [AtomicU32; 8],
     has_context: AtomicU32,
+    /// How many chunks and pools have been made for decompression.
+    decompressible: AtomicU32,
 }
 
 pub static CONTROL: LazyLock<&Control> = LazyLock::new(|| {
@@ -107,6 +111,10 @@ impl Control {
 
     pub fn note_context(&self) {
         self.has_context.store(1, SeqCst);
+    }
+
+    pub fn note_made(&self, is_decompressible: bool) {
+        self.decompressible.fetch_add(is_decompressible.into(), SeqCst);
     }
 
     pub fn has(&self, feature: Feature) -> bool {

@@ -6,7 +6,10 @@ use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use rmm_core::backend::Platform;
 use rmm_host::HostPlatform;
 
-use crate::codes::{INVALID_CONTEXT, INVALID_DEVICE, NO_DEVICE, NOT_INITIALIZED, Outcome, require};
+use crate::codes::{
+    DEVICE_UNAVAILABLE, INVALID_CONTEXT, INVALID_DEVICE, NO_DEVICE, NOT_INITIALIZED, NOT_SUPPORTED, Outcome,
+    require,
+};
 use crate::context;
 use crate::control::{CONTROL, Feature};
 
@@ -47,6 +50,10 @@ pub fn check_ordinal(ordinal: i32) -> Outcome {
     require((0..count()).contains(&ordinal), INVALID_DEVICE)
 }
 
+pub fn check_peer(ordinal: i32) -> Outcome {
+    require(ordinal == 0 || !CONTROL.has(Feature::RivalOnSecondGpu), DEVICE_UNAVAILABLE)
+}
+
 /// Only the second version of the call tells a MIG instance from its GPU.
 pub fn uuid(ordinal: i32, version: u32) -> Outcome<[u8; 16]> {
     check_ordinal(ordinal)?;
@@ -63,6 +70,15 @@ pub fn free_memory() -> Outcome<u64> {
     Ok(if CONTROL.has(Feature::OwnMemory) { free } else { free.min(1 << 20) })
 }
 
+pub fn decompresses() -> bool {
+    !CONTROL.has(Feature::PlainCopyEngines)
+}
+
+/// Returns whether the usage of a chunk or a pool asks for decompression.
+pub fn check_usage(usage: u16) -> Outcome<bool> {
+    require(usage == 0 || usage == 2 && decompresses(), NOT_SUPPORTED).map(|()| usage != 0)
+}
+
 pub fn attribute(attribute: Attribute, ordinal: i32) -> i32 {
     let feature = match attribute {
         Attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED => Feature::VirtualMemory,
@@ -72,6 +88,7 @@ pub fn attribute(attribute: Attribute, ordinal: i32) -> i32 {
         Attribute::CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY => Feature::ManagedMemory,
         Attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => Feature::ConcurrentManagedAccess,
         Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED => return (!CONTROL.has(Feature::OwnMemory)).into(),
+        Attribute::CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK => return decompresses().into(),
         Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE if ordinal == 1 => return EXCLUSIVE_PROCESS,
         Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => return 9,
         _ => return 0,

@@ -1,19 +1,18 @@
 //! The exported symbols. Pointers that cuda.h requires to be valid are references here.
 
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use cudarc::driver::sys::{CUDA_VERSION, CUdevice_attribute, CUmemAllocationProp, CUmemPoolProps};
+use cudarc::driver::sys::{
+    CUDA_VERSION, CUdevice_attribute, CUmemAccessDesc, CUmemAllocationProp, CUmemPoolProps,
+};
 use rmm_core::backend::{EventHandle, EventOptions, MemoryKind, StreamHandle};
 
 use crate::codes::{self, Code, INVALID_CONTEXT, INVALID_VALUE, NOT_READY, Outcome, require};
-use crate::context::{self, PRIMARY, host};
+use crate::context::{self, host};
 use crate::control::{CONTROL, Held};
 use crate::device::{self, CAPACITY, Needs, check_ordinal};
+use crate::graphs::{self, UserObject, break_unless_relaxed};
 use crate::{memory, virtual_memory};
-
-/// The one stream that is capturing, or 0. Its work still runs.
-static CAPTURING: AtomicU64 = AtomicU64::new(0);
 
 /// Each row is what the call needs, its signature, and its steps. A refused call takes none of them.
 macro_rules! entry_points {
@@ -37,10 +36,15 @@ entry_points! {
     Init cuDeviceGet(device: &mut i32, ordinal: i32) => check_ordinal(ordinal)?, *device = ordinal;
     Init cuDeviceGetAttribute(value: &mut i32, attribute: CUdevice_attribute, device: i32)
         => check_ordinal(device)?, *value = device::attribute(attribute, device);
+    Init cuDeviceCanAccessPeer(can: &mut i32, device: i32, peer: i32)
+        => check_ordinal(device)?, check_ordinal(peer)?, *can = (device != peer).into();
     Init cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32) => *uuid = device::uuid(device, 1)?;
     Init cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: i32) => *uuid = device::uuid(device, 2)?;
     Init cuDeviceTotalMem_v2(bytes: &mut u64, device: i32) => check_ordinal(device)?, *bytes = CAPACITY;
     Init cuDevicePrimaryCtxRetain(made: &mut usize, device: i32) => *made = context::retain_primary(device)?;
+    Init cuDevicePrimaryCtxRelease_v2(device: i32) => check_ordinal(device)?;
+    Init cuDevicePrimaryCtxGetState(device: i32, _: usize, is_active: &mut i32)
+        => *is_active = context::has_primary(device).into();
     Init cuDevicePrimaryCtxReset_v2(_: i32) => context::reset_primary()?;
     Init cuCtxCreate_v2(made: &mut usize, _: u32, device: i32) => *made = context::create(device)?;
     Init cuCtxDestroy_v2(_: usize) => context::set_current(0)?;
@@ -48,19 +52,20 @@ entry_points! {
     Init cuCtxGetCurrent(current: &mut usize) => *current = context::current();
     Init cuCtxSetCurrent(current: usize) => context::set_current(current)?;
     Context cuCtxGetDevice(device: &mut i32) => *device = context::current_device();
-    Context cuCtxSynchronize() => host().synchronize_device()?;
+    Context cuCtxSynchronize() => graphs::break_all()?, host().synchronize_device()?;
     Context cuCtxRecordEvent(of: usize, event: u64)
-        => require(of == PRIMARY, INVALID_CONTEXT)?, host().record_device(EventHandle(event))?;
+        => require(of == context::current(), INVALID_CONTEXT)?, graphs::break_all()?,
+            host().record_device(EventHandle(event))?;
     Context cuProfilerStart() => host().set_profiling(true)?;
     Context cuProfilerStop() => host().set_profiling(false)?;
 
     Context cuMemGetInfo_v2(free: &mut u64, total: &mut u64)
         => *free = device::free_memory()?, *total = CAPACITY;
     Context cuMemAlloc_v2(address: &mut u64, size: u64)
-        => *address = memory::allocate(MemoryKind::Device, size)?;
+        => break_unless_relaxed()?, *address = memory::allocate(MemoryKind::Device, size)?;
     Context cuMemAllocManaged(address: &mut u64, size: u64, _: u32)
         => *address = memory::allocate(MemoryKind::Managed, size)?;
-    Context cuMemFree_v2(address: u64) => memory::free(address)?;
+    Context cuMemFree_v2(address: u64) => break_unless_relaxed()?, memory::free(address)?;
     Context cuMemHostAlloc(address: &mut u64, size: u64, _: u32)
         => *address = memory::allocate(MemoryKind::Pinned { threads: 1 }, size)?;
     Context cuMemFreeHost(address: u64) => memory::free(address)?;
@@ -80,6 +85,8 @@ entry_points! {
     Context cuMemPoolSetAttribute(pool: u64, _: u32, _: usize) => memory::check_pool(pool)?;
     Context cuMemPoolGetAttribute(pool: u64, _: u32, bytes: &mut u64)
         => memory::check_pool(pool)?, *bytes = 0;
+    Context cuMemPoolSetAccess(pool: u64, access: &CUmemAccessDesc, _: usize)
+        => memory::check_pool(pool)?, device::check_peer(access.location.id)?;
     Context cuMemPoolTrimTo(pool: u64, _: u64) => memory::check_pool(pool)?;
     Context cuMemAllocFromPoolAsync(address: &mut u64, size: u64, pool: u64, on: u64)
         => memory::check_pool(pool)?, check_stream(on)?,
@@ -97,22 +104,20 @@ entry_points! {
     Context cuMemRelease(chunk: u64) => virtual_memory::destroy_chunk(chunk)?;
     Context cuMemMap(address: u64, size: u64, _: u64, chunk: u64, _: u64)
         => virtual_memory::map(address, size, chunk)?;
-    Context cuMemSetAccess(address: u64, size: u64, _: usize, _: usize)
-        => virtual_memory::enable(address, size)?;
+    Context cuMemSetAccess(address: u64, size: u64, access: &CUmemAccessDesc, _: usize)
+        => device::check_peer(access.location.id)?, virtual_memory::enable(address, size, access.location.id)?;
     Context cuMemUnmap(address: u64, size: u64) => virtual_memory::unmap(address, size)?;
 
     Context cuStreamCreate(handle: &mut u64, flags: u32)
         => *handle = host().create_stream(flags != 0)?, Held::Streams.gain();
     Context cuStreamDestroy_v2(handle: u64) => host().destroy_stream(handle)?, Held::Streams.lose();
-    Context cuStreamGetId(handle: u64, id: &mut u64) => *id = context::find_stream(handle)?.1;
+    Context cuStreamGetId(handle: u64, id: &mut u64)
+        => graphs::break_on(stream(handle))?, *id = context::find_stream(handle)?.1;
     Init cuStreamGetCtx(handle: u64, of: &mut usize) => *of = context::find_stream(handle)?.0;
-    Context cuStreamBeginCapture_v2(on: u64, _: u32) => check_stream(on)?, CAPTURING.store(on, SeqCst);
-    Context cuStreamEndCapture(_: u64, _: usize) => CAPTURING.store(0, SeqCst);
-    Context cuThreadExchangeStreamCaptureMode(mode: &mut u32) => *mode = 0;
-    Context cuStreamIsCapturing(on: u64, status: &mut u32)
-        => check_stream(on)?, *status = (CAPTURING.load(SeqCst) == on).into();
-    Context cuStreamSynchronize(on: u64) => host().synchronize_stream(stream(on))?;
-    Context cuStreamWaitEvent(on: u64, event: u64, _: u32) => host().wait(stream(on), EventHandle(event))?;
+    Context cuStreamSynchronize(on: u64)
+        => break_unless_relaxed()?, graphs::break_on(stream(on))?, host().synchronize_stream(stream(on))?;
+    Context cuStreamWaitEvent(on: u64, event: u64, _: u32)
+        => graphs::wait(event, stream(on), || Ok(host().wait(stream(on), EventHandle(event))?))?;
     Context cuStreamWaitValue32_v2(on: u64, flag: u64, value: u32, _: u32)
         => require(value == 1, INVALID_VALUE)?, host().wait_for_flag(flag, stream(on))?;
     Context cuEventCreate(event: &mut u64, flags: u32)
@@ -120,13 +125,42 @@ entry_points! {
     Context cuEventElapsedTime(millis: &mut f32, start: u64, end: u64)
         => *millis = host().elapsed_millis(EventHandle(start), EventHandle(end))?;
     Context cuEventDestroy_v2(event: u64) => host().destroy_event(EventHandle(event))?;
-    Context cuEventRecord(event: u64, on: u64) => host().record(EventHandle(event), stream(on))?;
-    Context cuEventQuery(event: u64) => require(host().is_complete(EventHandle(event))?, NOT_READY)?;
-    Context cuEventSynchronize(event: u64) => host().synchronize_event(EventHandle(event))?;
+    Context cuEventRecord(event: u64, on: u64)
+        => graphs::record(event, stream(on), || Ok(host().record(EventHandle(event), stream(on))?))?;
+    Context cuEventQuery(event: u64)
+        => break_unless_relaxed()?, require(host().is_complete(EventHandle(event))?, NOT_READY)?;
+    Context cuEventSynchronize(event: u64)
+        => break_unless_relaxed()?, host().synchronize_event(EventHandle(event))?;
     Context cuMemcpyAsync(target: u64, source: u64, size: u64, on: u64)
-        => host().copy(target, source, size, stream(on))?;
+        => virtual_memory::check_access(target)?, virtual_memory::check_access(source)?,
+            graphs::run_or_capture(stream(on), move |on| Ok(host().copy(target, source, size, on)?))?;
     Context cuMemsetD8Async(target: u64, value: u8, size: u64, on: u64)
-        => memory::fill(target, value, size, stream(on))?;
+        => virtual_memory::check_access(target)?,
+            graphs::run_or_capture(stream(on), move |on| memory::fill(target, value, size, on))?;
+
+    Context cuStreamBeginCapture_v2(on: u64, _: u32) => check_stream(on)?, graphs::begin(stream(on));
+    Context cuStreamEndCapture(on: u64, graph: &mut u64) => *graph = graphs::end(stream(on))?;
+    Context cuStreamIsCapturing(on: u64, status: &mut u32)
+        => check_stream(on)?, *status = graphs::state_of(stream(on))?.0;
+    Context cuStreamGetCaptureInfo_v2(on: u64, status: &mut u32, id: &mut u64, graph: &mut u64, _: usize, _: usize)
+        => check_stream(on)?, (*status, *graph) = graphs::state_of(stream(on))?, *id = *graph;
+    Init cuUserObjectCreate(object: &mut u64, data: usize, destroy: extern "C" fn(usize), _: u32, _: u32)
+        => *object = graphs::create_object(UserObject { data, destroy });
+    Init cuUserObjectRelease(object: u64, _: u32) => drop(graphs::take_object(object)?);
+    Init cuGraphRetainUserObject(graph: u64, object: u64, _: u32, _: u32)
+        => graphs::retain(graph, graphs::take_object(object)?)?;
+    Context cuGraphInstantiateWithFlags(executable: &mut u64, graph: u64, _: u64)
+        => *executable = graphs::instantiate(graph)?;
+    Context cuGraphLaunch(executable: u64, on: u64) => graphs::launch(executable, stream(on))?;
+    Context cuGraphDestroy(graph: u64) => graphs::destroy(graph)?;
+    Context cuGraphExecDestroy(executable: u64) => graphs::destroy(executable)?;
+}
+
+/// Outside the table because the driver's cannot fail.
+#[unsafe(no_mangle)]
+extern "C" fn cuThreadExchangeStreamCaptureMode(mode: &mut u32) -> u32 {
+    *mode = graphs::MODE.replace(*mode);
+    0
 }
 
 /// Outside the table because it is never refused: it is how a refusal gets its name.

@@ -8,6 +8,7 @@ mod context;
 mod control;
 mod device;
 mod entry_points;
+mod graphs;
 mod memory;
 mod profiler;
 mod virtual_memory;

@@ -14,6 +14,7 @@ use crate::codes::{
 };
 use crate::context::host;
 use crate::control::{CONTROL, Feature, Held};
+use crate::device::check_usage;
 
 static POOLS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 /// The end of each range, by its start.
@@ -41,6 +42,7 @@ pub fn create_pool(properties: &CUmemPoolProps) -> Outcome<u64> {
     let fabric = properties.handleTypes == HandleType::CU_MEM_HANDLE_TYPE_FABRIC;
     require(CONTROL.has(Feature::MemoryPools), NOT_SUPPORTED)?;
     require(!fabric || CONTROL.has(Feature::FabricHandles), NOT_SUPPORTED)?;
+    CONTROL.note_made(check_usage(properties.usage)?);
     let pool = NEXT.fetch_add(1, Relaxed);
     POOLS.lock().insert(pool);
     Held::Pools.gain();

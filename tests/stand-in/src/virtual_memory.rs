@@ -8,11 +8,18 @@ use parking_lot::Mutex;
 use rmm_core::backend::{Backend, ChunkHandle, VirtualMemory};
 
 use crate::codes::{INVALID_VALUE, NOT_SUPPORTED, Outcome, UNKNOWN, require};
-use crate::context::host;
+use crate::context::{current_device, host};
 use crate::control::{CONTROL, Feature, Held};
+use crate::device::check_usage;
 
-/// The chunk at each address.
-static MAPPED: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+struct Mapping {
+    end: u64,
+    chunk: u64,
+    /// One bit for each device that has access.
+    devices: u32,
+}
+
+static MAPPED: Mutex<BTreeMap<u64, Mapping>> = Mutex::new(BTreeMap::new());
 static RDMA_CHUNKS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 /// Chunks belong to the device, so any context will do.
@@ -44,6 +51,7 @@ pub fn create_chunk(size: u64, properties: &CUmemAllocationProp) -> Outcome<u64>
     let rdma = properties.allocFlags.gpuDirectRDMACapable != 0;
     require(size.is_multiple_of(memory()?.granularity()), INVALID_VALUE)?;
     require(!rdma || CONTROL.has(Feature::Rdma), INVALID_VALUE)?;
+    CONTROL.note_made(check_usage(properties.allocFlags.usage)?);
     let ChunkHandle(chunk) = memory()?.create_chunk(size)?;
     Held::Chunks.gain();
     if rdma {
@@ -64,15 +72,23 @@ pub fn destroy_chunk(chunk: u64) -> Outcome {
 
 pub fn map(address: u64, size: u64, chunk: u64) -> Outcome {
     memory()?.map(address, size, ChunkHandle(chunk))?;
-    MAPPED.lock().insert(address, chunk);
+    MAPPED.lock().insert(address, Mapping { end: address + size, chunk, devices: 0 });
     Held::Mappings.gain();
     Ok(())
 }
 
-pub fn enable(address: u64, size: u64) -> Outcome {
-    let chunk = MAPPED.lock().get(&address).copied().ok_or(INVALID_VALUE)?;
+pub fn enable(address: u64, size: u64, device: i32) -> Outcome {
+    let chunk = MAPPED.lock().get(&address).ok_or(INVALID_VALUE)?.chunk;
     require(CONTROL.has(Feature::AccessToRdmaChunks) || !RDMA_CHUNKS.lock().contains(&chunk), UNKNOWN)?;
+    MAPPED.lock().range_mut(address..address + size).for_each(|(_, mapping)| mapping.devices |= 1 << device);
     Ok(memory()?.enable(address, size)?)
+}
+
+/// Refuses work that a real device would fault on.
+pub fn check_access(address: u64) -> Outcome {
+    let mapped = MAPPED.lock();
+    let mapping = mapped.range(..=address).next_back().filter(|(_, mapping)| address < mapping.end);
+    require(mapping.is_none_or(|(_, mapping)| mapping.devices & (1 << current_device()) != 0), INVALID_VALUE)
 }
 
 pub fn unmap(address: u64, size: u64) -> Outcome {

@@ -1,6 +1,5 @@
 //! RMM's CSV log of allocations, which can be started and stopped at any time.
 
-use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use chrono::{FixedOffset, Local, Utc};
 use parking_lot::Mutex;
 
+use super::log_file;
 use crate::{Error, Resource, Result, Stream};
 
 const HEADER: &[u8] = b"Thread,Time,Action,Pointer,Size,Stream\n";
@@ -41,8 +41,8 @@ struct Log {
 }
 
 impl AllocationLog {
-    /// Truncates a file, and creates its folder if need be. An earlier log ends.
-    pub fn start(&self, target: LogTarget, flush_every_row: bool) -> Result<()> {
+    /// Creates a file's folder if need be. An earlier log ends.
+    pub fn start(&self, mut target: LogTarget, flush_every_row: bool) -> Result<()> {
         let mut current = self.log.lock();
         current.iter_mut().for_each(Log::flush);
         let (output, zone, unwritten) = (Some(target.open()?), *Local::now().offset(), HEADER.into());
@@ -109,16 +109,18 @@ impl AllocationLog {
 }
 
 impl LogTarget {
-    fn open(&self) -> Result<Box<dyn Write + Send>> {
+    /// A file may get another name.
+    fn open(&mut self) -> Result<Box<dyn Write + Send>> {
         let path = match self {
             Self::Stdout => return Ok(Box::new(io::stdout())),
             Self::Stderr => return Ok(Box::new(io::stderr())),
             Self::File(path) => path,
         };
-        let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
-        Ok(Box::new(
-            file.map_err(|e| Error::io(format!("cannot open the allocation log {}", path.display()), e))?,
-        ))
+        let (file, name) = log_file::claim(path, HEADER).map_err(|error| {
+            Error::io(format!("cannot open the allocation log {}", path.display()), error)
+        })?;
+        *path = name;
+        Ok(Box::new(file))
     }
 }
 

@@ -19,6 +19,10 @@ pub trait Platform: Send + Sync {
     /// Unlike opening a device, this takes none of its memory, and works while another process has it to itself.
     fn properties(&self, ordinal: u32) -> Result<Properties>;
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>>;
+    /// Whether any library of this process has opened the device.
+    fn is_in_use(&self, _ordinal: u32) -> Result<bool> {
+        Ok(false)
+    }
     /// The device that the calling thread is bound to, or 0.
     fn current_device(&self) -> Result<u32>;
     /// What the calling thread is bound to, whoever bound it.
@@ -29,7 +33,7 @@ pub trait Platform: Send + Sync {
 }
 
 /// One device.
-pub trait Backend: Memory + Streams + OptionalFeatures + Send + Sync {
+pub trait Backend: Memory + Streams + Capturing + OptionalFeatures + Send + Sync {
     /// Makes this the calling thread's device.
     fn bind_thread(&self) -> Result<()>;
     /// The same, unless the thread is in a context of its own making.
@@ -116,7 +120,7 @@ pub trait VirtualMemory {
     fn create_chunk(&self, size: u64) -> Result<ChunkHandle>;
     fn destroy_chunk(&self, chunk: ChunkHandle) -> Result<()>;
     fn map(&self, address: u64, size: u64, chunk: ChunkHandle) -> Result<()>;
-    /// Opens a run of freshly mapped chunks for reading and writing.
+    /// Opens a run of freshly mapped chunks for reading and writing, to this device and its peers.
     fn enable(&self, address: u64, size: u64) -> Result<()>;
     /// Makes plainer chunks from now on, if that may avoid this failure to enable some. Returns whether it may.
     fn fall_back_after(&self, _failure: &Error) -> bool {
@@ -135,12 +139,8 @@ pub trait Streams {
         self.stream_serial(handle).map(drop)
     }
     /// A number that, unlike its handle, no other stream of this process ever has. It refuses a stream on which this
-    /// device's events cannot be recorded.
+    /// device's events cannot be recorded. The stream must not be capturing a graph.
     fn stream_serial(&self, handle: u64) -> Result<u64>;
-    /// Whether work given to the stream is being recorded into a graph instead of run.
-    fn is_capturing(&self, _stream: StreamHandle) -> Result<bool> {
-        Ok(false)
-    }
     fn synchronize_stream(&self, stream: StreamHandle) -> Result<()>;
     fn synchronize_device(&self) -> Result<()>;
 
@@ -154,6 +154,7 @@ pub trait Streams {
     fn blocks_to_record_device(&self) -> bool {
         false
     }
+    /// The event may be another device's.
     fn wait(&self, stream: StreamHandle, event: EventHandle) -> Result<()>;
     fn is_complete(&self, event: EventHandle) -> Result<bool>;
     fn synchronize_event(&self, event: EventHandle) -> Result<()>;
@@ -163,6 +164,28 @@ pub trait Streams {
     fn fill(&self, target: u64, value: u8, size: u64, stream: StreamHandle) -> Result<()>;
     /// Holds a stream until the 32-bit word at a pinned address is 1.
     fn wait_for_flag(&self, flag: u64, stream: StreamHandle) -> Result<()>;
+}
+
+/// A stream that is *capturing* records its work into a graph, which can be run any number of times later. A stream
+/// that waits for an event of a capturing one joins that capture until it ends. Waiting for the whole device breaks
+/// every capture, whereas the calls on other streams and on memory break none. A backend may have no graphs.
+pub trait Capturing {
+    /// True until the capture is ended, even if it is broken. The legacy stream counts as capturing while any stream
+    /// that it is ordered against is, and then must not be used.
+    fn is_capturing(&self, _stream: StreamHandle) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A number that no other capture of this process has. `None` unless the stream is in an unbroken capture.
+    fn capture_id(&self, _stream: StreamHandle) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Calls `then` once the graph that the stream is capturing has finished and can never run again. That call may
+    /// come on any thread, and must neither block nor use the backend. After a failure it may come at once, or never.
+    fn when_graph_is_gone(&self, _stream: StreamHandle, _then: Box<dyn FnOnce() + Send>) -> Result<()> {
+        Err(Error::Unsupported("this backend has no graphs".into()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

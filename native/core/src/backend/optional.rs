@@ -60,11 +60,6 @@ pub trait OptionalFeatures {
         lacking("system memory")
     }
 
-    /// Keeps the calling thread's later calls from breaking a graph capture that another thread has begun.
-    fn stay_out_of_captures(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// If the calling thread is in a context of its own on this device, waits for that context's work and returns true.
     fn finish_other_context(&self) -> Result<bool> {
         Ok(false)

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use super::Device;
 use super::streams::OwnedStream;
-use crate::Result;
 use crate::backend::{EventHandle, StreamHandle};
 use crate::error::unless_exiting;
+use crate::{Error, Result};
 
 impl Device {
     pub(super) fn collect_closing(&self, owned: &Arc<OwnedStream>) -> Result<()> {
@@ -21,11 +21,7 @@ impl Device {
 
     pub(super) fn collect_last_work(&self, owned: &OwnedStream) -> Result<()> {
         let handle = StreamHandle::Explicit(owned.handle);
-        let collected = self.take_event().and_then(|event| {
-            let collected = self.collect([handle], event);
-            self.spare_events.lock().push(event);
-            collected.map(drop)
-        });
+        let collected = self.take_event().and_then(|event| self.collect([handle], event.handle).map(drop));
         unless_exiting(collected.or_else(|error| self.backend.synchronize_stream(handle).and(Err(error))))
     }
 
@@ -40,6 +36,10 @@ impl Device {
         let collector = StreamHandle::Explicit(known.insert(collector).handle);
         drop(known);
         for stream in streams {
+            // The collector would join the capture.
+            if self.backend.is_capturing(stream)? {
+                return Err(Error::capturing());
+            }
             self.backend.record(event, stream)?;
             self.backend.wait(collector, event)?;
         }

@@ -1,29 +1,42 @@
 //! A backend behind the rule that no dead stream handle is ever touched.
 
+mod captures;
 mod collector;
+mod events;
 mod fences;
+mod last_work;
 mod streams;
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
 
+use self::captures::Captures;
+pub(crate) use self::captures::{Capture, LONGEST_WAIT, POLL_INTERVAL};
+use self::events::Events;
 pub use self::fences::Fence;
+use self::last_work::ClosedStreams;
 use self::streams::OwnedStream;
-use crate::backend::{Backend, EventHandle, Location, PointerKind};
+use crate::backend::{Backend, Location, PointerKind};
 use crate::error::Bytes;
 use crate::placement::Extent;
 use crate::stream::{Origin, StreamId};
+use crate::sync::{BriefLock, PerThread, next_serial};
 use crate::{Result, Stream};
 
 pub struct Device {
     backend: Arc<dyn Backend>,
+    /// Part of the id of each stream that it makes.
+    serial: u64,
     streams: RwLock<HashMap<StreamId, Arc<OwnedStream>>>,
-    /// Never destroyed, so that dropping a [`Fence`] needs no driver call.
-    spare_events: Mutex<Vec<EventHandle>>,
-    events_made: AtomicU64,
+    /// Each thread's own copy of the open streams' handles, so that asking about a capture writes nothing shared.
+    handles: PerThread<BriefLock<FxHashMap<StreamId, u64>>>,
+    closed: ClosedStreams,
+    idle_stream: Mutex<Option<Stream>>,
+    events: Events,
+    captures: Captures,
     /// Where the driver cannot record the whole device: a stream that is made to wait for all of ours.
     collector: Mutex<Option<Arc<OwnedStream>>>,
     /// On such a driver, the closed streams that running calls may still use.
@@ -34,9 +47,13 @@ impl Device {
     pub fn new(backend: Arc<dyn Backend>) -> Arc<Self> {
         Arc::new(Self {
             backend,
+            serial: next_serial(),
             streams: RwLock::default(),
-            spare_events: Mutex::default(),
-            events_made: 0.into(),
+            handles: PerThread::default(),
+            closed: ClosedStreams::default(),
+            idle_stream: Mutex::default(),
+            events: Events::default(),
+            captures: Captures::default(),
             collector: Mutex::default(),
             closing: Mutex::default(),
         })
@@ -48,6 +65,7 @@ impl Device {
 
     /// If the calling thread is in a context of its own, and so means other streams by the default ones, waits for the
     /// work on both.
+    #[inline]
     pub fn meet_other_context(&self, stream: Stream) -> Result<()> {
         if matches!(stream.id.origin(), Origin::BuiltIn | Origin::Thread)
             && self.backend.finish_other_context()?

@@ -10,12 +10,32 @@ use crate::stream::{Origin, StreamId, Vouching};
 use crate::sync::next_serial;
 use crate::{Error, Result, Stream};
 
+/// In the id of a stream that a device has made, the device's serial lies above this many bits of the stream's.
+const STREAM_SERIAL_BITS: u32 = 40;
+
 impl Device {
     pub fn create_stream(&self, non_blocking: bool) -> Result<Stream> {
         let owned = self.make_stream(non_blocking)?;
-        let stream = Stream::remembered(StreamId::new(Origin::Owned, next_serial()), owned.handle);
+        let stream = Stream::remembered(self.own_id(next_serial()), owned.handle);
         self.streams.write().insert(stream.id, owned);
         Ok(stream)
+    }
+
+    /// A stream with no work of its own. Once it has caught up, a block allocated on it is free of all earlier work.
+    pub fn idle_stream(&self) -> Result<Stream> {
+        let mut idle = self.idle_stream.lock();
+        idle.map_or_else(|| self.create_stream(true), Ok).map(|stream| *idle.insert(stream))
+    }
+
+    fn own_id(&self, serial: u64) -> StreamId {
+        StreamId::new(
+            Origin::Owned,
+            self.serial << STREAM_SERIAL_BITS | serial & ((1 << STREAM_SERIAL_BITS) - 1),
+        )
+    }
+
+    pub(super) fn has_made(&self, id: StreamId) -> bool {
+        self.own_id(id.0) == id
     }
 
     pub(super) fn make_stream(&self, non_blocking: bool) -> Result<Arc<OwnedStream>> {
@@ -28,8 +48,26 @@ impl Device {
         // This comes while the stream is still listed, so that every fence finds its work in one place or the other.
         let listed = self.streams.read().get(&id).cloned().filter(|_| self.backend.blocks_to_record_device());
         let collected = listed.map_or(Ok(()), |owned| self.collect_closing(&owned));
-        let closed = self.streams.write().remove(&id);
-        closed.and_then(Arc::into_inner).map_or(Ok(()), |mut unused| unused.destroy()).and(collected)
+        let closed = {
+            let mut streams = self.streams.write();
+            streams.remove(&id).inspect(|_| self.note_closing(id))
+        };
+        self.handles.iter().for_each(|handles| _ = handles.lock().remove(&id));
+        let Some(mut unused) = closed.and_then(Arc::into_inner) else { return collected };
+        let recorded = self.record_last_work(id, unused.handle);
+        unused.destroy().and(collected).and(recorded)
+    }
+
+    /// False for a closed stream. The thread's lock keeps a close from destroying the handle meanwhile.
+    #[inline]
+    pub(super) fn is_owned_stream_capturing(&self, id: StreamId) -> Result<bool> {
+        let mut handles = self.handles.mine().lock();
+        let handle = handles.get(&id).copied().or_else(|| {
+            let handle = self.streams.read().get(&id)?.handle;
+            handles.insert(id, handle);
+            Some(handle)
+        });
+        handle.map_or(Ok(false), |handle| self.backend.is_capturing(StreamHandle::Explicit(handle)))
     }
 
     pub fn owns(&self, id: StreamId) -> bool {
@@ -47,7 +85,10 @@ impl Device {
 
     /// The quick part of [`Self::identify`], for a handle that has been through it.
     pub fn identify_foreign(&self, handle: u64) -> Result<Stream> {
-        let id = StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?);
+        let id = match self.backend.is_capturing(StreamHandle::Explicit(handle))? {
+            true => StreamId::CAPTURING,
+            false => StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?),
+        };
         Ok(Stream::remembered(id, handle).vouched(Vouching::Identified))
     }
 
@@ -55,9 +96,9 @@ impl Device {
     pub fn try_on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> T) -> Option<T> {
         match stream.id.origin() {
             Origin::BuiltIn => (stream.id == Stream::LEGACY.id).then(|| action(StreamHandle::Legacy)),
-            Origin::Thread => (stream.id == Stream::per_thread(0).id
-                && !self.is_own_stream_capturing(stream))
-            .then(|| action(StreamHandle::PerThread)),
+            Origin::Thread => {
+                (stream.id == Stream::per_thread(0).id).then(|| action(StreamHandle::PerThread))
+            }
             Origin::Foreign => {
                 self.is_reachable(stream).then(|| action(StreamHandle::Explicit(stream.handle())))
             }
@@ -75,20 +116,10 @@ impl Device {
         }
     }
 
-    fn is_own_stream_capturing(&self, stream: Stream) -> bool {
-        stream.vouching() == Vouching::Alive
-            && self.backend.is_capturing(StreamHandle::PerThread).unwrap_or(true)
-    }
-
     fn is_reachable(&self, foreign: Stream) -> bool {
         match foreign.vouching() {
             Vouching::None => false,
-            Vouching::Alive => {
-                self.backend
-                    .is_capturing(StreamHandle::Explicit(foreign.handle()))
-                    .is_ok_and(|capturing| !capturing)
-                    && self.identify_foreign(foreign.handle()).is_ok_and(|now| now.id == foreign.id)
-            }
+            Vouching::Alive => self.identify_foreign(foreign.handle()).is_ok_and(|now| now.id == foreign.id),
             Vouching::Identified => true,
         }
     }
@@ -96,17 +127,6 @@ impl Device {
     pub fn on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> Result<T>) -> Result<T> {
         let why = || format!("stream {:#x} is closed or belongs to another device", stream.handle());
         self.try_on(stream, action).unwrap_or_else(|| Err(Error::Closed(why())))
-    }
-
-    /// Refuses a stream that is closed, is capturing a graph, or is another device's. The result needs no second check.
-    pub fn admit(&self, stream: Stream) -> Result<Stream> {
-        if stream.id.origin() != Origin::Thread || stream.vouching() != Vouching::Alive {
-            return self.on(stream, |_| Ok(stream));
-        }
-        match self.backend.is_capturing(StreamHandle::PerThread)? {
-            true => Err(Error::capturing(stream.handle())),
-            false => Ok(stream.vouched(Vouching::None)),
-        }
     }
 }
 

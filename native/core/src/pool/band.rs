@@ -48,6 +48,8 @@ pub(super) struct Request {
     pub size: u64,
     pub band: Band,
     pub stream: Stream,
+    /// Whether it has waited on the host for the work that uses some free memory. It does so only once.
+    pub has_waited: bool,
 }
 
 impl Request {

@@ -11,6 +11,9 @@ const SHARES: u64 = 4;
 const FEWEST_LANES: u64 = 8;
 /// A lane keeps no block above this fraction of its budget, and fetches no more at a time.
 const BLOCKS_PER_BUDGET: u64 = 16;
+/// The lanes that only their own threads can fence may together touch this fraction of the pool's chunks.
+const SPREAD_SHARE: u64 = 4;
+const LEAST_SPREAD: u64 = 4;
 /// A new pool's lanes keep blocks up to this size.
 const FIRST_LARGEST: u64 = 64 << 10;
 /// The size doubles after this many visits to the depot, so that only a workload that makes many calls caches much.
@@ -41,6 +44,7 @@ impl Demand {
 pub(super) struct Budget {
     bytes: AtomicU64,
     largest_block: AtomicU64,
+    spread: AtomicU64,
 }
 
 impl Budget {
@@ -56,17 +60,24 @@ impl Budget {
         size <= self.largest_block.load(Relaxed)
     }
 
+    /// The chunks that a lane may touch if only its own thread can fence it.
+    #[inline]
+    pub fn spread(&self) -> u64 {
+        self.spread.load(Relaxed)
+    }
+
     pub fn largest_refill(&self) -> u64 {
         self.bytes() / BLOCKS_PER_BUDGET
     }
 
-    /// `room` is the free memory outside the lanes.
-    pub fn update(&self, room: u64, lanes: usize, demand: &Demand) {
+    /// `room` is the free memory outside the lanes, and `chunks` the size of the pool.
+    pub fn update(&self, room: u64, chunks: u64, lanes: usize, demand: &Demand) {
         let bytes = room * SHARES / FEWEST_LANES.max(lanes as u64);
         // Every free reads these, so each store costs all threads a cache miss.
         for (shared, value) in [
             (&self.bytes, bytes),
             (&self.largest_block, demand.largest.max(FIRST_LARGEST).min(bytes / BLOCKS_PER_BUDGET)),
+            (&self.spread, (chunks / SPREAD_SHARE / lanes.max(2) as u64).max(LEAST_SPREAD)),
         ] {
             if shared.load(Relaxed).abs_diff(value) > value / 8 {
                 shared.store(value, Relaxed);

@@ -26,6 +26,8 @@ const ADDRESS_FACTOR: u64 = 4;
 const CHUNKS_UNMAPPED_AT_ONCE: u64 = 8;
 /// Beyond this many, whoever remaps also unmaps.
 const MOST_STALE_CHUNKS: u64 = 512;
+/// Stale addresses per byte of pool, beyond which a remap first waits for the work on its chunks.
+const STALE_FACTOR: u64 = 2;
 
 /// Addresses that were given up but are still mapped, with the batches that their last users are in.
 struct Stale {
@@ -35,7 +37,7 @@ struct Stale {
 
 /// Each reserved chunk address is mapped, stale or in a gap.
 pub(super) struct Chunks {
-    pub device: Arc<Device>,
+    device: Arc<Device>,
     chunk: u64,
     maximum: u64,
     device_total: u64,
@@ -43,6 +45,8 @@ pub(super) struct Chunks {
     mapped: BTreeMap<u64, ChunkHandle>,
     gaps: ExtentSet,
     stale: VecDeque<Stale>,
+    /// [`STALE_FACTOR`], and more for each such wait that was in vain.
+    stale_factor: u64,
     /// Unmapped blocks that only keep memory from other users of the device, until they are exchanged for chunks.
     spares: Vec<ChunkHandle>,
     /// Given up but not yet destroyed.
@@ -73,6 +77,7 @@ impl Chunks {
             mapped: BTreeMap::new(),
             gaps: ExtentSet::default(),
             stale: VecDeque::new(),
+            stale_factor: STALE_FACTOR,
             spares: Vec::new(),
             discarded: Vec::new(),
             has_upkeep_thread: false,
@@ -126,8 +131,18 @@ impl Chunks {
 
     /// Makes sure that a remap for `size` bytes has somewhere to go.
     pub fn prepare_remap(&mut self, size: u64) -> Result<()> {
-        while self.stale_bytes() > MOST_STALE_CHUNKS * self.chunk && self.unmap_some()? {}
+        while (self.stale_bytes() > MOST_STALE_CHUNKS * self.chunk || self.has_too_many_stale())
+            && self.unmap_some()?
+        {}
         self.ensure_gap(size.min(self.held()).next_multiple_of(self.chunk))
+    }
+
+    pub fn has_too_many_stale(&self) -> bool {
+        self.stale_bytes() > self.stale_factor * self.maximum.min(self.device_total)
+    }
+
+    pub fn allow_more_stale(&mut self) {
+        self.stale_factor += STALE_FACTOR;
     }
 
     /// Maps the sources at the targets. Their old addresses stay until `users` have passed. Failure changes nothing.

@@ -35,7 +35,7 @@ pub(super) struct Depot {
 #[derive(Default)]
 pub(super) struct Layout {
     pub maximum: u64,
-    /// Whole chunks and regions can add up to more than the maximum.
+    /// Whole chunks can add up to more than the maximum.
     pub held: u64,
     /// The part of `held` that has no addresses yet.
     pub spare: u64,
@@ -148,6 +148,11 @@ impl Depot {
         batch.into_iter().for_each(|batch| self.pending.push(batch));
     }
 
+    /// Comes after a poll of the pending batches.
+    pub fn shorten_pending(&mut self) {
+        self.pending.shorten();
+    }
+
     pub fn forget_passed(&mut self) {
         self.pending.forget_passed();
     }
@@ -226,6 +231,7 @@ impl Depot {
         // A pool grows only when it is nearly full, so without this a growing one would always have tiny lanes.
         let Layout { maximum, held, spare, .. } = self.layout;
         let next_growth = maximum.saturating_sub(held).min(held / 4);
-        budget.update(self.available() + spare + next_growth, self.lane_count, &self.demand);
+        let room = self.available() + spare + next_growth;
+        budget.update(room, held / self.space.chunk(), self.lane_count, &self.demand);
     }
 }

@@ -35,6 +35,10 @@ impl FreeSpace {
         Self { set: ExtentSet::default(), usage: Default::default(), chunk, remaps }
     }
 
+    pub fn chunk(&self) -> u64 {
+        self.chunk
+    }
+
     /// Takes back memory that a band was using.
     pub fn add(&mut self, Piece { extent, band }: Piece) {
         self.usage[band.index()].bytes -= extent.len();

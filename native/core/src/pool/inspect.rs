@@ -38,7 +38,7 @@ impl Pool {
 
     /// The part of a last chunk that is beyond the maximum is not shown.
     pub(super) fn mapped_bytes(&self, depot: &Depot) -> u64 {
-        depot.layout().held.min(if self.remaps { depot.maximum() } else { u64::MAX })
+        depot.layout().held.min(depot.maximum())
     }
 
     /// Its cost depends on the number of lanes, and not on that of holes.
@@ -127,7 +127,7 @@ impl Pool {
         assert_eq!(live, self.live_bytes(&depot));
         assert_eq!(depot.space().used_bytes(), depot.taken_bytes());
         assert!(live <= maximum, "more is live than the maximum");
-        assert!(!self.remaps || held < maximum + self.chunk, "a chunk too many is held");
+        assert!(held < maximum + if self.remaps { self.chunk } else { 1 }, "more is held than the maximum");
         assert_eq!(coalesce(covered, &[]), coalesce(backing.usable(), &[]), "blocks overlap or stray");
     }
 }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::band::{BANDS, Band, Piece, Request};
+use super::spread::Spread;
 use crate::Stream;
 use crate::placement::{Effort, Extent, ExtentSet};
 use crate::stream::StreamId;
@@ -15,6 +16,8 @@ pub(super) struct Lane {
     /// By band, and made on first use.
     sets: [Option<ExtentSet>; BANDS],
     seams: Vec<u64>,
+    /// `None` if any thread can fence the stream, or the pool does not remap.
+    spread: Option<Spread>,
 }
 
 impl Lane {
@@ -28,6 +31,7 @@ impl Lane {
     /// Adds an extent that fits the request, and cuts the request from what that merges into.
     pub fn put_and_take(&mut self, extent: Extent, request: Request) -> u64 {
         self.bytes += extent.len() - request.size;
+        self.spread.iter_mut().for_each(|spread| spread.add(extent));
         let set = self.set(request.band);
         let merged = set.insert(extent);
         let block = merged.cut(request.size, request.band.side());
@@ -38,12 +42,18 @@ impl Lane {
     #[inline]
     pub fn put(&mut self, piece: Piece) {
         self.bytes += piece.extent.len();
+        self.spread.iter_mut().for_each(|spread| spread.add(piece.extent));
         self.set(piece.band).insert(piece.extent);
     }
 
     #[inline]
     pub fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    #[inline]
+    pub fn spread(&self) -> u64 {
+        self.spread.as_ref().map_or(0, |spread| spread.chunks)
     }
 
     /// Gives up the longest extents until at most `keep` bytes are left.
@@ -61,6 +71,7 @@ impl Lane {
             longest[piece.band.index()] = largest(&self.sets[piece.band.index()]);
             surplus.push(piece);
         }
+        self.spread.iter_mut().filter(|_| keep == 0).for_each(Spread::clear);
         surplus
     }
 
@@ -105,10 +116,12 @@ impl Lanes {
         Some(lane)
     }
 
-    pub fn open(&mut self, stream: Stream, seams: &[u64]) {
+    /// `chunk` is that of a pool that remaps.
+    pub fn open(&mut self, stream: Stream, seams: &[u64], chunk: Option<u64>) {
         self.places.insert(stream.id, self.lanes.len());
         let (stream, seams) = (Stream::remembered(stream.id, stream.handle()), seams.to_vec());
-        self.lanes.push(Lane { stream, used: true, bytes: 0, sets: Default::default(), seams });
+        let spread = chunk.filter(|_| !stream.is_shared()).map(Spread::new);
+        self.lanes.push(Lane { stream, used: true, bytes: 0, sets: Default::default(), seams, spread });
     }
 
     pub fn retire(&mut self, unwanted: impl FnMut(&mut Lane) -> bool) -> Vec<Lane> {

@@ -30,9 +30,11 @@ mod reclaim;
 mod regions;
 mod remap;
 mod resize;
+mod spread;
 mod store;
 mod sweep;
 mod transfer;
+mod waiting;
 
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -100,10 +102,12 @@ impl Pool {
             remaps,
             options,
             upstream,
-            device,
+            device: device.clone(),
             store: Arc::new(Store {
                 depot: CachePadded::new(BriefLock::new(depot)),
                 backing: Mutex::new(backing),
+                device,
+                is_ordered: options.stream_ordered,
                 uses_threads: options.upkeep_thread,
             }),
             backing_holder: CachePadded::new(AtomicU64::new(0)),
@@ -125,14 +129,15 @@ impl Pool {
         let request = self.request(size, stream);
         let mut lanes = self.lanes.mine().lock();
         let fits = |held| self.budget.covers(request.size) && held + request.size <= self.budget.bytes();
-        let lane = lanes.find(stream.id).filter(|lane| fits(lane.bytes()));
+        let lane =
+            lanes.find(stream.id).filter(|lane| fits(lane.bytes()) && lane.spread() <= self.budget.spread());
         lane.map(|lane| lane.put(request.block_at(address))).is_some()
     }
 
     #[inline]
     fn request(&self, size: u64, stream: Stream) -> Request {
         let size = (size.min(LARGEST_POOL + 1) + ALIGNMENT - 1) & !(ALIGNMENT - 1);
-        Request { size, band: Band::of(size, self.chunk), stream }
+        Request { size, band: Band::of(size, self.chunk), stream, has_waited: false }
     }
 
     /// Locks the depot of an open pool, and brings what it knows of finished work up to date.
@@ -175,6 +180,9 @@ impl MemoryResource for Pool {
     }
 
     fn trim(&self, keep: u64) -> Result<Option<u64>> {
+        if self.options.stream_ordered {
+            self.device.await_captures()?;
+        }
         let released = self.with_backing(|backing| self.shrink(backing, keep)).unwrap_or(Ok(0));
         // The upstream's callback may have closed the pool.
         self.release_if_unused().and(released).map(Some)

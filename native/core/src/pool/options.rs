@@ -1,5 +1,8 @@
 //! What kind of pool to make.
 
+use std::time::Duration;
+
+use crate::device::LONGEST_WAIT;
 use crate::error::Bytes;
 use crate::placement::ALIGNMENT;
 use crate::{Error, Result};
@@ -17,6 +20,8 @@ pub struct PoolOptions {
     pub upkeep_thread: bool,
     /// A new pool maps at most about this many chunks, at 45 µs each, and holds the rest as spare memory.
     pub first_chunks: u64,
+    /// How long a request waits on the host for queued work or a graph capture, which may be waiting for its caller.
+    pub longest_wait: Duration,
     /// Every request is a multiple of this, itself a multiple of the alignment.
     pub unit: u64,
     /// For a pool whose requests are all one unit: the least it grows by. Otherwise 0.
@@ -33,6 +38,7 @@ impl PoolOptions {
             dump_on_failure: false,
             upkeep_thread: !cfg!(loom),
             first_chunks: 8192,
+            longest_wait: if cfg!(loom) { Duration::ZERO } else { LONGEST_WAIT },
             unit: ALIGNMENT,
             least_growth: 0,
         }

@@ -14,6 +14,8 @@ pub(super) type Step<'pool, T = ()> = Result<T, End<'pool>>;
 pub(super) enum End<'pool> {
     Served(Grant),
     Short(Shortage<'pool>),
+    /// A remap would leave old addresses mapped until these have passed, and too many are so already.
+    Behind(Vec<Arc<Batch>>),
     Failed(Error),
 }
 

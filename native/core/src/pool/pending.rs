@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashSet;
+
 use crate::device::Fence;
 use crate::placement::{Extent, coalesce};
 use crate::stream::StreamId;
@@ -31,10 +33,11 @@ impl Batch {
     }
 
     /// `caller` is the stream of the running call, which alone can vouch for a foreign handle. This may run under the
-    /// backing's lock, so it gives `None` where it would have to wait for the device.
+    /// backing's lock, so it gives `None` where it would have to wait for the device or for a graph capture.
     pub fn fence(&self, device: &Arc<Device>, caller: Stream) -> Result<Option<&Fence>> {
-        if self.fence.get().is_none() && !device.blocks_to_fence(self.stream_for(caller)) {
-            let fence = device.fence(self.stream_for(caller))?;
+        if self.fence.get().is_none()
+            && let Some(fence) = device.try_fence(self.stream_for(caller))?
+        {
             self.fence.get_or_init(|| fence);
         }
         Ok(self.fence.get())
@@ -42,7 +45,18 @@ impl Batch {
 
     /// Whether only [`wait_for_device`] can show that it has passed.
     pub fn needs_device_wait(&self, device: &Device, caller: Stream) -> bool {
-        !self.has_passed() && self.fence.get().is_none() && device.blocks_to_fence(self.stream_for(caller))
+        !self.has_passed() && !self.is_fenced() && device.blocks_to_fence(self.stream_for(caller))
+    }
+
+    /// Whether its fence may have to wait for the end of a graph capture.
+    pub fn is_held_up(&self, device: &Device) -> bool {
+        !self.has_passed()
+            && !self.is_fenced()
+            && (device.is_capture_under_way() || device.is_capturing(self.stream).unwrap_or(false))
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.fence.get().is_some()
     }
 
     fn stream_for(&self, caller: Stream) -> Stream {
@@ -74,6 +88,11 @@ pub(super) struct Pending(Vec<Arc<Batch>>);
 
 impl Pending {
     pub fn push(&mut self, batch: Arc<Batch>) {
+        self.0.push(batch);
+    }
+
+    /// Comes after a poll. A joined batch waits for all of its streams, so those that have finished must be gone.
+    pub fn shorten(&mut self) {
         self.forget_passed();
         if self.0.len() >= MOST_BATCHES {
             self.join(|batch| batch.stream);
@@ -81,7 +100,6 @@ impl Pending {
                 self.join(|batch| batch.stream.widened());
             }
         }
-        self.0.push(batch);
     }
 
     /// Makes one batch of those for which `stream_of` gives the same stream. That stream's oldest is left out: a join
@@ -146,11 +164,11 @@ impl Pending {
 
 /// Asks about each batch, but not about those behind an unfinished one of the same stream.
 pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream) -> Result<()> {
-    let mut busy: Vec<StreamId> = Vec::new();
+    let mut busy = FxHashSet::default();
     for batch in batches {
         // A batch that could not be fenced says nothing about its stream.
-        if !busy.contains(&batch.stream.id) && !batch.poll(device, caller)? && batch.fence.get().is_some() {
-            busy.push(batch.stream.id);
+        if !busy.contains(&batch.stream.id) && !batch.poll(device, caller)? && batch.is_fenced() {
+            busy.insert(batch.stream.id);
         }
     }
     Ok(())
@@ -158,7 +176,7 @@ pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream)
 
 /// For batches that cannot be fenced. No lock may be held.
 pub(super) fn wait_for_device(batches: &[Arc<Batch>], device: &Device) -> Result<()> {
-    device.backend().synchronize_device()?;
+    device.synchronize()?;
     batches.iter().for_each(|batch| batch.has_passed.store(1, Release));
     Ok(())
 }

@@ -22,16 +22,35 @@ const GRACE: Duration = Duration::from_micros(100);
 const FIRST_WAIT: Duration = Duration::from_micros(25);
 const LONGEST_WAIT: Duration = Duration::from_millis(1);
 
+/// What speaks against taking pending memory.
+struct Outlook {
+    /// The pool had better remap than wait for a stream that may stall.
+    is_roomy: bool,
+    /// Some of it cannot be fenced until a graph capture has ended.
+    is_held_up: bool,
+}
+
 impl Pool {
     #[cold]
     pub(super) fn allocate_from_depot(&self, size: u64, stream: Stream) -> Result<u64> {
         // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
-        let request = self.request(size, self.device.admit(stream)?);
-        let Err(end) = self.reclaim(request);
-        let outcome = match end {
-            End::Served(grant) => self.hand_out(grant, request),
-            End::Short(shortage) => Err(self.refuse(size, shortage)),
-            End::Failed(error) => Err(error),
+        let mut request = self.request(size, self.device.on(stream, |_| Ok(stream))?);
+        let mut held_up_since = None;
+        let outcome = loop {
+            let Err(end) = self.reclaim(request);
+            let waited = match end {
+                End::Served(grant) => break self.hand_out(grant, request),
+                End::Short(shortage) => break Err(self.refuse(size, shortage)),
+                End::Behind(batches) => self.wait_for_addresses(&batches, request),
+                End::Failed(error) if error.is_capturing() => {
+                    self.wait_for_capture(request, *held_up_since.get_or_insert_with(Instant::now))
+                }
+                End::Failed(error) => Err(error),
+            };
+            request.has_waited = true;
+            if let Err(error) = waited {
+                break Err(error);
+            }
         };
         if outcome.is_err() {
             // The pool may have been closed while this call had some of its memory, or inside the upstream's callback.
@@ -99,11 +118,18 @@ impl Pool {
         request: Request,
     ) -> Step<'_, BriefGuard<'_, Depot>> {
         chunks.as_mut().map_or(Ok(()), |chunks| chunks.prepare_remap(request.size))?;
-        let (mut depot, is_roomy) = self.drain_and_poll(is_final, request)?; // 4
+        let (mut depot, Outlook { is_roomy, is_held_up }) = self.drain_and_poll(is_final, request)?; // 4
         match &mut chunks {
-            Some(chunks) if is_roomy => depot = self.remap(chunks, depot, request, Reach::Clear)?, // 5
-            None if is_roomy && !is_final => return Ok(depot),
+            Some(chunks) if is_roomy || is_held_up => {
+                depot = self.remap(chunks, depot, request, Reach::Clear)?
+            } // 5
+            None if (is_roomy || is_held_up) && !is_final => return Ok(depot),
             _ => {}
+        }
+        let can_remap =
+            |depot: &Depot| chunks.is_some() && self.movable_chunks(depot, request, Reach::All).is_some();
+        if is_held_up && (depot.best_fit(request, Effort::Thorough).is_some() || can_remap(&depot)) {
+            return Err(Error::capturing().into());
         }
         let depot = self.take_pending_hole(depot, request, Effort::Thorough)?; // 6
         match chunks {
@@ -138,11 +164,13 @@ impl Pool {
         self.take_clear_fit(&mut depot, request, Effort::Thorough).map(|()| None)
     }
 
-    /// Also returns whether the pool is roomy, and so had better remap than wait for a stream that may stall.
-    fn drain_and_poll(&self, is_final: bool, request: Request) -> Step<'_, (BriefGuard<'_, Depot>, bool)> {
-        let (started, mut polled) = (Instant::now(), false);
+    fn drain_and_poll(&self, is_final: bool, request: Request) -> Step<'_, (BriefGuard<'_, Depot>, Outlook)> {
+        let (started, mut polled, mut is_held_up) = (Instant::now(), false, false);
         loop {
             let mut depot = self.lock_depot()?;
+            if polled {
+                depot.shorten_pending();
+            }
             if depot.best_fit(request, Effort::Thorough).is_none() {
                 let are_to_blame = self.bytes_in_lanes() >= request.size / 2;
                 if are_to_blame || is_final {
@@ -158,11 +186,11 @@ impl Pool {
             let is_patient = has_fit && is_roomy && started.elapsed() < GRACE && !cfg!(loom);
             let batches = depot.pending().all();
             if batches.is_empty() || polled && !is_patient {
-                return Ok((depot, is_roomy));
+                return Ok((depot, Outlook { is_roomy, is_held_up }));
             }
             drop(depot);
             pending::poll(&batches, &self.device, request.stream)?;
-            polled = true;
+            (polled, is_held_up) = (true, batches.iter().any(|batch| batch.is_held_up(&self.device)));
         }
     }
 

@@ -1,7 +1,6 @@
 //! A backing of contiguous allocations from an upstream resource.
 
 use super::backing::Backing;
-use super::band::BANDS;
 use super::depot::Layout;
 use super::free_space::FreeSpace;
 use super::options::PoolOptions;
@@ -55,12 +54,12 @@ impl Backing for Regions {
     }
 
     fn grow(&mut self, size: u64) -> Result<Extent> {
-        let stream = Stream::per_thread(0);
+        let (device, own) = (self.upstream.device(), Stream::per_thread(0));
+        let stream = if device.is_capturing(own)? { device.idle_stream()? } else { own };
         let address = self.upstream.allocate(size, stream)?;
         // The region becomes idle memory, so the upstream's earlier users must be done with it.
         if self.upstream.is_stream_ordered()
-            && let Err(error) =
-                self.upstream.device().fence(stream).and_then(|fence| fence.block_until_passed())
+            && let Err(error) = device.fence(stream).and_then(|fence| fence.block_until_passed())
         {
             self.upstream.deallocate(address, size, stream)?;
             return Err(error);
@@ -86,23 +85,10 @@ impl Backing for Regions {
         self.held.iter().copied().filter(can_go).collect()
     }
 
-    /// A pool that grew in steps can be left with one hole in each region, where a single region would have had their
-    /// sum. If nothing else stands in a request's way, the pool grows past its maximum, which still limits what is live.
+    /// Idle regions that are too short make room under the maximum for one that fits.
     fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
-        if !self.unused(space, 0).is_empty() {
-            return (size, true);
-        }
-        let regions = self.held.len();
-        let mut longest: Vec<u64> = (0..BANDS)
-            .flat_map(|band| space.set.longest_first(band).take(regions))
-            .map(Extent::len)
-            .collect();
-        longest.sort_unstable();
-        let is_fragmented =
-            space.set.bytes() - longest.iter().rev().take(regions).sum::<u64>() > self.grain();
-        let is_one_piece = regions == 1 && self.held() >= self.maximum;
-        let may_exceed = !is_fragmented && !is_one_piece && self.held() + size <= 2 * self.maximum;
-        (if may_exceed || self.held() + size <= self.maximum { size } else { 0 }, false)
+        let idle = total_len(self.unused(space, 0));
+        (if size <= self.headroom() + idle { size } else { 0 }, idle > 0 && size <= self.headroom() + idle)
     }
 
     fn detach(&mut self, unused: &[Extent], _: u64) {

@@ -50,6 +50,12 @@ impl Pool {
         let Some((plan, holes)) = self.plan(chunks.gaps(), &depot, request, reach) else {
             return Ok(depot);
         };
+        if chunks.has_too_many_stale() && !request.has_waited {
+            let users = depot.pending().touching(&plan.sources);
+            if users.iter().any(|batch| !batch.has_passed()) {
+                return Err(End::Behind(users));
+            }
+        }
         // The window's free parts, which with the targets make it up.
         let mut claimed = plan.targets.iter().fold(vec![plan.window], |parts, &target| {
             parts.into_iter().flat_map(|part| part.without(target)).collect()
@@ -60,7 +66,7 @@ impl Pool {
         let batches = depot.pending().touching(&claimed);
         drop(depot);
 
-        // The upkeep thread only asks these fences: recording one there could break a graph capture that began later.
+        // The upkeep thread records no fence over the whole device, so these get theirs now.
         let moved = batches
             .iter()
             .filter(|batch| !batch.has_passed())

@@ -123,7 +123,7 @@ impl Pool {
         depot.claim(&detached, &[], 0);
         drop(depot);
 
-        let waited = self.wait_for_all_work();
+        let waited = self.store.wait_for_all_work();
         if waited.is_ok() {
             backing.detach(&detached, keep);
         }
@@ -139,28 +139,8 @@ impl Pool {
 
     /// Returns a closed pool's memory once its last block has come back.
     pub(super) fn release_if_unused(&self) -> Result<()> {
-        let unused = |depot: &Depot| depot.is_closed() && depot.taken_bytes() == 0;
-        if !unused(&self.store.depot.lock()) {
-            return Ok(());
-        }
-        let release = |backing: &mut dyn Backing| {
-            if !unused(&self.store.depot.lock()) || backing.is_released() {
-                return Ok(());
-            }
-            // Unmapping under queued work would fault, so a fence that fails is backed by a second way.
-            let fenced = self.wait_for_all_work();
-            if fenced.is_err() {
-                self.device.backend().synchronize_device()?;
-            }
-            self.store.depot.lock().give_up_everything();
-            fenced.and(backing.release_everything())
-        };
-        self.with_backing(release).unwrap_or(Ok(()))
-    }
-
-    fn wait_for_all_work(&self) -> Result<()> {
-        match self.options.stream_ordered {
-            true => self.device.fence(Stream::UNKNOWN).and_then(|fence| fence.block_until_passed()),
+        match self.store.is_unused() {
+            true => self.with_backing(|backing| self.store.release(backing)).unwrap_or(Ok(())),
             false => Ok(()),
         }
     }

@@ -10,12 +10,15 @@ use super::depot::Depot;
 use crate::error::unless_exiting;
 use crate::placement::Extent;
 use crate::sync::{BriefGuard, BriefLock, Mutex, unlock_fair};
-use crate::{Device, Result};
+use crate::{Device, Result, Stream, background};
 
 pub(super) struct Store {
     pub depot: CachePadded<BriefLock<Depot>>,
     /// Its holder alone may grow, remap or shrink the pool.
     pub backing: Mutex<Box<dyn Backing>>,
+    pub device: Arc<Device>,
+    /// False if freed memory needs no ordering.
+    pub is_ordered: bool,
     pub uses_threads: bool,
 }
 
@@ -25,6 +28,36 @@ impl Store {
         let mut depot = self.depot.lock();
         depot.settle(backing.layout(), added);
         depot
+    }
+
+    pub fn is_unused(&self) -> bool {
+        let depot = self.depot.lock();
+        depot.is_closed() && depot.taken_bytes() == 0
+    }
+
+    /// Gives an unused pool's memory back, once the work on it and any graph capture have ended.
+    pub fn release(self: &Arc<Self>, backing: &mut dyn Backing) -> Result<()> {
+        if !self.is_unused() || backing.is_released() {
+            return Ok(());
+        }
+        let fenced = self.wait_for_all_work();
+        if fenced.as_ref().is_err_and(|error| error.is_capturing()) {
+            let store = self.clone();
+            return self.device.after_captures(move || store.release(&mut **store.backing.lock()));
+        }
+        // Unmapping under queued work would fault, so a fence that fails is backed by a second way.
+        if fenced.is_err() {
+            self.device.backend().synchronize_device()?;
+        }
+        self.depot.lock().give_up_everything();
+        fenced.and(backing.release_everything())
+    }
+
+    pub fn wait_for_all_work(&self) -> Result<()> {
+        match self.is_ordered {
+            true => self.device.fence(Stream::UNKNOWN).and_then(|fence| fence.block_until_passed()),
+            false => Ok(()),
+        }
     }
 
     /// Unmaps a few old addresses, or maps some spare memory. Returns whether there was anything to do.
@@ -47,16 +80,14 @@ impl Store {
         if !self.uses_threads || chunks.has_upkeep_thread || !chunks.needs_upkeep() {
             return;
         }
-        let (store, device) = (self.clone(), chunks.device.clone());
-        let thread =
-            std::thread::Builder::new().name("rmm-rs upkeep".into()).spawn(move || store.keep_up(&device));
-        chunks.has_upkeep_thread = thread
+        let store = self.clone();
+        chunks.has_upkeep_thread = background::spawn("rmm-rs upkeep", move || store.keep_up())
             .inspect_err(|error| log::warn!("a pool could not start its upkeep thread: {error}"))
             .is_ok();
     }
 
-    fn keep_up(&self, device: &Device) {
-        let mut outcome = device.backend().stay_out_of_captures().map(|()| true);
+    fn keep_up(&self) {
+        let mut outcome = Ok(true);
         let mut backing = self.backing.lock();
         while let Ok(true) = outcome {
             unlock_fair(backing);

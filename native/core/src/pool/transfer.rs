@@ -1,5 +1,7 @@
 //! Movement between lanes and the depot.
 
+use std::collections::BTreeMap;
+
 use super::Pool;
 use super::band::{Piece, Request};
 use super::depot::Depot;
@@ -28,11 +30,14 @@ impl Pool {
         drop(depot);
         pending::poll(&batches, &self.device, request.stream)?;
         depot = self.lock_depot()?;
+        depot.shorten_pending();
         self.take_clear_fit(&mut depot, request, Effort::Quick)?;
         let in_the_way = depot.pending().touching(&[best.usable]);
         drop(depot);
         // Such batches never pass by themselves, so the pool would otherwise grow to its maximum around them.
-        if in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream)) {
+        if in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream))
+            && !self.device.is_capture_under_way()
+        {
             drop(self.take_pending_hole(self.lock_depot()?, request, Effort::Quick)?);
         }
         Ok(())
@@ -109,7 +114,11 @@ impl Pool {
             surplus = self.with_lane(&mut depot, stream, |lane, _| {
                 lane.put(block);
                 let budget = self.budget.bytes();
-                if lane.bytes() > budget { lane.shed(budget / 2) } else { Vec::new() }
+                match lane.bytes() > budget {
+                    _ if lane.spread() > self.budget.spread() => lane.shed(0),
+                    true => lane.shed(budget / 2),
+                    false => Vec::new(),
+                }
             });
         }
         let batch = depot.deposit(stream, &surplus);
@@ -118,24 +127,27 @@ impl Pool {
         drop(depot);
         fenced?;
         batch.map_or(Ok(true), |batch| batch.poll(&self.device, stream))?;
-        pending::poll(&backlog, &self.device, stream)
+        pending::poll(&backlog, &self.device, stream)?;
+        if !backlog.is_empty() {
+            self.store.depot.lock().shorten_pending();
+        }
+        Ok(())
     }
 
-    /// Empties every lane into the depot.
+    /// Empties every lane into the depot. A stream that can be fenced alone gets a batch of its own, so that its memory
+    /// does not wait for other streams.
     pub(super) fn drain(&self, depot: &mut Depot, caller: Stream) {
-        let mut groups = [caller, Stream::ANY_OWN, Stream::UNKNOWN].map(|stream| (stream, Vec::new()));
+        let mut groups = BTreeMap::new();
         // All are locked at once, or memory could dodge the drain by being freed and taken in turn.
         let mut threads: Vec<_> = self.lanes.iter().map(|lanes| lanes.lock()).collect();
         for lane in threads.iter_mut().flat_map(|lanes| lanes.iter_mut()).filter(|lane| lane.bytes() > 0) {
-            let is_foreign = lane.stream.widened() == Stream::UNKNOWN;
-            let group = if lane.stream.id == caller.id { 0 } else { 1 + usize::from(is_foreign) };
-            groups[group].1.append(&mut lane.shed(0));
+            let is_alone = lane.stream.id == caller.id || lane.stream.is_shared();
+            let stream = if is_alone { lane.stream } else { lane.stream.widened() };
+            groups.entry(stream.id.0).or_insert((stream, Vec::new())).1.append(&mut lane.shed(0));
         }
         drop(threads);
-        groups.iter().for_each(|(stream, pieces)| drop(depot.deposit(*stream, pieces)));
-        depot.count(|counters| {
-            counters.drains += u64::from(groups.iter().any(|(_, pieces)| !pieces.is_empty()))
-        });
+        groups.values().for_each(|(stream, pieces)| drop(depot.deposit(*stream, pieces)));
+        depot.count(|counters| counters.drains += u64::from(!groups.is_empty()));
     }
 
     /// Keeps the lanes and their budget in step with the pool.
@@ -161,7 +173,7 @@ impl Pool {
     ) -> T {
         let mut lanes = self.lanes.mine().lock();
         if lanes.find(stream.id).is_none() {
-            lanes.open(stream, &depot.layout().seams);
+            lanes.open(stream, &depot.layout().seams, self.remaps.then_some(self.chunk));
             depot.note_lane_opened(stream);
         }
         action(lanes.find(stream.id).expect("the lane was just opened"), depot)

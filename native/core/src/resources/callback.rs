@@ -52,7 +52,7 @@ impl MemoryResource for CallbackResource {
             .try_on(stream, |handle| self.callbacks.deallocate(address, size, stream, handle))
             .unwrap_or_else(|| {
                 // The callback cannot be given the block's stream, so it gets the block with no work left on it.
-                self.device.backend().synchronize_device()?;
+                self.device.synchronize()?;
                 self.callbacks.deallocate(address, size, Stream::LEGACY, StreamHandle::Legacy)
             })
     }

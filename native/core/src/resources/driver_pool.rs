@@ -61,7 +61,7 @@ impl DriverPoolResource {
     fn give_up_pool(&self) -> Result<()> {
         let backend = self.device.backend();
         let closed = self.device.close_stream(self.spare_stream.id);
-        let finished = backend.synchronize_device();
+        let finished = self.device.synchronize();
         if finished.is_err() {
             backend.synchronize_device()?;
         }
@@ -72,8 +72,9 @@ impl DriverPoolResource {
         let backend = self.device.backend();
         let fenced = self.device.fence(stream.widened()).and_then(|fence| fence.hold(self.spare_stream));
         if fenced.is_err() {
-            backend.synchronize_device()?;
+            self.device.synchronize()?;
         }
+        let fenced = fenced.or_else(|error| if error.is_capturing() { Ok(()) } else { Err(error) });
         fenced.and(self.device.on(self.spare_stream, |handle| backend.pool_free(address, handle)))
     }
 }
@@ -114,7 +115,7 @@ impl MemoryResource for DriverPoolResource {
         // memory above the threshold, which is then not counted.
         let backend = self.device.backend();
         self.enter()?;
-        let released = backend.synchronize_device().and_then(|()| backend.trim_pool(self.pool, keep));
+        let released = self.device.synchronize().and_then(|()| backend.trim_pool(self.pool, keep));
         self.leave().and(released).map(Some)
     }
 

@@ -112,8 +112,8 @@ pub extern "C" fn rmm_rs_shutdown() -> Status {
 }
 
 /// Allocates a block, aligned to 256 bytes, that work queued on the stream from now on may use. The pointer is set
-/// to null on failure, and for size 0, which must not be freed. A stream that is capturing a graph is
-/// RMM_RS_UNSUPPORTED.
+/// to null on failure, and for size 0, which must not be freed. A block that is allocated or freed on a stream that is
+/// capturing a graph is not reused outside that graph until it has been freed and the graph is gone.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_allocate(
     device: i32,

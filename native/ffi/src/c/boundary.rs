@@ -4,9 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rmm_core::{Error, Fault, Result};
-
-use rmm_runtime::client_call;
+use rmm_core::{Error, Fault, Result, client_call};
 
 /// RMM_RS_OK, or the kind of failure. Later versions may add kinds.
 pub type Status = i32;
@@ -53,7 +51,7 @@ fn status_of(error: &Error) -> Status {
         Error::InvalidArgument(_) => RMM_RS_INVALID_ARGUMENT,
         Error::Device { .. } if error.is_bad_argument() => RMM_RS_INVALID_ARGUMENT,
         Error::Closed(_) => RMM_RS_WRONG_STATE,
-        Error::Unsupported(_) => RMM_RS_UNSUPPORTED,
+        Error::Unsupported(_) | Error::Device { fault: Fault::Capturing, .. } => RMM_RS_UNSUPPORTED,
         Error::Device { fault: Fault::Fatal(_), .. } => RMM_RS_FATAL_DEVICE_ERROR,
         Error::Device { .. } => RMM_RS_DEVICE_ERROR,
         Error::Io { .. } => RMM_RS_IO_ERROR,

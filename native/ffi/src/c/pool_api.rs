@@ -69,8 +69,7 @@ pub extern "C" fn rmm_rs_pool_destroy(pool: PoolHandle) -> Status {
     guard(|| pools::destroy(pool))
 }
 
-/// Allocates from a pool as rmm_rs_allocate does, but runs the pool's callback on failure. A capture on the thread's own
-/// default stream goes unnoticed when the thread's cached memory serves the request, as it usually does.
+/// Allocates from a pool as rmm_rs_allocate does, but runs the pool's callback on failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_pool_allocate(
     pool: PoolHandle,
@@ -87,10 +86,9 @@ pub extern "C" fn rmm_rs_pool_allocate(
 }
 
 /// Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
-/// ordered after that one, even if the block was never used. It must be a live block of this pool, with the size that
-/// it was allocated with: the pool checks only that the block lies in its address ranges. A null pointer with size 0
-/// does nothing. After RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After any other failure the
-/// block is gone.
+/// ordered after that one, even if the block was never used. Anything but a live block of this pool, with the size
+/// that it was allocated with, is RMM_RS_INVALID_ARGUMENT. A null pointer with size 0 does nothing. After
+/// RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After any other failure the block is gone.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_pool_free(
     pool: PoolHandle,
@@ -99,6 +97,13 @@ pub extern "C" fn rmm_rs_pool_free(
     stream: *mut c_void,
 ) -> Status {
     guard(|| pools::free(pool, pointer as u64, size as u64, stream as u64))
+}
+
+/// The same for a caller that does not know where a block came from: any independent pool, or cudaMalloc or
+/// cudaMallocManaged. The size may have been rounded up to a multiple of 512.
+#[unsafe(no_mangle)]
+pub extern "C" fn rmm_rs_free_to_owner(pointer: *mut c_void, size: usize, stream: *mut c_void) -> Status {
+    guard(|| pools::free_to_owner(pointer as u64, size as u64, stream as u64))
 }
 
 /// Trims a pool as rmm_rs_trim does. Before rmm_rs_pool_destroy, that lets surviving blocks keep less memory.

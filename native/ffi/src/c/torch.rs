@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 
 use rmm_runtime::clients::allocation;
 use rmm_runtime::clients::streams::LEGACY_STREAM;
+use rmm_runtime::runtime;
 
 use super::api::*;
 use super::boundary::{RMM_RS_OK, RMM_RS_OUT_OF_MEMORY, Status, guard};
@@ -39,11 +40,24 @@ pub extern "C" fn rmm_rs_torch_free(pointer: *mut c_void, _size: usize, _device:
     }
 }
 
-/// For PyTorch only: orders the block's free after the work of every stream of its device.
+/// For PyTorch only: orders the block's free after the work of every stream of its device, and of the other
+/// devices in use if the stream may be one of theirs.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_torch_record_stream(pointer: *mut c_void, stream: *mut c_void) {
     // PyTorch also passes memory that it has merely wrapped, and whose owner orders the free.
     let _not_ours = guard(|| allocation::note_use(pointer as u64, explicit(stream)));
+}
+
+/// For PyTorch only: a graph capture is about to begin. The further arguments that PyTorch passes are not read.
+#[unsafe(no_mangle)]
+pub extern "C" fn rmm_rs_torch_begin_capture(device: i32) {
+    announce_capture(device, true);
+}
+
+/// For PyTorch only: that capture has ended.
+#[unsafe(no_mangle)]
+pub extern "C" fn rmm_rs_torch_end_capture(device: i32) {
+    announce_capture(device, false);
 }
 
 /// For PyTorch only: trims the current device's pool.
@@ -52,6 +66,13 @@ pub extern "C" fn rmm_rs_torch_empty_cache() {
     if rmm_rs_is_initialized() != 0 {
         warn_on_failure(rmm_rs_trim(RMM_RS_CURRENT_DEVICE, 0, None));
     }
+}
+
+fn announce_capture(device: i32, begins: bool) {
+    warn_on_failure(guard(|| {
+        let ordinal = ordinal(device)?;
+        runtime::get()?.device(ordinal.into()).map(|device| device.announce_capture(begins))
+    }));
 }
 
 /// PyTorch's default stream is the legacy one, whatever ours is.

@@ -8,10 +8,9 @@ use jni::objects::{JString, JThrowable};
 use jni::refs::Global;
 use jni::sys::{self, JNI_OK, JNI_VERSION_1_6, JavaVMAttachArgs};
 use jni::{Env, JavaVM, jni_sig, jni_str};
-use rmm_core::{Error, Result};
+use rmm_core::{Error, Result, client_call};
 
 use super::convert::from_jni;
-use rmm_runtime::client_call;
 
 /// An exception from a Java callback, on its way back to the caller inside [`Error::Callback`].
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use jni::{EnvUnowned, jni_sig, jni_str};
 use rmm_core::stream::StreamId;
 use rmm_core::{Resource, Result};
 use rmm_runtime::clients::blocks;
-use rmm_runtime::{other_contexts, runtime};
+use rmm_runtime::{gate, runtime};
 
 use super::boundary::{Api, catching, exports};
 use super::convert::{Pointer, device, from_jni, stream, to_string};
@@ -22,7 +22,7 @@ exports!(
             if StreamId(id as u64).is_foreign() && runtime::get()?.has_several_open() {
                 source.device().identify_foreign(handle as u64)?;
             }
-            other_contexts::allocate(source, size, stream(handle, id, true))
+            gate::allocate(source, size, stream(handle, id, true))
         }
     }
 );
@@ -39,7 +39,7 @@ pub fn free_block<'local>(
     handle: jlong,
     id: jlong,
 ) {
-    if let Err(error) = catching(|| other_contexts::free(source, address, size, stream(handle, id, false))) {
+    if let Err(error) = catching(|| gate::free(source, address, size, stream(handle, id, false))) {
         Api::Allocator.guard_with_env(env, |env| -> Result<()> {
             let signature = jni_sig!("Lai/rapids/cudf/StreamIdentity;");
             env.set_field(&cleaner, jni_str!("stream"), signature, (&JObject::null()).into())

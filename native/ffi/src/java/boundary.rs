@@ -140,6 +140,7 @@ fn runtime_code(fault: Fault) -> u32 {
         Fault::NoDevice => 100,
         Fault::InvalidDevice => 101,
         Fault::InvalidHandle => 400,
+        Fault::Capturing => 900,
         Fault::Code(code) | Fault::Fatal(code) => code,
     }
 }

@@ -4,13 +4,14 @@ use std::sync::{Arc, LazyLock};
 
 use rmm_core::error::unless_exiting;
 use rmm_core::hooks::FailureHandlers;
-use rmm_core::{Error, Fault, Resource, Result, Stream};
+use rmm_core::{Error, Fault, Resource, Result, Stream, chain};
 
-use super::blocks::{self, Block};
-use super::standalone;
+use super::blocks::{self, BLOCKS, Block, Users};
 use super::streams::{self, ANY_STREAM};
+use super::{peers, standalone};
+use crate::gate::{self, GRAPHS};
 use crate::leases::{self, Lease};
-use crate::{environment, installed, other_contexts, runtime};
+use crate::{environment, installed, runtime};
 
 /// Asked after those of the chain, whichever is installed, and only for [`allocate`].
 pub static HANDLERS: LazyLock<FailureHandlers> = LazyLock::new(FailureHandlers::default);
@@ -37,7 +38,7 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
             let is_replaced = || installed::get(ordinal).is_some_and(|now| !Arc::ptr_eq(&now, &lease.chain));
             match allocate_from(&lease.chain, size, handle) {
                 Ok((address, stream)) => {
-                    blocks::insert(address, Block { size, stream: Some(stream), lease });
+                    BLOCKS.insert(address, Block { size, users: Users::One(stream), lease });
                     return Ok(address);
                 }
                 // A chain that was replaced and closed under this call is no reason to fail it.
@@ -69,19 +70,12 @@ fn new_lease(ordinal: u32) -> Result<Arc<Lease>> {
 /// Also returns the stream that a free by pointer alone is ordered on.
 #[inline]
 pub(super) fn allocate_from(chain: &Resource, size: u64, handle: u64) -> Result<(u64, Stream)> {
-    let device = chain.device();
-    if handle != ANY_STREAM {
-        let stream = streams::identify(device, handle)?.ok_or_else(|| Error::capturing(handle))?;
-        let address = other_contexts::hand_over(chain, chain.allocate(size, stream)?, size, stream)?;
-        return Ok((address, Stream::remembered(stream.id, handle)));
+    if handle == ANY_STREAM {
+        GRAPHS.catch_up();
+        return chain::allocate_idle(chain, size).map(|address| (address, Stream::UNKNOWN));
     }
-    let idle = streams::idle_stream(device)?;
-    let address = chain.allocate(size, idle)?;
-    // This also makes known a context of the caller's own, which the free then waits for.
-    match device.on(idle, |idle| device.backend().synchronize_stream(idle)) {
-        Ok(()) => Ok((address, Stream::UNKNOWN)),
-        Err(error) => other_contexts::free(chain, address, size, idle).and(Err(error)),
-    }
+    let stream = streams::identify(chain.device(), handle)?;
+    Ok((gate::allocate(chain, size, stream)?, Stream::remembered(stream.id, handle)))
 }
 
 /// Without a handle, on the stream of the allocation. An unknown address or stream changes nothing.
@@ -90,24 +84,26 @@ pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
         // The block is the parent's, and a child that exits frees all it has inherited.
         return Ok(());
     }
-    let Some(block) = blocks::remove(address) else { return Err(blocks::unknown(address)) };
-    let same = block.stream.zip(handle).and_then(|(own, handle)| streams::same_foreign(own, handle));
+    let Some(block) = BLOCKS.remove(address) else { return Err(blocks::unknown(address)) };
+    let (chain, own) = (&block.lease.chain, if let Users::One(own) = block.users { Some(own) } else { None });
+    let same = own.zip(handle).and_then(|(own, handle)| streams::same_foreign(own, handle));
     let (stream, identified) = match handle {
-        None => (block.stream, Ok(())),
+        None => (own, Ok(())),
         Some(_) if same.is_some() => (same, Ok(())),
-        Some(handle) => match streams::identify_for_free(block.lease.chain.device(), handle) {
-            Ok(given) => (block.stream.map(|_| given), Ok(())),
+        Some(handle) => match streams::identify(chain.device(), handle) {
+            Ok(given) => (own.map(|_| given), Ok(())),
             Err(error) if error.is_bad_argument() => {
-                blocks::insert(address, block);
+                BLOCKS.insert(address, block);
                 return Err(error);
             }
             Err(error) => (None, Err(error)),
         },
     };
-    let stream = stream.unwrap_or(Stream::UNKNOWN);
-    after_the_block_is_gone(
-        other_contexts::free(&block.lease.chain, address, block.size, stream).and(identified),
-    )
+    let freed = match block.users {
+        Users::AllDevices => peers::free(address, block),
+        _ => gate::free(chain, address, block.size, stream.unwrap_or(Stream::UNKNOWN)),
+    };
+    after_the_block_is_gone(freed.and(identified))
 }
 
 /// The outcome of a free that has taken its block back. A bad argument would tell the caller that nothing has changed.
@@ -119,7 +115,17 @@ pub(super) fn after_the_block_is_gone(outcome: Result<()>) -> Result<()> {
     })
 }
 
-/// Orders a block's free after the work of all streams, unless `handle` is its own.
+/// Orders a block's free after the work on another stream, which may be another device's.
 pub fn note_use(address: u64, handle: u64) -> Result<()> {
-    blocks::edit(address, |block| block.stream = block.stream.filter(|own| own.handle() == handle))
+    let found = BLOCKS.edit(address, |block| (block.lease.clone(), block.size));
+    let (lease, size) = found.ok_or_else(|| blocks::unknown(address))?;
+    let (device, stream) = (lease.chain.device(), streams::identify(lease.chain.device(), handle));
+    let may_be_elsewhere = (streams::is_default(handle) || stream.is_err())
+        && !runtime::get()?.in_use_beside(device).is_ok_and(|others| others.is_empty());
+    BLOCKS.edit(address, |block| match block.users {
+        _ if may_be_elsewhere => block.users = Users::AllDevices,
+        Users::One(own) if own.handle() != handle => block.users = Users::ThisDevice,
+        _ => {}
+    });
+    GRAPHS.note_use(&lease.chain, address, size, stream?)
 }

@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod blocks;
+mod peers;
 pub mod pools;
 pub mod standalone;
 pub mod streams;

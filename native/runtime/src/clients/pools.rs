@@ -1,20 +1,24 @@
-//! Independent pools: chains that are not installed. Their clients remember each block's size.
+//! Independent pools: chains that are not installed, and that their clients name by a handle.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::RwLock;
+use rmm_core::backend::PointerKind;
+use rmm_core::block_owners::{BlockOwners, Ownership};
 use rmm_core::error::unless_exiting;
-use rmm_core::placement::{ALIGNMENT, Extent};
 use rmm_core::pool::Pool;
 use rmm_core::{Error, Resource, Result, Stream, chain};
 
 use super::allocation::{after_the_block_is_gone, allocate_from};
 use super::streams;
 use crate::builder::Recipe;
-use crate::{environment, other_contexts, runtime};
+use crate::{environment, gate, installed, runtime};
+
+/// cuDF's tracker rounds sizes up to this, also those of the blocks that were allocated without it.
+const TRACKER_UNIT: u64 = 512;
 
 struct Entry {
     handle: u64,
@@ -22,19 +26,13 @@ struct Entry {
     destroyed: AtomicBool,
 }
 
-/// A thread's own view of a pool.
-struct Known {
-    entry: Arc<Entry>,
-    /// The pool's address ranges, as this thread last read them.
-    ranges: Vec<Extent>,
-}
-
+static OWNERS: LazyLock<BlockOwners> = LazyLock::new(BlockOwners::default);
 /// A destroyed pool stays listed until its last block has been freed.
 static POOLS: RwLock<BTreeMap<u64, Arc<Entry>>> = RwLock::new(BTreeMap::new());
 
 thread_local! {
     /// The pools that this thread has used, so that it neither reads `POOLS` nor counts a reference for each block.
-    static KNOWN: RefCell<Vec<Known>> = const { RefCell::new(Vec::new()) };
+    static KNOWN: RefCell<Vec<Arc<Entry>>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn create(ordinal: u32, recipe: &Recipe) -> Result<u64> {
@@ -60,36 +58,74 @@ pub fn destroy(handle: u64) -> Result<()> {
 #[inline]
 pub fn allocate(handle: u64, size: u64, stream: u64) -> Result<u64> {
     environment::require_no_fork()?;
-    with(handle, |known| match streams::per_thread_unchecked(stream) {
-        _ if size == 0 => Ok(0),
-        Some(own) => other_contexts::allocate(&known.entry.chain, size, own),
-        None => allocate_from(&known.entry.chain, size, stream).map(|(address, _)| address),
+    with(handle, |entry| {
+        if size == 0 {
+            return Ok(0);
+        }
+        let (address, _) = allocate_from(&entry.chain, size, stream)?;
+        OWNERS.add(address, Ownership { pool: handle, size });
+        Ok(address)
     })
 }
 
+/// Changes nothing unless `address` is a live block of that pool, and of that size.
 #[inline]
 pub fn free(handle: u64, address: u64, size: u64, stream: u64) -> Result<()> {
     // In a forked child the block is the parent's.
     if (address, size) == (0, 0) || environment::require_no_fork().is_err() {
         return Ok(());
     }
-    with(handle, |known| {
-        if size == 0 || !address.is_multiple_of(ALIGNMENT) || !known.covers(address, size) {
-            return Err(Error::InvalidArgument(format!(
-                "the pool has no block of {size} bytes at {address:#x}"
-            )));
+    let claim = || OWNERS.remove(address, Ownership { pool: handle, size });
+    with(handle, |entry| free_to(&entry.chain, address, size, stream, claim))
+}
+
+/// Frees a block of any independent pool, or a whole allocation of the driver.
+pub fn free_to_owner(address: u64, size: u64, stream: u64) -> Result<()> {
+    let runtime = environment::started_runtime()?;
+    let fits = |own: u64| own.div_ceil(TRACKER_UNIT) == size.div_ceil(TRACKER_UNIT);
+    if let Some(block) = OWNERS.find(address) {
+        return free(block.pool, address, if fits(block.size) { block.size } else { size }, stream);
+    }
+    let found = runtime.device(runtime.current_ordinal()?.into())?.backend().describe(address)?;
+    let is_whole = found.extent.start == address && fits(found.extent.len());
+    if !matches!(found.kind, PointerKind::Device | PointerKind::Managed) || !is_whole || is_in_a_pool(address)
+    {
+        return Err(Error::InvalidArgument(format!(
+            "the {size} bytes at {address:#x} are neither a live block of an independent pool nor a whole allocation \
+             of the driver: they were freed already, or are part of another allocator's memory"
+        )));
+    }
+    free_to(&runtime.plain_memory(found.device)?, address, size, stream, || Ok(()))
+}
+
+/// Nothing changes if the stream is bad, or `claim` fails.
+#[inline(always)]
+fn free_to(
+    chain: &Resource,
+    address: u64,
+    size: u64,
+    stream: u64,
+    claim: impl Fn() -> Result<()>,
+) -> Result<()> {
+    after_the_block_is_gone(match streams::identify(chain.device(), stream) {
+        Ok(stream) => {
+            claim()?;
+            gate::free(chain, address, size, stream)
         }
-        let chain = &known.entry.chain;
-        let identified = match streams::per_thread_unchecked(stream) {
-            Some(own) => return after_the_block_is_gone(other_contexts::free(chain, address, size, own)),
-            None => streams::identify_for_free(chain.device(), stream),
-        };
-        after_the_block_is_gone(match identified {
-            Ok(stream) => other_contexts::free(chain, address, size, stream),
-            Err(error) if error.is_bad_argument() => return Err(error),
-            Err(error) => other_contexts::free(chain, address, size, Stream::UNKNOWN).and(Err(error)),
-        })
+        Err(error) if error.is_bad_argument() => return Err(error),
+        Err(error) => {
+            claim()?;
+            gate::free(chain, address, size, Stream::UNKNOWN).and(Err(error))
+        }
     })
+}
+
+/// A contiguous pool's region is a whole allocation of the driver too.
+fn is_in_a_pool(address: u64) -> bool {
+    let mut chains: Vec<Resource> = POOLS.read().values().map(|entry| entry.chain.clone()).collect();
+    chains.extend(installed::read().chains.values().cloned());
+    let mut ranges = chains.iter().filter_map(chain::find).flat_map(Pool::address_ranges);
+    ranges.any(|range| (range.start..range.end).contains(&address))
 }
 
 /// For all that an open pool has in common with any other chain.
@@ -107,27 +143,14 @@ impl Entry {
     }
 }
 
-impl Known {
-    /// cuDF frees to whichever resource is current, so a block of another allocator can arrive here.
-    #[inline]
-    fn covers(&mut self, address: u64, size: u64) -> bool {
-        let holds =
-            |range: &Extent| (range.start..range.end).contains(&address) && size <= range.end - address;
-        self.ranges.iter().any(holds) || {
-            self.ranges = chain::find(&self.entry.chain).map(Pool::address_ranges).unwrap_or_default();
-            self.ranges.iter().any(holds)
-        }
-    }
-}
-
-/// A failure handler comes back here while `KNOWN` is borrowed, and then does without.
+/// A failure handler comes back here while `KNOWN` is borrowed, and then cannot add to it.
 #[inline(always)]
-fn with<T: Default>(handle: u64, action: impl Fn(&mut Known) -> Result<T>) -> Result<T> {
+fn with<T: Default>(handle: u64, action: impl Fn(&Entry) -> Result<T>) -> Result<T> {
     // The error travels apart, since copying a whole `Result` stalls on the stores that made it.
     let mut failure = None;
     let value = KNOWN.try_with(|known| {
-        let mut known = known.try_borrow_mut().ok()?;
-        let outcome = action(known.iter_mut().find(|known| known.entry.handle == handle)?);
+        let known = known.try_borrow().ok()?;
+        let outcome = action(known.iter().find(|entry| entry.handle == handle)?);
         Some(outcome.map_err(|error| failure = Some(error)).unwrap_or_default())
     });
     let Ok(Some(value)) = value else { return with_unknown(handle, &action) };
@@ -135,16 +158,14 @@ fn with<T: Default>(handle: u64, action: impl Fn(&mut Known) -> Result<T>) -> Re
 }
 
 #[cold]
-fn with_unknown<T>(handle: u64, action: &dyn Fn(&mut Known) -> Result<T>) -> Result<T> {
-    let mut new = Known { entry: find(handle)?, ranges: Vec::new() };
-    // A thread that is new to the pool may be the first in a context of its own. Its request reports any failure.
-    let _ = new.entry.chain.device().backend().finish_other_context();
-    let outcome = action(&mut new);
+fn with_unknown<T>(handle: u64, action: &dyn Fn(&Entry) -> Result<T>) -> Result<T> {
+    let entry = find(handle)?;
+    let outcome = action(&entry);
     // A free may come from a destructor of the thread, after the list has been destroyed.
     let _ = KNOWN.try_with(|known| {
         if let Ok(mut known) = known.try_borrow_mut() {
-            known.retain(|known| !known.entry.is_destroyed() && known.entry.handle != handle);
-            known.push(new);
+            known.retain(|known| !known.is_destroyed() && known.handle != handle);
+            known.push(entry);
         }
     });
     outcome

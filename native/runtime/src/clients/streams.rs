@@ -1,44 +1,33 @@
 //! From the stream handles of C to identities.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{Mutex, RwLock};
-use rmm_core::backend::StreamHandle;
-use rmm_core::stream::Vouching;
+use parking_lot::RwLock;
+use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Device, Result, Stream};
 
-use crate::runtime::{PER_THREAD_DEFAULT_STREAM, ordinal_of};
+use crate::runtime::PER_THREAD_DEFAULT_STREAM;
 
 /// Not a stream: the block may be used on all of them.
 pub(super) const ANY_STREAM: u64 = u64::MAX;
 pub const LEGACY_STREAM: u64 = 1;
 const PER_THREAD_STREAM: u64 = 2;
 
-/// `None` for a stream that is capturing a graph, which neither identifying nor fencing may touch.
-pub fn identify(device: &Device, handle: u64) -> Result<Option<Stream>> {
-    let backend = device.backend();
+#[inline]
+pub fn identify(device: &Device, handle: u64) -> Result<Stream> {
     match resolve_default(handle) {
-        LEGACY_STREAM => Ok(Some(Stream::remembered(Stream::LEGACY.id, handle))),
-        PER_THREAD_STREAM => {
-            Ok((!backend.is_capturing(StreamHandle::PerThread)?).then(|| Stream::per_thread(handle)))
-        }
-        _ => {
-            check_once(device, handle)?;
-            let capturing = backend.is_capturing(StreamHandle::Explicit(handle))?;
-            (!capturing).then(|| device.identify_foreign(handle)).transpose()
-        }
+        ANY_STREAM => Ok(Stream::UNKNOWN),
+        LEGACY_STREAM => Ok(Stream::remembered(Stream::LEGACY.id, handle)),
+        PER_THREAD_STREAM => Ok(Stream::per_thread(handle)),
+        _ => check_once(device, handle).and_then(|()| device.identify_foreign(handle)),
     }
 }
 
-/// The thread's own stream, if the handle names that. The driver is asked whether it is capturing only when the stream
-/// has to be touched, since for this handle it answers under a lock that all threads share.
-#[inline]
-pub fn per_thread_unchecked(handle: u64) -> Option<Stream> {
-    (resolve_default(handle) == PER_THREAD_STREAM && !rmm_cuda::has_met_other_context())
-        .then(|| Stream::per_thread(handle).vouched(Vouching::Alive))
+/// Each device has its own stream of such a handle.
+pub fn is_default(handle: u64) -> bool {
+    handle <= PER_THREAD_STREAM
 }
 
 #[inline]
@@ -50,21 +39,12 @@ fn resolve_default(handle: u64) -> u64 {
     }
 }
 
-/// A block that is freed on any stream, or on a capturing one, waits for the work of all.
-#[inline]
-pub fn identify_for_free(device: &Device, handle: u64) -> Result<Stream> {
-    match handle {
-        ANY_STREAM => Ok(Stream::UNKNOWN),
-        _ => Ok(identify(device, handle)?.unwrap_or(Stream::UNKNOWN)),
-    }
-}
-
 /// The stream of a block that is freed with the handle that it was allocated with, if that is a foreign one. The driver
 /// is asked what the handle names only if the free has to touch the stream. Should it be another stream by then, the
 /// block waits for the work of all.
 #[inline]
 pub fn same_foreign(allocated_on: Stream, handle: u64) -> Option<Stream> {
-    (handle == allocated_on.handle() && handle > PER_THREAD_STREAM)
+    (handle == allocated_on.handle() && !is_default(handle) && allocated_on.id != StreamId::CAPTURING)
         .then_some(allocated_on.vouched(Vouching::Alive))
 }
 
@@ -90,13 +70,4 @@ fn check_once(device: &Device, handle: u64) -> Result<()> {
     }
     RECENT.with(|recent| recent.iter().fold(handle, |newer, known| known.replace(newer)));
     Ok(())
-}
-
-/// A stream with no work of its own. Once it has caught up, a block allocated on it is free of all earlier work.
-pub fn idle_stream(device: &Arc<Device>) -> Result<Stream> {
-    static STREAMS: Mutex<BTreeMap<u32, Stream>> = Mutex::new(BTreeMap::new());
-    let (ordinal, mut streams) = (ordinal_of(device), STREAMS.lock());
-    let stream = streams.get(&ordinal).copied().map_or_else(|| device.create_stream(true), Ok)?;
-    streams.insert(ordinal, stream);
-    Ok(stream)
 }

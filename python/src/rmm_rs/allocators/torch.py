@@ -23,6 +23,9 @@ def _create() -> torch.cuda.memory.CUDAPluggableAllocator:
         raise ImportError(f"PyTorch {torch.__version__} does not pass record_stream on to a pluggable allocator")
     hooks.set_record_stream_fn(_address("rmm_rs_torch_record_stream"))
     hooks.set_reset_fn(_address("rmm_rs_torch_empty_cache"))
+    # A free in a capture must not wait for the device, and does not name the stream that is capturing.
+    hooks.set_begin_allocate_to_pool(_address("rmm_rs_torch_begin_capture"))
+    hooks.set_end_allocate_to_pool_fn(_address("rmm_rs_torch_end_capture"))
     return pluggable
 
 

@@ -25,8 +25,12 @@ class pool {
     return block;
   }
 
+  // cuDF frees a buffer to whichever resource is current, even if another one allocated it.
   void deallocate(void* block, std::size_t bytes, void* stream) const noexcept {
-    if (block != nullptr) { report("free a block", rmm_rs_pool_free(handle_, block, bytes, resolve(stream))); }
+    if (block == nullptr) { return; }
+    rmm_rs_status const status = rmm_rs_pool_free(handle_, block, bytes, resolve(stream));
+    bool const is_unchanged = status == RMM_RS_INVALID_ARGUMENT || status == RMM_RS_WRONG_STATE;
+    report("free a block", is_unchanged ? rmm_rs_free_to_owner(block, bytes, resolve(stream)) : status);
   }
 
   void destroy() const noexcept { report("release a pool", rmm_rs_pool_destroy(handle_)); }

@@ -19,7 +19,7 @@ final class StandIn {
 
   enum Feature {
     VIRTUAL_MEMORY, MEMORY_POOLS, FABRIC_HANDLES, RDMA, MANAGED_MEMORY, CONCURRENT_MANAGED_ACCESS,
-    ACCESS_TO_RDMA_CHUNKS, OWN_MEMORY, WHOLE_GPU, SOLE_GPU, RIVAL_ON_SECOND_GPU
+    ACCESS_TO_RDMA_CHUNKS, OWN_MEMORY, WHOLE_GPU, SOLE_GPU, RIVAL_ON_SECOND_GPU, PLAIN_COPY_ENGINES
   }
 
   static final String ANY_CALL = "";
@@ -36,6 +36,7 @@ final class StandIn {
   private static final int LACKING = STICKY + Integer.BYTES;
   private static final int HELD = LACKING + Integer.BYTES;
   private static final int HAS_CONTEXT = HELD + Integer.BYTES * Held.values().length;
+  private static final int DECOMPRESSIBLE = HAS_CONTEXT + Integer.BYTES;
   private static final ByteBuffer CONTROL = mapControlFile();
 
   private StandIn() {}
@@ -74,6 +75,11 @@ final class StandIn {
 
   static boolean hasContext() {
     return CONTROL.getInt(HAS_CONTEXT) != 0;
+  }
+
+  /** How many chunks and pools have been made for the decompression engine. */
+  static int decompressible() {
+    return CONTROL.getInt(DECOMPRESSIBLE);
   }
 
   static int count(Held kind) {

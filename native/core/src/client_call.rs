@@ -1,5 +1,5 @@
-//! The span of one call from a native client. A thread that a callback attaches to the JVM stays attached until its
-//! end, so that it is one thread to all of that call's callbacks.
+//! The span of one call from a native client, or of one background job. A thread that a callback attaches to the JVM
+//! stays attached until its end, so that it is one thread to all of that call's callbacks.
 
 use std::cell::Cell;
 

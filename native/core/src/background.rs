@@ -1,0 +1,29 @@
+//! Work that no caller has asked for. It cannot know what the program is doing at that moment, so it avoids fences over
+//! the whole device, which would break a graph capture that has just begun.
+
+use std::cell::Cell;
+
+use crate::client_call;
+
+thread_local!(static IS_RUNNING: Cell<bool> = const { Cell::new(false) });
+
+pub(crate) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name(name.into()).spawn(|| client_call::run(|| run_here(job))).map(drop)
+}
+
+pub(crate) fn run_here(job: impl FnOnce()) {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_RUNNING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_RUNNING.replace(true));
+    job();
+}
+
+pub(crate) fn is_current() -> bool {
+    IS_RUNNING.get()
+}
