@@ -53,6 +53,7 @@ clients() (
   exec > >(tee "$results/clients.log") 2>&1
   LD_LIBRARY_PATH=$libraries RMM_RS_BACKEND=$BACKEND "$bundle/native/c_api_test" || status=1
   if [ "$BACKEND" = cuda ]; then
+    LD_LIBRARY_PATH=$libraries "$bundle/native/driver_test" || status=1
     LD_LIBRARY_PATH=$libraries "${java[@]}" rmmrs.examples.KernelExample || status=1
   fi
   with_package -m pytest --quiet -p no:cacheprovider "$bundle/python" && exit $status

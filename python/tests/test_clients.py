@@ -27,6 +27,17 @@ rmm_rs.reinitialize(pool_allocator=True, maximum_pool_size="256MiB")
 torch.cuda.memory.change_current_allocator(rmm_torch_allocator)
 """
 
+AWAIT_GRAPHS = """
+import gc, time
+
+def await_graphs():
+    gc.collect()
+    deadline = time.monotonic() + 60
+    while rmm_rs.figures()["poolGraphBytes"] > 0:
+        assert time.monotonic() < deadline
+    time.sleep(0.1)
+"""
+
 
 @pytest.fixture
 def check(run_python, tmp_path):
@@ -77,10 +88,26 @@ pytest.raises(MemoryError, cuda.device_array, 1 << 30).match("pool size")
 pytest.raises(rmm_rs.RmmError, cuda.device_array(10).get_ipc_handle).match("RMM_RS_POOL_REMAP=false")
 array = cupy.empty(10)
 pytest.raises(cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.runtime.ipcGetMemHandle, array.data.ptr)
+""")
+
+
+def test_a_cupy_graph_keeps_its_memory(check):
+    check(f"""{ARRAYS}{AWAIT_GRAPHS}
 with cupy.cuda.Stream(non_blocking=True) as stream:
+    older = cupy.full(1000, 2.0)
+    (older + 1) * 2
     stream.begin_capture()
-    pytest.raises(rmm_rs.RmmError, cupy.empty, 10).match("capturing a graph")
-    stream.end_capture()
+    result = (older + 1) * 2
+    del older
+    graph = stream.end_capture()
+    for _ in range(1000):
+        others = [cupy.ones(1000) for _ in range(4)]
+        graph.launch()
+        assert [other.sum().item() for other in others] == [1000] * 4
+    assert result.sum().item() == 6000
+del graph, result, others
+await_graphs()
+assert rmm_rs.counters().allocated_bytes == 0
 """)
 
 
@@ -140,9 +167,39 @@ def test_torch_refuses_what_the_pool_cannot_do(check):
 ones = torch.ones(10, device="cuda")
 pytest.raises(RuntimeError, torch.cuda.memory_stats).match("does not yet support")
 pytest.raises(RuntimeError, ones.untyped_storage()._share_cuda_).match("does not yet support")
-with pytest.raises(RuntimeError, match="capturing a graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
-    ones + ones
-assert (ones + ones).sum().item() == 20
+""")
+
+
+def test_a_captured_training_step_gives_the_eager_result(check):
+    check(f"""{TORCH}{AWAIT_GRAPHS}
+def train(replays, eager_steps):
+    torch.manual_seed(1)
+    layers = [layer for _ in range(4) for layer in (torch.nn.Linear(512, 512), torch.nn.Tanh())]
+    model, batch = torch.nn.Sequential(*layers).cuda(), torch.randn(256, 512, device="cuda")
+    optimizer, graph = torch.optim.SGD(model.parameters(), lr=0.1), torch.cuda.CUDAGraph()
+
+    def step():
+        optimizer.zero_grad()
+        (model(batch) - batch).square().mean().backward()
+        optimizer.step()
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        for _ in range(eager_steps):
+            step()
+    if replays:
+        with torch.cuda.graph(graph):
+            step()
+    for _ in range(replays):
+        others = [torch.ones(size, device="cuda") for size in (1, 512, 256 * 512, 512 * 512)]
+        graph.replay()
+        assert all(other.eq(1).all().item() for other in others)
+    torch.cuda.synchronize()
+    return model(batch).cpu().detach()
+
+side = torch.cuda.Stream()
+assert torch.allclose(train(200, 3), train(0, 203), atol=1e-5)
+await_graphs()
 """)
 
 

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 USE = "import rmm_rs; rmm_rs.allocate(1); now = rmm_rs.counters(); print(now.pool_maximum_bytes, now.pool_chunk_bytes)"
@@ -8,6 +12,25 @@ def test_the_first_allocation_follows_the_environment(run_python, tmp_path):
     result = run_python(USE, RMM_RS_MAXIMUM_POOL_SIZE="16m", RMM_RS_POOL_REMAP="False", RMM_LOG_FILE=str(log))
     assert (result.returncode, result.stdout, result.stderr) == (0, "16777216 0\n", "")
     assert ",allocate," in (tmp_path / "log.dev0").read_text()
+
+
+def test_processes_that_share_a_log_setting_keep_each_others_rows(run_python, tmp_path):
+    settings = {"RMM_LOG_FILE": str(tmp_path / "log.csv")}
+    code = "import rmm_rs; rmm_rs.allocate({}); print(flush=True); input(); rmm_rs.allocate({})"
+    options = {"env": os.environ | settings, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    workers = [subprocess.Popen([sys.executable, "-c", code.format(n, 10 + n)], **options) for n in (1, 2, 3)]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        worker.communicate(b"\n")
+    run_python("import rmm_rs; rmm_rs.allocate(4)", **settings)
+
+    logs = {
+        log.name: [int(row.split(",")[4]) for row in log.read_text().splitlines()[1:]] for log in tmp_path.iterdir()
+    }
+    assert logs.pop("log.dev0.csv") == [4]
+    assert sorted(logs) == ["log.dev0.1.csv", "log.dev0.2.csv", "log.dev0.3.csv"]
+    assert sorted(logs.values()) == [[1, 11], [2, 12], [3, 13]]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ if [ -n "${NVCC:-}" ]; then
   exit
 fi
 # None has a search path for our library: in a JVM they must find the copy that the jar has loaded.
-cc -std=c11 "${strict[@]}" "$here/c_api_test.c" -L"$ours" -lrmm_rs -ldl -o "$out/c_api_test"
+for test in c_api_test driver_test; do
+  cc -std=c11 "${strict[@]}" "$here/$test.c" -L"$ours" -lrmm_rs -ldl -o "$out/$test"
+done
 c++ -std=c++17 -shared -fPIC "${strict[@]}" "$here/jvm_client.cpp" -L"$ours" -lrmm_rs -ldl -o "$out/libjvm_client.so"
 c++ -fPIC "${strict[@]}" "${librmm[@]}" -o "$out/librmm_client.so"

@@ -1,6 +1,5 @@
 // The C API as a program without a JVM uses it. RMM_RS_BACKEND chooses the backend.
 #define _POSIX_C_SOURCE 200809L
-#include <dlfcn.h>
 #include <pthread.h>
 #include <rmm_rs.h>
 #include <stdio.h>
@@ -9,19 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MIB ((size_t)1 << 20)
-#define HERE RMM_RS_CURRENT_DEVICE
-
-static void check(int holds, const char *claim, int line) {
-  if (!holds) {
-    fprintf(stderr, "c_api_test.c:%d: %s (last error: %s)\n", line, claim, rmm_rs_last_error());
-    exit(1);
-  }
-}
-
-#define CHECK(claim) check(claim, #claim, __LINE__)
-#define OK(call) CHECK((call) == RMM_RS_OK)
-#define FAILS(status, words, call) CHECK((call) == (status) && strstr(rmm_rs_last_error(), words) != NULL)
+#include "checks.h"
 
 static const int32_t first_device = 0;
 
@@ -192,27 +179,6 @@ static void a_forked_child_leaves_its_parents_blocks_alone(void) {
   OK(rmm_rs_free(block));
 }
 
-static void a_capturing_stream_is_refused(void) {
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  if (driver == NULL) {
-    return;
-  }
-  int (*create)(void **, unsigned) = (int (*)(void **, unsigned))dlsym(driver, "cuStreamCreate");
-  int (*begin)(void *, int) = (int (*)(void *, int))dlsym(driver, "cuStreamBeginCapture_v2");
-  int (*end)(void *, void **) = (int (*)(void *, void **))dlsym(driver, "cuStreamEndCapture");
-  void *stream = NULL;
-  CHECK(create(&stream, 1) == 0);
-  void *block = allocate(1, stream);
-  rmm_rs_pool pool = 0;
-  OK(rmm_rs_pool_create(HERE, MIB, MIB, 0, &pool));
-  CHECK(begin(stream, 0) == 0);
-  FAILS(RMM_RS_UNSUPPORTED, "capturing a graph", rmm_rs_allocate(HERE, 1, stream, &(void *){NULL}));
-  FAILS(RMM_RS_UNSUPPORTED, "capturing a graph", rmm_rs_pool_allocate(pool, 1, stream, &(void *){NULL}));
-  CHECK(end(stream, &(void *){NULL}) == 0);
-  OK(rmm_rs_pool_destroy(pool));
-  OK(rmm_rs_free_on_stream(block, stream));
-}
-
 static rmm_rs_pool create_pool(uint64_t size, uint32_t flags) {
   rmm_rs_pool pool = 0;
   OK(rmm_rs_pool_create(HERE, size, size, flags, &pool));
@@ -296,6 +262,32 @@ static void bad_arguments_leave_an_independent_pool_alone(void) {
   CHECK(snapshot_of(pool).live_bytes == 512);
   OK(rmm_rs_pool_free(pool, block, 512, NULL));
   OK(rmm_rs_pool_destroy(pool));
+}
+
+static void a_wrong_free_changes_nothing(void) {
+  for (size_t size = 4096; size <= 4 * MIB; size *= 1024) {
+    rmm_rs_pool pool = create_pool(16 * MIB, RMM_RS_POOL_CONTIGUOUS), other = create_pool(16 * MIB, 0);
+    void *freed = allocate_in(pool, size, NULL), *block = allocate_in(pool, size, NULL);
+    OK(rmm_rs_pool_free(pool, freed, size, NULL));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "freed already", rmm_rs_pool_free(pool, freed, size, NULL));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "that block has", rmm_rs_pool_free(pool, block, 2 * size, NULL));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "is of pool", rmm_rs_pool_free(other, block, size, NULL));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "that block has", rmm_rs_free_to_owner(block, size + 1, NULL));
+    OK(rmm_rs_free_to_owner(block, size, NULL));
+    // This one is a whole allocation of the driver too.
+    block = allocate_in(pool, 16 * MIB, NULL);
+    OK(rmm_rs_pool_free(pool, block, 16 * MIB, NULL));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "freed already", rmm_rs_free_to_owner(block, 16 * MIB, NULL));
+    OK(rmm_rs_pool_trim(pool, 0, NULL));
+    OK(rmm_rs_pool_destroy(other));
+    // The driver is likely to hand out the same addresses.
+    other = create_pool(16 * MIB, RMM_RS_POOL_CONTIGUOUS);
+    block = allocate_in(other, 16 * MIB, NULL);
+    FAILS(RMM_RS_INVALID_ARGUMENT, "is of pool", rmm_rs_pool_free(pool, block, 16 * MIB, NULL));
+    OK(rmm_rs_pool_free(other, block, 16 * MIB, NULL));
+    OK(rmm_rs_pool_destroy(pool));
+    OK(rmm_rs_pool_destroy(other));
+  }
 }
 
 static void *allocate_everything(void *pool) {
@@ -479,7 +471,7 @@ int main(void) {
   void (*tests[])(void) = {
     the_first_allocation_initializes_from_the_environment, bad_arguments_are_errors_and_change_nothing,
     counters_and_trim_follow_the_pool, the_callback_makes_room_until_it_gives_up, every_mode_allocates,
-    of_racing_frees_exactly_one_succeeds, a_thread_that_is_ending_can_free, a_capturing_stream_is_refused,
+    of_racing_frees_exactly_one_succeeds, a_thread_that_is_ending_can_free, a_wrong_free_changes_nothing,
     a_failed_reinitialize_keeps_the_limit, a_forked_child_leaves_its_parents_blocks_alone,
     independent_pools_share_nothing, bad_arguments_leave_an_independent_pool_alone,
     a_destroyed_pool_keeps_its_memory_until_its_last_block_goes, an_independent_pool_grows_and_is_trimmed,

@@ -21,7 +21,8 @@
 #   --pools     40,2                        the queries' pools, in GiB
 #   --queries   scan,join,group,window      one round; scan:16 is sixteen scans
 #   --rows      120000000                   line items
-#   --checks    all                         or some of managed,cycles,release,refusal,log,handler,tables,streams
+#   --checks    all                         or some of managed,cycles,release,owners,refusal,log,handler,tables,
+#                                           streams,graphs
 #   --conf      KEY=VALUE                   a further Spark setting; may be repeated
 #   --timeout   600                         seconds for each JVM
 #   --results   results                     logs, the table, and samples.tsv, which every run adds to
@@ -139,7 +140,8 @@ check() {
   if [[ ,$checks, =~ ,(all|tables), ]]; then
     on_cudf "tables without us on ${cudf##*/}" -ea rmmrs.acceptance.TableChecks "$scratch"
   fi
-  on_cudf "checks on ${cudf##*/}" -ea rmmrs.acceptance.Checks "$scratch" "$checks"
+  on_cudf "checks on ${cudf##*/}" -ea "-Djava.library.path=$bundle/native" \
+    rmmrs.acceptance.Checks "$scratch" "$checks"
 }
 
 # Arguments: a name, a main class, its arguments, '--', and options for spark-submit.

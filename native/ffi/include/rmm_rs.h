@@ -140,8 +140,8 @@ int32_t rmm_rs_is_initialized(void);
 rmm_rs_status rmm_rs_shutdown(void);
 
 // Allocates a block, aligned to 256 bytes, that work queued on the stream from now on may use. The pointer is set
-// to null on failure, and for size 0, which must not be freed. A stream that is capturing a graph is
-// RMM_RS_UNSUPPORTED.
+// to null on failure, and for size 0, which must not be freed. A block that is allocated or freed on a stream that is
+// capturing a graph is not reused outside that graph until it has been freed and the graph is gone.
 rmm_rs_status rmm_rs_allocate(int32_t device, size_t size, void *stream, void **pointer);
 
 // Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
@@ -193,16 +193,18 @@ rmm_rs_status rmm_rs_pool_create(int32_t device,
 // with the last of them, after the work that is queued on the device.
 rmm_rs_status rmm_rs_pool_destroy(rmm_rs_pool pool);
 
-// Allocates from a pool as rmm_rs_allocate does, but runs the pool's callback on failure. A capture on the thread's own
-// default stream goes unnoticed when the thread's cached memory serves the request, as it usually does.
+// Allocates from a pool as rmm_rs_allocate does, but runs the pool's callback on failure.
 rmm_rs_status rmm_rs_pool_allocate(rmm_rs_pool pool, size_t size, void *stream, void **pointer);
 
 // Frees a block that work already queued on the stream may still use. A stream other than the allocation's must be
-// ordered after that one, even if the block was never used. It must be a live block of this pool, with the size that
-// it was allocated with: the pool checks only that the block lies in its address ranges. A null pointer with size 0
-// does nothing. After RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After any other failure the
-// block is gone.
+// ordered after that one, even if the block was never used. Anything but a live block of this pool, with the size
+// that it was allocated with, is RMM_RS_INVALID_ARGUMENT. A null pointer with size 0 does nothing. After
+// RMM_RS_INVALID_ARGUMENT or RMM_RS_WRONG_STATE nothing has changed. After any other failure the block is gone.
 rmm_rs_status rmm_rs_pool_free(rmm_rs_pool pool, void *pointer, size_t size, void *stream);
+
+// The same for a caller that does not know where a block came from: any independent pool, or cudaMalloc or
+// cudaMallocManaged. The size may have been rounded up to a multiple of 512.
+rmm_rs_status rmm_rs_free_to_owner(void *pointer, size_t size, void *stream);
 
 // Trims a pool as rmm_rs_trim does. Before rmm_rs_pool_destroy, that lets surviving blocks keep less memory.
 rmm_rs_status rmm_rs_pool_trim(rmm_rs_pool pool, uint64_t bytes_to_keep, uint64_t *released);
@@ -240,8 +242,15 @@ void *rmm_rs_torch_allocate(size_t size, int32_t device, void *stream);
 // For PyTorch only.
 void rmm_rs_torch_free(void *pointer, size_t _size, int32_t _device, void *_stream);
 
-// For PyTorch only: orders the block's free after the work of every stream of its device.
+// For PyTorch only: orders the block's free after the work of every stream of its device, and of the other
+// devices in use if the stream may be one of theirs.
 void rmm_rs_torch_record_stream(void *pointer, void *stream);
+
+// For PyTorch only: a graph capture is about to begin. The further arguments that PyTorch passes are not read.
+void rmm_rs_torch_begin_capture(int32_t device);
+
+// For PyTorch only: that capture has ended.
+void rmm_rs_torch_end_capture(int32_t device);
 
 // For PyTorch only: trims the current device's pool.
 void rmm_rs_torch_empty_cache(void);

@@ -57,9 +57,9 @@ def set_out_of_memory_callback(callback: Callable[[int, int], bool] | None) -> N
 
 
 class OwnedBlock:
-    """A block that is freed with this object."""
+    """A block that is freed with this object. The free names its stream if `stream_owner` keeps that alive."""
 
-    def __init__(self, size: int, stream: int, device: int | None) -> None:
+    def __init__(self, size: int, stream: int, device: int | None, stream_owner: object = None) -> None:
         try:
             self.address = allocate(size, stream, device)
         except MemoryError:
@@ -67,7 +67,8 @@ class OwnedBlock:
             if gc.collect() == 0:
                 raise
             self.address = allocate(size, stream, device)
-        self._finalizer = weakref.finalize(self, free, self.address) if self.address != 0 else None
+        arguments = self.address, stream, stream_owner
+        self._finalizer = weakref.finalize(self, _free_owned, *arguments) if self.address != 0 else None
         if self._finalizer is not None:
             # Other exit handlers may still use the block, and the driver takes it back anyway.
             self._finalizer.atexit = False
@@ -76,6 +77,10 @@ class OwnedBlock:
         """Free the block now, unless that has been done."""
         if self._finalizer is not None:
             self._finalizer()
+
+
+def _free_owned(address: int, stream: int, stream_owner: object) -> None:
+    free(address, None if stream_owner is None else stream)
 
 
 def _ask_callback(size: int, retries: int, _context: int | None) -> int:

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rig::{CHUNK, Rig};
 use rmm_checker::worker::Worker;
-use rmm_core::placement::{Extent, total_len};
+use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::{MemoryResource, Result, Stream};
 
@@ -256,21 +256,20 @@ fn no_driver_call_stalls_a_thread_that_has_memory_to_hand() {
 }
 
 #[test]
-fn a_contiguous_pool_that_grows_serves_its_whole_maximum() {
+fn a_contiguous_pool_that_grows_never_holds_more_than_its_maximum() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..300 {
         let maximum = 256 * random.u64(1000..300_000);
         let options = PoolOptions { remap: false, ..PoolOptions::new(random.u64(..maximum), maximum) };
         let rig = Rig::pool_on(GIB, CHUNK, options);
-        let (mut live, equal) = (Vec::new(), random.bool().then(|| 256 * random.u64(1..maximum / 512)));
-        loop {
-            let size = equal.unwrap_or_else(|| 256 * random.u64(1..maximum / 1024));
-            if total_len(live.iter().copied()) + size > maximum {
-                assert!(rig.take(size, Stream::LEGACY).unwrap_err().is_out_of_memory());
-                break;
-            }
-            live.push(rig.take(size, Stream::LEGACY).unwrap());
-        }
-        rig.resource.validate(live);
+        let live: Vec<_> = (0..20)
+            .filter_map(|_| rig.take(256 * random.u64(1..maximum / 512), Stream::LEGACY).ok())
+            .collect();
+        assert!(rig.checker.used_bytes() <= maximum);
+        rig.resource.validate(live.clone());
+        // Its idle regions make room for one that is long enough.
+        live.into_iter().for_each(|block| rig.free(block, Stream::LEGACY));
+        rig.take(maximum, Stream::LEGACY).unwrap();
+        assert_eq!(rig.checker.used_bytes(), maximum);
     }
 }

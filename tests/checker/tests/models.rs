@@ -9,6 +9,7 @@ mod models {
     mod closing;
     mod credits;
     mod explore;
+    mod owners;
     mod pool;
     mod remapping;
 }

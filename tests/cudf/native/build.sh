@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the allocator's clock. Usage: build.sh FOLDER_WITH_LIBRMM_WHEEL FOLDER_WITH_CUDA_WHEELS OUTPUT_FOLDER
+# Builds the allocator's clock, and the checks' way to the driver.
+# Usage: build.sh FOLDER_WITH_LIBRMM_WHEEL FOLDER_WITH_CUDA_WHEELS OUTPUT_FOLDER
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 site=$1 cuda=$2 out=$3
@@ -12,3 +13,5 @@ c++ -std=c++17 -O2 -s -shared -fPIC -fvisibility=hidden -fvisibility-inlines-hid
   -isystem "$site/librmm/include" -isystem "$site/librmm/include/rapids/libcudacxx" \
   -isystem "$cuda/nvidia/cu13/include" \
   "$here/allocator_clock.cpp" -Wl,--no-undefined -ldl -o "$out/liballocator_clock.so"
+c++ -O1 -s -shared -fPIC -Wall -Wextra -Werror -isystem "$JAVA_HOME/include" -isystem "$JAVA_HOME/include/linux" \
+  "$here/driver_calls.cpp" -ldl -o "$out/libdriver_calls.so"

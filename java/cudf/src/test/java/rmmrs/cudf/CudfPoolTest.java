@@ -209,6 +209,18 @@ class CudfPoolTest {
     assertEquals(1024 * MIB, CudfPool.getSnapshot().getFreeBytes());
   }
 
+  @Test
+  void aBufferOfAnotherPoolGoesBackToThatPool() {
+    Rmm.initialize(POOL, null, 768 * MIB);
+    held.add(Rmm.alloc(512 * MIB));
+    Rmm.setCurrentDeviceResource(null, Rmm.getTracker(), true).close();
+    Rmm.initialize(POOL, null, SIZE);
+    held.pop().close();
+    assertEquals(0, CudfPool.getSnapshot().getLiveBytes());
+    Rmm.shutdown();
+    Rmm.initialize(POOL, null, 1024 * MIB);
+  }
+
   /** Leaves every other 8 MiB of the pool free. */
   private void fragment() {
     for (int i = 0; i < 8; i++) {

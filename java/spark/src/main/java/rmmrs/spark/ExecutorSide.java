@@ -92,7 +92,7 @@ final class ExecutorSide implements ExecutorPlugin {
     }
     running.remove();
     if (failed && settings.reclaimFailedTasks) {
-      task.abort();
+      task.fail();
     } else {
       task.close();
     }

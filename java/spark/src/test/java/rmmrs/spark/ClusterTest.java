@@ -81,7 +81,7 @@ class ClusterTest {
     Map<String, String> found = outcome.findings();
 
     assertEquals(found.get("heap"), found.get("pipe"));
-    assertEquals(List.of("1000", "1000, then 0"),
+    assertEquals(List.of("1000", "100, holding 7"),
         List.of(found.get("leaked bytes"), found.get("allocated after a prefetcher's leak")));
     assertEquals("5000000 bytes, with the marker false, intact true", found.get("spill file"));
     assertTrue(found.get("prometheus").matches("\\[rmm_poolSizeBytes\\{app=\"app-.*\",executor=\"0\"} 7340032.0]"),

@@ -41,8 +41,7 @@ import rmmrs.spill.TaskReport;
 public final class Operations {
   private static final String MARKER = "a customer's secret ";
   private static final Queue<TaskReport> REPORTS = new ConcurrentLinkedQueue<>();
-  /** Keeps leaks from the collector, so that only the plugin can free them. */
-  private static final Queue<DeviceMemoryBuffer> LEAKS = new ConcurrentLinkedQueue<>();
+  private static final Queue<DeviceMemoryBuffer> CACHE = new ConcurrentLinkedQueue<>();
   private static final ExecutorService PREFETCHER = Executors.newFixedThreadPool(1);
 
   private Operations() {}
@@ -73,14 +72,16 @@ public final class Operations {
     return Arrays.toString(HistogramJob.countOnDevice(seed, 2 * POOL));
   }
 
-  /** The pool's thread never joins the memory task, and stays in it until it works under another context. */
+  /** The first attempt loses one buffer and caches another. The pool's thread never joins the memory task. */
   private static String leakOnAnotherThreadOnce(int unused) throws Exception {
     TaskContext context = TaskContext.get();
     long before = Rmm.getTotalBytesAllocated();
     PREFETCHER.submit(() -> {
       org.apache.spark.TaskContext$.MODULE$.setTaskContext(context);
       if (context.attemptNumber() == 0) {
-        LEAKS.add(Rmm.alloc(1000));
+        Rmm.alloc(900);
+        CACHE.add(Rmm.alloc(100));
+        Cuda.memset(CACHE.element().getAddress(), (byte) 7, 100);
       } else {
         MemoryTask.current();
       }
@@ -88,7 +89,10 @@ public final class Operations {
     if (context.attemptNumber() == 0) {
       throw new IllegalStateException("failing on purpose");
     }
-    return before + ", then " + Rmm.getTotalBytesAllocated();
+    try (DeviceMemoryBuffer cached = CACHE.remove(); HostMemoryBuffer copy = HostMemoryBuffer.allocateRaw(100)) {
+      copy.copyFromDeviceBuffer(cached);
+      return before + ", holding " + copy.getByte(99);
+    }
   }
 
   private static String inspectASpillFile() throws Exception {

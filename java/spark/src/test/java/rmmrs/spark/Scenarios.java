@@ -7,6 +7,7 @@ import ai.rapids.cudf.Rmm;
 import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
+import java.lang.ref.Reference;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -37,8 +38,6 @@ public final class Scenarios {
   private static final long PARTITION = 4 * POOL;
   private static final int SLOTS = 4;
   private static final Queue<TaskReport> REPORTS = new ConcurrentLinkedQueue<>();
-  /** Keeps leaks from the collector, so that only the plugin can free them. */
-  private static final Queue<DeviceMemoryBuffer> LEAKS = new ConcurrentLinkedQueue<>();
 
   private static JavaSparkContext spark;
 
@@ -93,7 +92,7 @@ public final class Scenarios {
   private static void failOnce(int seed) {
     if (TaskContext.get().attemptNumber() == 0) {
       MemoryTask task = MemoryTask.current();
-      LEAKS.add(task.retry(() -> Rmm.alloc(1 << 20)));
+      task.retry(() -> Rmm.alloc(1 << 20));
       task.retry(() -> SpillStore.current().allocate(1 << 20, null));
       task.retry(() -> Rmm.alloc(seed % 2 == 0 ? POOL + 1 : -1));
     }
@@ -113,12 +112,13 @@ public final class Scenarios {
     String ready = newMeetingPlace();
     JavaFutureAction<Void> job = tasks().foreachAsync(seed -> {
       MemoryTask task = MemoryTask.current();
-      LEAKS.add(Rmm.alloc(256));
-      LEAKS.add(task.retry(() -> Rmm.alloc(POOL * 3 / 4)));
+      Rmm.alloc(256);
+      DeviceMemoryBuffer held = task.retry(() -> Rmm.alloc(POOL * 3 / 4));
       await(() -> MemoryGauges.all().get("waitingTasks").getAsLong() == 1);
       Files.createFile(Path.of(ready, SparkEnv.get().executorId()));
       await(() -> MemoryGauges.all().get("waitingTasks").getAsLong() == 0);
       await(TaskContext.get()::isInterrupted);
+      Reference.reachabilityFence(held);
     });
     await(() -> Path.of(ready).toFile().list().length == 2);
     job.cancel(false);

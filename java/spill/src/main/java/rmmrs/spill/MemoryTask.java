@@ -67,7 +67,10 @@ public final class MemoryTask implements AutoCloseable {
   private final Object lock = new Object();
   private final List<TaskThread> helpers = new ArrayList<>();
   private final Deque<Injection> injections = new ArrayDeque<>();
-  private boolean mustFreePlainBuffers;
+  private Leftovers leftovers = Leftovers.LEFT;
+
+  /** What is still to be done about the plain buffers and pins that the task has left open. */
+  private enum Leftovers { LEFT, COLLECTED, FREED }
 
   private static final class Injection {
     final Refusal refusal;
@@ -180,12 +183,21 @@ public final class MemoryTask implements AutoCloseable {
   }
 
   /**
-   * Ends a task that has failed. Beyond what {@link #close()} does, this frees the plain device buffers and pins that
+   * Ends a task that has failed. Beyond what {@link #close()} does, this has the garbage collector look for the plain
+   * device buffers and pins that it left open, now and whenever memory runs short. What is still reachable stays.
+   */
+  public void fail() {
+    end(Leftovers.COLLECTED);
+    store.tasks.collectLeaks();
+  }
+
+  /**
+   * Ends a task that has shared no buffer. Beyond what {@link #close()} does, this frees the plain device buffers and pins that
    * it left open, apart from those marked with {@code noWarnLeakExpected()}. If another thread is still in the task,
    * they are freed after it has left or ended. No thread outside the task may be using them.
    */
   public void abort() {
-    end(true);
+    end(Leftovers.FREED);
   }
 
   /**
@@ -194,7 +206,7 @@ public final class MemoryTask implements AutoCloseable {
    */
   @Override
   public void close() {
-    end(false);
+    end(Leftovers.LEFT);
   }
 
   @Override
@@ -247,17 +259,19 @@ public final class MemoryTask implements AutoCloseable {
     }
   }
 
-  /** Does what the end of the task has had to leave for later. Returns false while a helper still prevents that. */
+  /** Does what the end of the task has had to leave for later. Returns false while some of it remains. */
   boolean finishEnding() {
     boolean mustFree;
+    boolean awaitsCollection;
     List<TaskThread> left;
     synchronized (lock) {
-      if (mustFreePlainBuffers && helpers.stream().anyMatch(helper -> helper.contender.thread.isAlive())
+      if (leftovers == Leftovers.FREED && helpers.stream().anyMatch(helper -> helper.contender.thread.isAlive())
           && !scope.getOpenBuffers().isEmpty()) {
         return false;
       }
-      mustFree = mustFreePlainBuffers;
-      mustFreePlainBuffers = false;
+      mustFree = leftovers == Leftovers.FREED;
+      awaitsCollection = leftovers == Leftovers.COLLECTED && !scope.getOpenBuffers().isEmpty();
+      leftovers = awaitsCollection ? leftovers : Leftovers.LEFT;
       left = new ArrayList<>(helpers);
     }
     try {
@@ -267,10 +281,10 @@ public final class MemoryTask implements AutoCloseable {
     } finally {
       left.forEach(helper -> store.arbiter.leaveUnlessBusy(helper.contender));
     }
-    return true;
+    return !awaitsCollection;
   }
 
-  private void end(boolean freePlainBuffers) {
+  private void end(Leftovers fate) {
     if (ended) {
       return;
     } else if (TaskThread.lastKnown() != opener) {
@@ -281,7 +295,7 @@ public final class MemoryTask implements AutoCloseable {
     synchronized (lock) {
       scope.close();
       finalReport = new TaskReport(name, scope.getPeakBytes(), tally, Leaks.of(this));
-      mustFreePlainBuffers = freePlainBuffers;
+      leftovers = fate;
       ended = true;
       helpers.forEach(helper -> helper.contender.wake());
     }

@@ -10,7 +10,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 
-/** Opens a store's tasks, finds them by their context, and finishes those that ended under a running helper. */
+/** Opens a store's tasks, finds them by their context, and finishes those that ended with buffers left open. */
 final class Tasks {
   private static final int MOST_POLLS = 200;
   private static final long POLL_NANOS = 1_000_000;
@@ -67,11 +67,12 @@ final class Tasks {
   }
 
   /**
-   * A pool's thread may stay in an aborted task for good. Of that task's buffers, those that no thread can reach are
-   * safe to free all the same, so this has the leak cleaner look for them, ever more rarely. Tells if it found any.
+   * A failed task may have put a buffer into a cache, and a pool's thread may stay in an aborted task for good. What no
+   * thread can reach is safe to free all the same, so this has the leak cleaner look for it, ever more rarely. Tells if
+   * it found any.
    */
   boolean collectLeaks() {
-    long before = leakedBytes();
+    long before = leaked();
     if (before == 0) {
       return false;
     }
@@ -80,7 +81,7 @@ final class Tasks {
     try {
       if (System.nanoTime() - lastCollection >= collectionInterval) {
         System.gc();
-        for (int poll = 0; poll < MOST_POLLS && leakedBytes() > 0; poll++) {
+        for (int poll = 0; poll < MOST_POLLS && leaked() > 0; poll++) {
           LockSupport.parkNanos(POLL_NANOS);
         }
         lastCollection = System.nanoTime();
@@ -89,10 +90,11 @@ final class Tasks {
     } finally {
       collecting.unlock();
     }
-    return leakedBytes() < before;
+    return leaked() < before;
   }
 
-  private long leakedBytes() {
-    return unfinished.stream().mapToLong(task -> task.scope.getLiveBytes()).sum();
+  /** Bytes and buffers together, since a pin has no bytes of its own, and a buffer is closed before its bytes are back. */
+  private long leaked() {
+    return unfinished.stream().mapToLong(task -> task.scope.getLiveBytes() + task.scope.getOpenBuffers().size()).sum();
   }
 }

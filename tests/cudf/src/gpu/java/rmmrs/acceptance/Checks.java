@@ -19,16 +19,18 @@ public final class Checks {
 
   public static void main(String[] arguments) {
     Path folder = Path.of(arguments[0]);
-    // The first three need all earlier pools gone, and a table operation may leave a block behind.
+    // The first four need all earlier pools gone, and a table operation may leave a block behind.
     Map<String, Check> checks = new LinkedHashMap<>();
     checks.put("managed", LifeCycleChecks::managedMemoryStaysNvidias);
     checks.put("cycles", LifeCycleChecks::memoryReturnsEveryTime);
     checks.put("release", LifeCycleChecks::aReleasedPoolKeepsItsBlocks);
+    checks.put("owners", LifeCycleChecks::aBufferGoesBackToItsOwner);
     checks.put("refusal", () -> Pools.inEachMode(ChainChecks::aRefusalIsExplained));
     checks.put("log", () -> ChainChecks.logAndTrackerSeeOurBlocks(folder));
     checks.put("handler", () -> Pools.inEachMode(unused -> ChainChecks.theHandlerMakesRoom()));
     checks.put("tables", () -> Pools.inEachMode(unused -> TableChecks.resultsAreThoseWithoutUs(folder)));
     checks.put("streams", () -> Pools.inEachMode(unused -> StreamCheck.threadsKeepTheirData()));
+    checks.put("graphs", () -> Pools.inEachMode(unused -> GraphCheck.aGraphKeepsItsMemory()));
     List<String> chosen = List.copyOf(arguments[1].equals("all") ? checks.keySet() : List.of(arguments[1].split(",")));
     require(checks.keySet().containsAll(chosen), "Choose among " + checks.keySet());
 

@@ -70,6 +70,23 @@ final class LifeCycleChecks {
     require(takenSince(free) <= SLACK, takenSince(free) + " bytes are missing after the last block has gone");
   }
 
+  /** cuDF frees a buffer to the current resource, whose tracker then has a wrong total. */
+  static void aBufferGoesBackToItsOwner() {
+    long free = freeAfterWarmUp();
+    DeviceMemoryBuffer ofTheDriver = Stamps.allocate(256 * MIB + 8, 5);
+    Rmm.initialize(RmmAllocationMode.POOL, null, SIZE);
+    DeviceMemoryBuffer ofAnotherPool = Stamps.allocate(256 * MIB, 6);
+    detachChain().close();
+    Pools.in(Mode.CUDA_ASYNC, null, unused -> {
+      Stamps.verify(ofTheDriver, 5);
+      Stamps.verify(ofAnotherPool, 6);
+      ofTheDriver.close();
+      ofAnotherPool.close();
+      require(Pools.snapshot().getLiveBytes() == 0, "The current pool has taken the buffers for its own");
+    });
+    require(takenSince(free) <= SLACK, takenSince(free) + " bytes have not gone back to their owners");
+  }
+
   private static void overwriteANewPool() {
     Rmm.initialize(RmmAllocationMode.POOL, null, 2 * SIZE);
     try (DeviceMemoryBuffer nearlyAll = Stamps.allocate(2 * SIZE - 16 * MIB, 4)) {

@@ -8,44 +8,19 @@ import static org.junit.jupiter.api.Assertions.assertThrowsExactly;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.params.provider.CsvSource;
 
-/** Another library in the JVM makes contexts of its own. These run on the GPU if there is one, else on the stand-in. */
-class ContextsTest extends StandInTest {
+/** Another library in the JVM makes contexts of its own. */
+class ContextsTest extends BesideAClientTest {
   private static final long SIZE = 4 * MIB;
-
-  private void runBesideAClient(String method, String... options) throws Exception {
-    Jvm jvm = (onRealDevice() ? new Jvm(folder) : jvm())
-        .option("-D" + NativeClient.FOLDER_PROPERTY + "=" + System.getProperty(NativeClient.FOLDER_PROPERTY));
-    List.of(options).forEach(jvm::option);
-    run(jvm, method);
-  }
-
-  private static void call(String function, long... arguments) {
-    long[] four = Arrays.copyOf(arguments, 4);
-    assertEquals(0, NativeClient.driver(function, four[0], four[1], four[2], four[3]), function);
-  }
-
-  /** For a function whose first argument is where its result goes. */
-  private static long get(String function, long second, long third, long fourth) {
-    try (HostMemoryBuffer result = HostMemoryBuffer.allocateRaw(Long.BYTES)) {
-      call(function, result.getAddress(), second, third, fourth);
-      return result.getLong(0);
-    }
-  }
 
   private static long createContext() {
     return get("cuCtxCreate_v2", 0, 0, 0);
-  }
-
-  private static long createStream() {
-    return get("cuStreamCreate", 1, 0, 0);
   }
 
   private static long currentContext() {
@@ -92,7 +67,7 @@ class ContextsTest extends StandInTest {
     StandIn.lack(StandIn.Feature.RIVAL_ON_SECOND_GPU);
     try (RmmDeviceMemoryResource first = new RmmCudaMemoryResource();
         RmmDeviceMemoryResource second = RmmDevices.callOn(1, RmmCudaMemoryResource::new)) {
-      Cuda.Stream stream = Cuda.Stream.wrap(RmmDevices.callOn(1, ContextsTest::createStream));
+      Cuda.Stream stream = Cuda.Stream.wrap(RmmDevices.callOn(1, BesideAClientTest::createStream));
       try (DeviceMemoryBuffer buffer = second.allocateBuffer(KIB, stream)) {
         fill(buffer, 3, stream);
         assertFilled(buffer, 3, stream);
@@ -103,24 +78,27 @@ class ContextsTest extends StandInTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"java", "c", "any"})
-  void theDefaultStreamOfAnotherContextIsOrdered(String client) throws Exception {
-    runBesideAClient("freeBehindForeignWork", "-Dclient=" + client);
+  @CsvSource({"java,4194304", "java,256", "c,4194304", "c,256", "any,4194304"})
+  void theDefaultStreamOfAnotherContextIsOrdered(String client, long size) throws Exception {
+    runBesideAClient("freeBehindForeignWork", "-Dclient=" + client, "-Dsize=" + size);
   }
 
   static void freeBehindForeignWork() {
     String client = System.getProperty("client");
+    long size = Long.getLong("size");
     Rmm.initialize(POOL, null, SIZE);
     Cuda.Stream next = new Cuda.Stream(true);
     long flag = Rmm.allocFromFallbackPinnedPool(Integer.BYTES);
     HostAccess.putInt(flag, 0);
+    // The thread has allocated before, and its lane has what it needs.
+    Rmm.alloc(size).close();
     createContext();
 
-    DeviceMemoryBuffer buffer = client.equals("java") ? Rmm.alloc(SIZE) : null;
+    DeviceMemoryBuffer buffer = client.equals("java") ? Rmm.alloc(size) : null;
     long address = buffer != null ? buffer.getAddress()
-        : NativeClient.allocate(SIZE, client.equals("c") ? 0 : NativeClient.ANY_STREAM, false);
+        : NativeClient.allocate(size, client.equals("c") ? 0 : NativeClient.ANY_STREAM, false);
     call("cuStreamWaitValue32_v2", 0, flag, 1, 1);
-    call("cuMemsetD8Async", address, 1, SIZE, 0);
+    call("cuMemsetD8Async", address, 1, size, 0);
     CompletableFuture<Void> opened = CompletableFuture.runAsync(() -> HostAccess.putInt(flag, 1),
         CompletableFuture.delayedExecutor(300, TimeUnit.MILLISECONDS));
     if (buffer != null) {

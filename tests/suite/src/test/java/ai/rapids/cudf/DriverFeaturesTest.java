@@ -53,6 +53,20 @@ class DriverFeaturesTest extends StandInTest {
   }
 
   @Test
+  void memoryIsMadeForADecompressionEngineWhereThereIsOne() throws Exception {
+    run(jvm(), "haveADecompressionEngine");
+  }
+
+  static void haveADecompressionEngine() {
+    StandIn.lack(Feature.PLAIN_COPY_ENGINES);
+    Rmm.initialize(POOL, null, SIZE);
+    assertEquals(List.of(4, 4), List.of(StandIn.count(Held.CHUNKS), StandIn.decompressible()));
+    Rmm.shutdown();
+    Rmm.initialize(ASYNC, null, SIZE);
+    assertEquals(5, StandIn.decompressible());
+  }
+
+  @Test
   void modesThatTheDriverOrDeviceLacksAreRefused() throws Exception {
     run(jvmWithout("cuMemPoolCreate"), "missPoolCreate");
     run(jvm(), "lackModes");
