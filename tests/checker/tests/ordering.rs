@@ -23,7 +23,7 @@ fn another_stream_waits_for_a_batch() {
 }
 
 #[test]
-fn a_free_on_a_closed_stream_is_behind_the_whole_device() {
+fn a_free_on_a_closed_stream_is_behind_its_last_work() {
     let rig = Rig::pool(false, POOL, POOL);
     let stream = rig.stream();
     let block = rig.take(POOL, stream).unwrap();
@@ -52,7 +52,7 @@ fn a_stream_takes_only_the_clear_part_of_a_hole() {
 }
 
 #[test]
-fn each_drain_is_behind_a_new_fence_over_all_streams() {
+fn each_drain_is_behind_new_fences() {
     let rig = Rig::pool(false, POOL, POOL);
     for round in 1..=2 {
         let blocks = [rig.stream(), rig.stream()].map(|stream| (rig.take(256, stream).unwrap(), stream));

@@ -93,23 +93,29 @@ impl Device {
         self.captures.may_have_any.load(Relaxed)
     }
 
-    /// A driver that cannot answer reports its failure at the next call.
-    pub(crate) fn is_capture_under_way(&self) -> bool {
-        self.may_know_a_capture() && !self.known_captures().is_empty()
-            || self.backend.is_capturing(StreamHandle::Legacy).unwrap_or(false)
+    pub(crate) fn forget_ended_captures(&self) {
+        if self.may_know_a_capture() {
+            drop(self.known_captures());
+        }
+    }
+
+    pub(crate) fn is_capture_under_way(&self) -> Result<bool> {
+        Ok(self.may_know_a_capture() && !self.known_captures().is_empty()
+            || self.backend.is_capturing(StreamHandle::Legacy)?)
     }
 
     /// Whether the calling thread takes part in a capture, and so would wait for its end in vain.
-    pub(crate) fn is_capturing_here(&self) -> bool {
-        self.known_captures().captures.iter().any(|seen| seen.threads.contains(&thread_token()))
-            || self.backend.is_capturing(StreamHandle::PerThread).unwrap_or(false)
+    pub(crate) fn is_capturing_here(&self) -> Result<bool> {
+        let is_seen =
+            self.known_captures().captures.iter().any(|seen| seen.threads.contains(&thread_token()));
+        Ok(is_seen || self.backend.is_capturing(StreamHandle::PerThread)?)
     }
 
     /// Waits for other threads' captures to end. No lock may be held, since those threads allocate.
     pub(crate) fn await_captures(&self) -> Result<()> {
         let started = Instant::now();
-        while self.is_capture_under_way() {
-            if self.is_capturing_here() || started.elapsed() > LONGEST_WAIT {
+        while self.is_capture_under_way()? {
+            if self.is_capturing_here()? || started.elapsed() > LONGEST_WAIT {
                 return Err(Error::capturing());
             }
             std::thread::sleep(POLL_INTERVAL);
@@ -135,7 +141,7 @@ impl Device {
 
     fn run_postponed(&self) {
         std::thread::sleep(POLL_INTERVAL);
-        while self.is_capture_under_way() {
+        while self.is_capture_under_way().unwrap_or(false) {
             std::thread::sleep(POLL_INTERVAL);
         }
         let jobs = std::mem::take(&mut *self.captures.postponed.lock());

@@ -47,7 +47,7 @@ impl Device {
     fn fence_device(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
         let event = self.take_event()?;
         match self.backend.blocks_to_record_device() && stream.widened() == Stream::ANY_OWN {
-            _ if self.is_capture_under_way() => Err(Error::capturing()),
+            _ if self.is_capture_under_way()? => Err(Error::capturing()),
             true => self.record_own_streams(event.handle),
             false => self.backend.record_device(event.handle),
         }?;

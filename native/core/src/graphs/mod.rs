@@ -149,6 +149,7 @@ impl Graphs {
 
     #[cold]
     fn free_outside_capture(&self, chain: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
+        chain.device().forget_ended_captures();
         let mut book = self.book.lock();
         if !book.is_tied(address) {
             let listed = book.free(address, Use::Unknown);
@@ -209,6 +210,7 @@ impl Graphs {
 }
 
 fn give_back(address: u64, Block { chain, size, outside_graphs, .. }: Block) -> Result<()> {
+    chain.device().forget_ended_captures();
     let is_idle = match outside_graphs {
         Use::Over => Ok(true),
         Use::Until(fence) => fence.is_passed(),
@@ -224,12 +226,15 @@ fn give_back(address: u64, Block { chain, size, outside_graphs, .. }: Block) -> 
 /// out of reach they cannot during a capture.
 fn free_now(chain: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
     let device = chain.device();
-    let fences_at_once = || chain.is_stream_ordered() && !chain::path_of_a_block(chain).any(is_pool);
-    if device.is_capture_under_way() && fences_at_once() && device.try_on(stream, |_| ()).is_none() {
-        let chain = Arc::clone(chain);
-        return device.after_captures(move || free_now(&chain, address, size, Stream::UNKNOWN));
+    let fences_at_once = chain.is_stream_ordered() && !chain::path_of_a_block(chain).any(is_pool);
+    let is_at_risk = fences_at_once && device.try_on(stream, |_| ()).is_none();
+    match is_at_risk.then(|| device.is_capture_under_way()).transpose() {
+        Ok(Some(true)) => {
+            let chain = Arc::clone(chain);
+            device.after_captures(move || free_now(&chain, address, size, Stream::UNKNOWN))
+        }
+        asked => chain.deallocate(address, size, stream).and(asked.map(drop)),
     }
-    chain.deallocate(address, size, stream)
 }
 
 fn is_pool(layer: &Resource) -> bool {

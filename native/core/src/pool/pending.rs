@@ -48,13 +48,6 @@ impl Batch {
         !self.has_passed() && !self.is_fenced() && device.blocks_to_fence(self.stream_for(caller))
     }
 
-    /// Whether its fence may have to wait for the end of a graph capture.
-    pub fn is_held_up(&self, device: &Device) -> bool {
-        !self.has_passed()
-            && !self.is_fenced()
-            && (device.is_capture_under_way() || device.is_capturing(self.stream).unwrap_or(false))
-    }
-
     pub fn is_fenced(&self) -> bool {
         self.fence.get().is_some()
     }
@@ -65,8 +58,15 @@ impl Batch {
 
     /// Asks the driver whether the work is done.
     pub fn poll(&self, device: &Arc<Device>, caller: Stream) -> Result<bool> {
-        if !self.has_passed() && self.fence(device, caller)?.map_or(Ok(false), Fence::is_passed)? {
+        if self.has_passed() {
+            return Ok(true);
+        }
+        // A new fence that has passed already is not kept, so that many idle streams need one event.
+        let new = if self.is_fenced() { None } else { device.try_fence(self.stream_for(caller))? };
+        if self.fence.get().or(new.as_ref()).map_or(Ok(false), Fence::is_passed)? {
             self.has_passed.store(1, Release);
+        } else if let Some(fence) = new {
+            self.fence.get_or_init(|| fence);
         }
         Ok(self.has_passed())
     }
@@ -172,6 +172,15 @@ pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream)
         }
     }
     Ok(())
+}
+
+/// Whether the fence of any may have to wait for the end of a graph capture.
+pub(super) fn is_held_up(batches: &[Arc<Batch>], device: &Device) -> Result<bool> {
+    let unfenced: Vec<_> = batches.iter().filter(|batch| !batch.has_passed() && !batch.is_fenced()).collect();
+    let is_known = !unfenced.is_empty() && device.is_capture_under_way()?;
+    unfenced
+        .iter()
+        .try_fold(is_known, |is_held_up, batch| Ok(is_held_up || device.is_capturing(batch.stream)?))
 }
 
 /// For batches that cannot be fenced. No lock may be held.

@@ -190,7 +190,7 @@ impl Pool {
             }
             drop(depot);
             pending::poll(&batches, &self.device, request.stream)?;
-            (polled, is_held_up) = (true, batches.iter().any(|batch| batch.is_held_up(&self.device)));
+            (polled, is_held_up) = (true, pending::is_held_up(&batches, &self.device)?);
         }
     }
 

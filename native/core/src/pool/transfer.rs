@@ -36,7 +36,7 @@ impl Pool {
         drop(depot);
         // Such batches never pass by themselves, so the pool would otherwise grow to its maximum around them.
         if in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream))
-            && !self.device.is_capture_under_way()
+            && !self.device.is_capture_under_way()?
         {
             drop(self.take_pending_hole(self.lock_depot()?, request, Effort::Quick)?);
         }

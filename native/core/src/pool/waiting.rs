@@ -26,7 +26,7 @@ impl Pool {
             let batches = self.store.depot.lock().pending().all();
             return self.await_batches(&batches, request).map(drop);
         }
-        if self.device.is_capturing_here() || since.elapsed() >= self.options.longest_wait {
+        if self.device.is_capturing_here()? || since.elapsed() >= self.options.longest_wait {
             return Err(Error::OutOfMemory(format!(
                 "requested {}, but a graph is being captured, and until that ends the pool cannot wait for the earlier \
                  work on its free memory; trim the pool before the capture begins; {}",

@@ -7,9 +7,12 @@ import java.util.List;
 
 /** Starts JVMs in which another library calls the driver: the real one if there is a GPU, and else the stand-in. */
 abstract class BesideAClientTest extends StandInTest {
+  static Jvm withAClient(Jvm jvm) {
+    return jvm.option("-D" + NativeClient.FOLDER_PROPERTY + "=" + System.getProperty(NativeClient.FOLDER_PROPERTY));
+  }
+
   void runBesideAClient(String method, String... options) throws Exception {
-    Jvm jvm = (onRealDevice() ? new Jvm(folder) : jvm())
-        .option("-D" + NativeClient.FOLDER_PROPERTY + "=" + System.getProperty(NativeClient.FOLDER_PROPERTY));
+    Jvm jvm = withAClient(onRealDevice() ? new Jvm(folder) : jvm());
     List.of(options).forEach(jvm::option);
     run(jvm, method);
   }

@@ -28,7 +28,7 @@ class DriverFaultsTest extends StandInTest {
       "freeAfterItsStream", "grow", "remap", "trim", "shutDownPools", "shutDownAsync", "pinnedPool",
       "registeredPinnedPool"})
   void everyRefusedCallIsReportedAndSurvived(String scenario) throws Exception {
-    run(jvm(), scenario);
+    run(BesideAClientTest.withAClient(jvm()), scenario);
   }
 
   private static StandInSweep initializing(int mode) {
@@ -89,14 +89,14 @@ class DriverFaultsTest extends StandInTest {
     }).reaching("cuEventQuery");
   }
 
-  private static StandInSweep freeing(int mode, boolean closeStreamFirst) {
+  private static StandInSweep freeing(int mode, boolean destroysStreamFirst) {
     return new StandInSweep(trial -> {
       trial.initialize(mode, SIZE);
       trial.keep(Rmm.alloc(KIB));
-      Cuda.Stream stream = closeStreamFirst ? new Cuda.Stream(true) : trial.stream();
+      Cuda.Stream stream = destroysStreamFirst ? Cuda.Stream.wrap(BesideAClientTest.createStream()) : trial.stream();
       DeviceMemoryBuffer buffer = Rmm.alloc(SIZE / 2, stream);
-      if (closeStreamFirst) {
-        stream.close();
+      if (destroysStreamFirst) {
+        BesideAClientTest.call("cuStreamDestroy_v2", stream.getStream());
       }
       trial.attempt(buffer::close);
       assertEquals(KIB, Rmm.getTotalBytesAllocated());

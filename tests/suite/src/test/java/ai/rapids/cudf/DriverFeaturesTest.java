@@ -195,16 +195,17 @@ class DriverFeaturesTest extends StandInTest {
 
   @Test
   void withoutStreamIdsOnlyForeignStreamsAreRefused() throws Exception {
-    run(jvmWithout("cuStreamGetId"), "missStreamIds");
+    run(BesideAClientTest.withAClient(jvmWithout("cuStreamGetId")), "missStreamIds");
   }
 
   static void missStreamIds() {
     Rmm.initialize(POOL, null, SIZE);
-    try (Cuda.Stream own = new Cuda.Stream(true); HostMemoryBuffer foreign = HostMemoryBuffer.allocateRaw(64)) {
+    try (Cuda.Stream own = new Cuda.Stream(true)) {
       Rmm.alloc(SIZE, Cuda.Stream.wrap(own.getStream())).close();
-      // Any mapped address passes for another library's handle until the driver is asked.
-      CudaException thrown = assertThrowsExactly(CudaException.class, () -> Cuda.Stream.wrap(foreign.getAddress()));
+      long foreign = BesideAClientTest.createStream();
+      CudaException thrown = assertThrowsExactly(CudaException.class, () -> Cuda.Stream.wrap(foreign));
       assertContains(thrown.getMessage(), "too old", "cuStreamGetId");
+      BesideAClientTest.call("cuStreamDestroy_v2", foreign);
     }
     Rmm.shutdown();
     assertArenaWorks();
