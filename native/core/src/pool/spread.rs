@@ -1,4 +1,4 @@
-//! How many chunks a lane's memory may touch.
+//! How many chunks a lane's memory touches.
 //!
 //! Another thread can fence a per-thread or foreign stream only by fencing the whole device, which a stalled stream holds
 //! up. Scattered over an idle pool, a few small blocks in such a lane would make every large request wait for that.
@@ -7,31 +7,36 @@ use rustc_hash::FxHashMap;
 
 use crate::placement::Extent;
 
-/// An upper bound, over all that the lane has held since it was last empty.
+/// The chunks of all that the lane has held since it was last empty.
 pub(super) struct Spread {
     chunk_bits: u32,
-    /// By its first chunk, the most chunks that an extent has touched.
-    spans: FxHashMap<u64, u64>,
+    /// A sparse bitmap: each word is for 64 chunks in a row.
+    words: FxHashMap<u64, u64>,
     pub chunks: u64,
 }
 
 impl Spread {
     pub fn new(chunk: u64) -> Self {
-        Self { chunk_bits: chunk.ilog2(), spans: FxHashMap::default(), chunks: 0 }
+        Self { chunk_bits: chunk.ilog2(), words: FxHashMap::default(), chunks: 0 }
     }
 
     #[inline]
     pub fn add(&mut self, extent: Extent) {
-        let first = extent.start >> self.chunk_bits;
-        let span = ((extent.end - 1) >> self.chunk_bits) - first + 1;
-        let known = self.spans.entry(first).or_default();
-        if span > *known {
-            self.chunks += span - std::mem::replace(known, span);
+        let (mut next, last) = (extent.start >> self.chunk_bits, (extent.end - 1) >> self.chunk_bits);
+        while next <= last {
+            let last_in_word = last.min(next | 63);
+            let touched = u64::MAX >> (63 - (last_in_word - next)) << (next % 64);
+            let word = self.words.entry(next / 64).or_default();
+            if touched & !*word != 0 {
+                self.chunks += u64::from((touched & !*word).count_ones());
+                *word |= touched;
+            }
+            next = last_in_word + 1;
         }
     }
 
     pub fn clear(&mut self) {
-        self.spans.clear();
+        self.words.clear();
         self.chunks = 0;
     }
 }
