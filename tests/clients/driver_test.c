@@ -57,6 +57,13 @@ static uint64_t figure(const char *name) {
 
 static void pause_briefly(void) { nanosleep(&(struct timespec){0, 1000000}, NULL); }
 
+static void await_an_empty_pool(void) {
+  for (int waited = 0; figure("poolAllocatedBytes") > 0; waited++) {
+    CHECK(waited < 60000);
+    pause_briefly();
+  }
+}
+
 static atomic_int rounds_of_neighbour, neighbour_must_stop;
 
 // Allocates on its own default stream throughout, also while the other thread is capturing.
@@ -125,10 +132,7 @@ static void replay_among_other_allocations(void *stream, int replays) {
   neighbour_must_stop = 1;
   CHECK(pthread_join(neighbour, NULL) == 0);
   CU(cuGraphExecDestroy, executable);
-  for (int waited = 0; figure("poolAllocatedBytes") > 0; waited++) {
-    CHECK(waited < 60000);
-    pause_briefly();
-  }
+  await_an_empty_pool();
   release(allocate(POOL, 0, stream), stream);
   CU(cuStreamDestroy_v2, elsewhere);
 }
@@ -151,6 +155,28 @@ static void a_graph_keeps_its_memory_on_every_route(void) {
   }
 }
 
+static void the_threads_own_stream_may_join_an_announced_capture(void) {
+  void *stream = NULL, *event = NULL, *graph = NULL;
+  OK(rmm_rs_reinitialize(RMM_RS_MODE_POOL, POOL, POOL, &first_device, 1, NULL));
+  CU(cuStreamCreate, &stream, 1);
+  CU(cuEventCreate, &event, 2);
+  struct block older = allocate(MIB, 1, stream);
+  OK(rmm_rs_announce_capture(HERE, stream));
+  CU(cuStreamBeginCapture_v2, stream, 0);
+  OK(rmm_rs_free(older.address));
+  CU(cuEventRecord, event, stream);
+  CU(cuStreamWaitEvent, PER_THREAD, event, 0);
+  release(allocate(256, 1, PER_THREAD), PER_THREAD);
+  CU(cuEventRecord, event, PER_THREAD);
+  CU(cuStreamWaitEvent, stream, event, 0);
+  CU(cuStreamEndCapture, stream, &graph);
+  OK(rmm_rs_announce_capture(HERE, NULL));
+  CU(cuStreamDestroy_v2, stream);
+  CHECK(figure("poolGraphBytes") == MIB + 256);
+  CU(cuGraphDestroy, graph);
+  await_an_empty_pool();
+}
+
 static void a_broken_capture_loses_no_memory(void) {
   OK(rmm_rs_reinitialize(RMM_RS_MODE_POOL, POOL, POOL, &first_device, 1, NULL));
   CU(cuStreamBeginCapture_v2, PER_THREAD, 0);
@@ -162,10 +188,7 @@ static void a_broken_capture_loses_no_memory(void) {
   OK(rmm_rs_free(after));
   release(before, PER_THREAD);
   CHECK(find("cuStreamEndCapture")((size_t)PER_THREAD, (size_t)&(void *){NULL}, 0, 0) != 0);
-  for (int waited = 0; figure("poolAllocatedBytes") > 0; waited++) {
-    CHECK(waited < 60000);
-    pause_briefly();
-  }
+  await_an_empty_pool();
   release(allocate(POOL, 0, PER_THREAD), PER_THREAD);
 }
 
@@ -186,6 +209,7 @@ int main(void) {
   CU(cuDevicePrimaryCtxRetain, &primary, 0);
   CU(cuCtxSetCurrent, primary);
   a_graph_keeps_its_memory_on_every_route();
+  the_threads_own_stream_may_join_an_announced_capture();
   a_broken_capture_loses_no_memory();
   an_allocation_of_the_driver_goes_back_to_it();
   puts("C API beside the driver: passed");

@@ -62,6 +62,9 @@ impl Capturing for CudaDevice {
     }
 
     fn capture_id(&self, stream: StreamHandle) -> Result<Option<u64>> {
+        if let StreamHandle::Explicit(handle) = stream {
+            self.require_own_stream(handle)?;
+        }
         Ok(self.call(|driver| driver.capture_of(stream))?.map(|(id, _)| id))
     }
 
@@ -69,12 +72,12 @@ impl Capturing for CudaDevice {
     fn when_graph_is_gone(&self, stream: StreamHandle, then: Callback) -> Result<()> {
         self.call(|driver| {
             let Some((_, graph)) = driver.capture_of(stream)? else {
-                return Err(Error::Closed("the graph capture was ended or broken during this call".into()));
+                return Err(Error::device(Fault::InvalidValue, "another thread has ended the graph capture"));
             };
             let (mut object, callback) = (null_mut(), Box::into_raw(Box::new(then)));
             let no_sync = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
             let moved = CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
-            // SAFETY: the graph lives until its capture has ended. The callback's box goes to the object, or is taken
+            // SAFETY: the graph lives while its stream is in use, as it is for this call. The callback's box goes to the object, or is taken
             // back if none was made. The object's one reference goes to the graph, or else is released.
             unsafe {
                 driver

@@ -152,6 +152,11 @@ rmm_rs_status rmm_rs_free_on_stream(void *pointer, void *stream);
 // The same on the stream that the block was allocated on, which may have been destroyed since.
 rmm_rs_status rmm_rs_free(void *pointer);
 
+// Says that the calling thread is about to capture a graph on a stream. Without this, the capture of a non-blocking
+// stream is not known until a call names that stream: an earlier rmm_rs_free is not seen to be part of it, and other
+// threads' calls may break it. The stream must live until the thread calls this again; null names none.
+rmm_rs_status rmm_rs_announce_capture(int32_t device, void *stream);
+
 // Reads one of the RMM_RS_*_BYTES counters. Those of a resource are 0 while the device has none.
 rmm_rs_status rmm_rs_read_counter(int32_t device, uint32_t counter, uint64_t *value);
 
@@ -245,12 +250,6 @@ void rmm_rs_torch_free(void *pointer, size_t _size, int32_t _device, void *_stre
 // For PyTorch only: orders the block's free after the work of every stream of its device, and of the other
 // devices in use if the stream may be one of theirs.
 void rmm_rs_torch_record_stream(void *pointer, void *stream);
-
-// For PyTorch only: a graph capture is about to begin. The further arguments that PyTorch passes are not read.
-void rmm_rs_torch_begin_capture(int32_t device);
-
-// For PyTorch only: that capture has ended.
-void rmm_rs_torch_end_capture(int32_t device);
 
 // For PyTorch only: trims the current device's pool.
 void rmm_rs_torch_empty_cache(void);

@@ -33,6 +33,7 @@ api.rmm_rs_reinitialize.argtypes = [c_uint32, c_uint64, c_uint64, POINTER(c_int3
 api.rmm_rs_allocate.argtypes = [c_int32, c_size_t, c_void_p, POINTER(c_void_p)]
 api.rmm_rs_free.argtypes = [c_void_p]
 api.rmm_rs_free_on_stream.argtypes = [c_void_p, c_void_p]
+api.rmm_rs_announce_capture.argtypes = [c_int32, c_void_p]
 api.rmm_rs_read_counter.argtypes = [c_int32, c_uint32, POINTER(c_uint64)]
 api.rmm_rs_figure_name.argtypes = [c_size_t]
 api.rmm_rs_figure_name.restype = c_char_p

@@ -141,6 +141,7 @@ impl Memory for Checker {
     fn pool_allocate(&self, pool: PoolHandle, size: u64, stream: StreamHandle) -> Result<u64> {
         self.call(|state| {
             assert!(state.space.pools.contains(&pool), "a dead pool was used");
+            state.timeline.captures.require_usable(stream);
             state.timeline.clock(stream);
             self.allocate_in(state, size)
         })
@@ -148,6 +149,7 @@ impl Memory for Checker {
 
     fn pool_free(&self, address: u64, stream: StreamHandle) -> Result<()> {
         self.call(|state| {
+            state.timeline.captures.require_usable(stream);
             for write in state.space.release(address) {
                 assert!(state.timeline.is_before(write, stream), "{address:#x} is freed ahead of {write:?}");
             }

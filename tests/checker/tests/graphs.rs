@@ -199,13 +199,63 @@ fn what_must_wait_for_the_device_is_given_back_after_the_capture() {
     eventually(|| pool.checker.held_objects() == 0);
 
     let client = Client::of(&driver_pool);
+    let blocks = [(); 2].map(|()| driver_pool.take(256, Stream::LEGACY).unwrap());
+    client.checker.begin_capture(StreamHandle::PerThread);
+    driver_pool.free(blocks[0], Stream::UNKNOWN);
+    driver_pool.free(blocks[1], Stream::LEGACY);
+    driver_pool
+        .free(Extent::at(driver_pool.resource.allocate(256, Stream::LEGACY).unwrap(), 256), Stream::LEGACY);
+    driver_pool.resource.close().unwrap();
+    client.checker.end_capture(StreamHandle::PerThread);
+    eventually(|| client.checker.held_objects() == 0);
+}
+
+#[test]
+fn the_end_of_one_graph_does_not_break_the_next_capture() {
+    let rig = Rig::driver_pool();
+    let client = Client::of(&rig);
     let stream = client.streams()[2];
-    let leaked = client.take(256, stream).unwrap();
-    client.checker.begin_capture(stream.handle());
+    let older = client.take(256, stream).unwrap();
+    rig.checker.begin_capture(stream.handle());
+    client.free(older, stream);
+    let graph = rig.checker.end_capture(stream.handle());
+    rig.checker.begin_capture(stream.handle());
+    rig.checker.destroy_graph(graph, StreamHandle::Legacy);
     client.take(512, stream).unwrap();
-    client.free_on(leaked, Stream::UNKNOWN);
-    client.checker.end_capture(stream.handle());
-    client.await_total(512);
+    rig.checker.end_capture(stream.handle());
+    eventually(|| rig.checker.used_bytes() == 512);
+}
+
+#[test]
+fn a_capture_that_has_allocated_nothing_is_known_if_it_is_announced_or_on_our_stream() {
+    for kind in [1, 2] {
+        let rig = Rig::pool(true, POOL, POOL);
+        let client = Client::of(&rig);
+        let stream = client.streams()[kind];
+        let (used, leaked) = (client.take(256, stream).unwrap(), client.take(POOL / 2, stream).unwrap());
+        let named = client.identify(stream);
+        rig.resource.device().announce_capture((kind == 2).then_some(named.handle()));
+        rig.checker.begin_capture(stream.handle());
+        client.free_on(leaked, Stream::UNKNOWN);
+        client.free_on(used, Stream::remembered(named.id, named.handle()));
+        assert!(rig.resource.trim(0).unwrap_err().is_capturing());
+        assert_eq!(client.tracker.total(), 256);
+    }
+}
+
+#[test]
+fn memory_behind_a_fence_serves_requests_beside_a_capture() {
+    for (remap, count) in [(true, 1), (false, 1), (true, 120)] {
+        let rig = Rig::pool(remap, 16 * POOL, 16 * POOL);
+        let leaked = rig.take(256, Stream::LEGACY).unwrap();
+        let streams: Vec<_> = (0..count).map(|_| rig.stream()).collect();
+        let blocks: Vec<_> =
+            streams.iter().map(|&it| (rig.take(15 * POOL / count, it).unwrap(), it)).collect();
+        rig.checker.begin_capture(StreamHandle::PerThread);
+        blocks.into_iter().for_each(|(block, stream)| rig.free(block, stream));
+        rig.free(leaked, Stream::UNKNOWN);
+        rig.take(8 * POOL, rig.stream()).unwrap();
+    }
 }
 
 /// One thread captures graphs, launches and destroys them, while another allocates on streams of each kind.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
@@ -17,6 +17,7 @@ pub(super) fn claim(path: &Path, header: &[u8]) -> io::Result<(File, PathBuf)> {
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return File::create(path).map(|pipe_or_device| (pipe_or_device, path.to_owned()));
     }
+    let mut moved = None;
     loop {
         let file = File::options().create(true).read(true).append(true).open(path)?;
         // Where the file system has no locks, a log that is moved is still written to its end.
@@ -25,6 +26,11 @@ pub(super) fn claim(path: &Path, header: &[u8]) -> io::Result<(File, PathBuf)> {
         }
         if !has_rows(&file, header) {
             return file.set_len(0).map(|()| (file, path.to_owned()));
+        }
+        // A path such as /dev/stdout follows its file to the new name.
+        let inode = file.metadata()?.ino();
+        if moved.replace(inode) == Some(inode) {
+            return Ok((file, path.to_owned()));
         }
         match fs::canonicalize(path).and_then(|finished| move_aside(&finished)) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),

@@ -176,7 +176,8 @@ pub trait Capturing {
         Ok(false)
     }
 
-    /// A number that no other capture of this process has. `None` unless the stream is in an unbroken capture.
+    /// A number that no other capture of this process has. `None` unless the stream is in an unbroken capture. It
+    /// refuses the streams that [`Streams::stream_serial`] does.
     fn capture_id(&self, _stream: StreamHandle) -> Result<Option<u64>> {
         Ok(None)
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
 use super::Device;
-use super::streams::OwnedStream;
+use super::owned_stream::OwnedStream;
 use crate::backend::{EventHandle, StreamHandle};
 use crate::error::unless_exiting;
 use crate::{Error, Result};

@@ -39,12 +39,12 @@ impl Device {
 
     /// Fails on a stream that is capturing a graph, and leaves the capture whole.
     pub(super) fn record_event(&self, stream: StreamHandle) -> Result<Arc<Event>> {
-        if stream == StreamHandle::Legacy && self.backend.is_capturing(stream)? {
+        if self.backend.is_capturing(stream)? {
             return Err(Error::capturing());
         }
         let mut event = self.take_event()?;
         self.backend.record(event.handle, stream)?;
-        // Asked afterwards, since another thread may begin a capture at any time. The event is then part of it.
+        // Asked again, since another thread may begin a capture at any time. The event is then part of it.
         if stream != StreamHandle::Legacy && self.backend.is_capturing(stream)? {
             event.spare = None;
             self.events.made.fetch_sub(1, Relaxed);

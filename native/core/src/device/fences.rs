@@ -6,7 +6,7 @@ use super::Device;
 use super::events::Event;
 use super::last_work::LastWork;
 use crate::backend::StreamHandle;
-use crate::{Error, Result, Stream, background};
+use crate::{Result, Stream};
 
 impl Device {
     /// Marks the work queued on `stream` so far; that of others too if the stream is out of reach. It fails rather than
@@ -17,7 +17,7 @@ impl Device {
 
     /// `None` where a fence would wait for the device, or cannot be had while a graph may be being captured.
     pub(crate) fn try_fence(self: &Arc<Self>, stream: Stream) -> Result<Option<Fence>> {
-        let may_widen = || !background::is_current() && !self.blocks_to_fence(stream);
+        let may_widen = || !self.blocks_to_fence(stream);
         match self.fence_stream(stream).or_else(|| may_widen().then(|| self.fence_device(stream))) {
             Some(Err(error)) if error.is_capturing() => Ok(None),
             outcome => outcome.transpose(),
@@ -45,9 +45,9 @@ impl Device {
     }
 
     fn fence_device(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
+        self.require_no_capture()?;
         let event = self.take_event()?;
         match self.backend.blocks_to_record_device() && stream.widened() == Stream::ANY_OWN {
-            _ if self.is_capture_under_way()? => Err(Error::capturing()),
             true => self.record_own_streams(event.handle),
             false => self.backend.record_device(event.handle),
         }?;

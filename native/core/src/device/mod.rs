@@ -5,7 +5,9 @@ mod collector;
 mod events;
 mod fences;
 mod last_work;
+mod owned_stream;
 mod streams;
+mod whole_device;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -13,12 +15,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::captures::Capture;
 use self::captures::Captures;
-pub(crate) use self::captures::{Capture, LONGEST_WAIT, POLL_INTERVAL};
 use self::events::Events;
 pub use self::fences::Fence;
 use self::last_work::ClosedStreams;
-use self::streams::OwnedStream;
+use self::owned_stream::OwnedStream;
+use self::whole_device::Postponed;
+pub(crate) use self::whole_device::{LONGEST_WAIT, POLL_INTERVAL};
 use crate::backend::{Backend, Location, PointerKind};
 use crate::error::Bytes;
 use crate::placement::Extent;
@@ -37,6 +41,7 @@ pub struct Device {
     idle_stream: Mutex<Option<Stream>>,
     events: Events,
     captures: Captures,
+    postponed: Postponed,
     /// Where the driver cannot record the whole device: a stream that is made to wait for all of ours.
     collector: Mutex<Option<Arc<OwnedStream>>>,
     /// On such a driver, the closed streams that running calls may still use.
@@ -54,6 +59,7 @@ impl Device {
             idle_stream: Mutex::default(),
             events: Events::default(),
             captures: Captures::default(),
+            postponed: Postponed::default(),
             collector: Mutex::default(),
             closing: Mutex::default(),
         })

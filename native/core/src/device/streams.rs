@@ -1,11 +1,10 @@
 //! The streams that a device owns, and which handles may be touched.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::Device;
-use crate::backend::{Backend, StreamHandle};
-use crate::error::retry_once;
+use crate::backend::StreamHandle;
 use crate::stream::{Origin, StreamId, Vouching};
 use crate::sync::next_serial;
 use crate::{Error, Result, Stream};
@@ -36,11 +35,6 @@ impl Device {
 
     pub(super) fn has_made(&self, id: StreamId) -> bool {
         self.own_id(id.0) == id
-    }
-
-    pub(super) fn make_stream(&self, non_blocking: bool) -> Result<Arc<OwnedStream>> {
-        let handle = self.backend.create_stream(non_blocking)?;
-        Ok(Arc::new(OwnedStream { handle, is_collected: false.into(), backend: Some(self.backend.clone()) }))
     }
 
     /// The handle is destroyed once the calls that are using it have returned.
@@ -85,11 +79,12 @@ impl Device {
 
     /// The quick part of [`Self::identify`], for a handle that has been through it.
     pub fn identify_foreign(&self, handle: u64) -> Result<Stream> {
-        let id = match self.backend.is_capturing(StreamHandle::Explicit(handle))? {
-            true => StreamId::CAPTURING,
-            false => StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?),
-        };
-        Ok(Stream::remembered(id, handle).vouched(Vouching::Identified))
+        let named = |id| Stream::remembered(id, handle).vouched(Vouching::Identified);
+        match self.backend.is_capturing(StreamHandle::Explicit(handle))? {
+            // This makes the capture known to the frees that cannot vouch for the handle.
+            true => self.capture_of(named(StreamId::CAPTURING)).map(|_| named(StreamId::CAPTURING)),
+            false => Ok(named(StreamId::new(Origin::Foreign, self.backend.stream_serial(handle)?))),
+        }
     }
 
     /// Runs `action` with the stream's handle, or returns `None` if that cannot be touched from here.
@@ -127,27 +122,5 @@ impl Device {
     pub fn on<T>(&self, stream: Stream, action: impl FnOnce(StreamHandle) -> Result<T>) -> Result<T> {
         let why = || format!("stream {:#x} is closed or belongs to another device", stream.handle());
         self.try_on(stream, action).unwrap_or_else(|| Err(Error::Closed(why())))
-    }
-}
-
-pub(super) struct OwnedStream {
-    pub handle: u64,
-    /// Set by a close on an old driver, before the collector is ordered behind the stream.
-    pub is_collected: AtomicBool,
-    /// `None` once destroyed.
-    backend: Option<Arc<dyn Backend>>,
-}
-
-impl OwnedStream {
-    fn destroy(&mut self) -> Result<()> {
-        self.backend.take().map_or(Ok(()), |backend| retry_once(|| backend.destroy_stream(self.handle)))
-    }
-}
-
-impl Drop for OwnedStream {
-    fn drop(&mut self) {
-        if let Err(error) = self.destroy() {
-            log::warn!("could not destroy stream {:#x}: {error}", self.handle);
-        }
     }
 }

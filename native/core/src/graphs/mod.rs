@@ -5,7 +5,6 @@
 
 mod book;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -14,7 +13,6 @@ use parking_lot::Mutex;
 use self::book::{Block, Book, Use};
 use crate::device::Capture;
 use crate::error::unless_exiting;
-use crate::pool::Pool;
 use crate::{Device, Resource, Result, Stream, background, chain};
 
 /// How long an allocation waits for the thread that is giving a graph's blocks back. That may be in a user's callback.
@@ -57,10 +55,10 @@ impl Graphs {
         size: u64,
         stream: Stream,
     ) -> Result<u64> {
-        self.catch_up();
         if size > 0 && device.is_capturing(stream)? {
             return self.allocate_in_capture(chain, size, stream);
         }
+        self.catch_up();
         chain.allocate(size, stream)
     }
 
@@ -76,9 +74,7 @@ impl Graphs {
     ) -> Result<()> {
         match device.is_capturing(stream) {
             _ if size == 0 => chain.deallocate(address, size, stream),
-            Ok(false) if !self.has_live_blocks.load(Relaxed) && !device.may_know_a_capture() => {
-                chain.deallocate(address, size, stream)
-            }
+            Ok(false) if !self.has_live_blocks.load(Relaxed) => chain.deallocate(address, size, stream),
             Ok(false) => self.free_outside_capture(chain, address, size, stream),
             Ok(true) => self.free_in_capture(chain, address, size, stream),
             Err(error) => self.free_outside_capture(chain, address, size, Stream::UNKNOWN).and(Err(error)),
@@ -110,8 +106,10 @@ impl Graphs {
 
     #[cold]
     fn allocate_in_capture(&'static self, chain: &Resource, size: u64, stream: Stream) -> Result<u64> {
+        let capture = self.follow(chain.device(), stream)?;
+        self.catch_up();
         // A broken capture makes no graph, and runs nothing.
-        let Some(capture) = self.follow(chain.device(), stream)? else {
+        let Some(capture) = capture else {
             return chain::allocate_idle(chain, size);
         };
         if let Some(address) = self.edit(|book| book.reuse(capture.id, chain, size, stream)) {
@@ -143,19 +141,18 @@ impl Graphs {
             Some(None) => Ok(()),
             // Another thread has ended the capture and destroyed its graph meanwhile.
             Some(Some(block)) => give_back(address, block),
-            None => free_now(chain, address, size, Stream::UNKNOWN),
+            None => chain.deallocate(address, size, Stream::UNKNOWN),
         }
     }
 
     #[cold]
     fn free_outside_capture(&self, chain: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
-        chain.device().forget_ended_captures();
         let mut book = self.book.lock();
         if !book.is_tied(address) {
             let listed = book.free(address, Use::Unknown);
             self.has_live_blocks.store(book.live > 0, Relaxed);
             drop(book);
-            return free_now(chain, address, listed.map_or(size, |block| block.size), stream);
+            return chain.deallocate(address, listed.map_or(size, |block| block.size), stream);
         }
         drop(book);
         let (last_use, fenced) = match chain.device().try_fence(stream) {
@@ -217,26 +214,7 @@ fn give_back(address: u64, Block { chain, size, outside_graphs, .. }: Block) -> 
         Use::Live | Use::Unknown => Ok(false),
     };
     match is_idle.and_then(|is_idle| is_idle.then(|| chain.device().idle_stream()).transpose()) {
-        Ok(idle) => free_now(&chain, address, size, idle.unwrap_or(Stream::UNKNOWN)),
-        Err(error) => free_now(&chain, address, size, Stream::UNKNOWN).and(Err(error)),
+        Ok(idle) => chain.deallocate(address, size, idle.unwrap_or(Stream::UNKNOWN)),
+        Err(error) => chain.deallocate(address, size, Stream::UNKNOWN).and(Err(error)),
     }
-}
-
-/// A pool fences a block when it is needed. Other stream-ordered resources must do so at once, which on a stream that is
-/// out of reach they cannot during a capture.
-fn free_now(chain: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
-    let device = chain.device();
-    let fences_at_once = chain.is_stream_ordered() && !chain::path_of_a_block(chain).any(is_pool);
-    let is_at_risk = fences_at_once && device.try_on(stream, |_| ()).is_none();
-    match is_at_risk.then(|| device.is_capture_under_way()).transpose() {
-        Ok(Some(true)) => {
-            let chain = Arc::clone(chain);
-            device.after_captures(move || free_now(&chain, address, size, Stream::UNKNOWN))
-        }
-        asked => chain.deallocate(address, size, stream).and(asked.map(drop)),
-    }
-}
-
-fn is_pool(layer: &Resource) -> bool {
-    chain::downcast::<Pool>(layer).is_some()
 }

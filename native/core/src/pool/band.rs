@@ -48,7 +48,7 @@ pub(super) struct Request {
     pub size: u64,
     pub band: Band,
     pub stream: Stream,
-    /// Whether it has waited on the host for the work that uses some free memory. It does so only once.
+    /// Whether it has waited for old addresses to become unused, which it does only once.
     pub has_waited: bool,
 }
 

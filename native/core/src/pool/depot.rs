@@ -6,7 +6,7 @@ use super::band::{Band, Piece, Request};
 use super::budget::{Budget, Demand};
 use super::free_space::{Fit, FreeSpace};
 use super::lane::Lane;
-use super::pending::{Batch, Pending};
+use super::pending::{Batch, Pending, Reach};
 use super::sweep::SweepClock;
 use crate::placement::{Effort, Extent, total_len};
 use crate::snapshot::Counters;
@@ -149,8 +149,8 @@ impl Depot {
     }
 
     /// Comes after a poll of the pending batches.
-    pub fn shorten_pending(&mut self) {
-        self.pending.shorten();
+    pub fn shorten_pending(&mut self, during_a_capture: bool) {
+        self.pending.shorten(during_a_capture);
     }
 
     pub fn forget_passed(&mut self) {
@@ -172,15 +172,15 @@ impl Depot {
         self.space.find(request, effort).filter(|_| request.size <= self.available())
     }
 
-    /// A good fit that the request's stream may use without waiting.
-    pub fn clear_fit(&self, request: Request, effort: Effort) -> Option<Fit> {
+    /// A good fit that is within reach of the request's stream.
+    pub fn fit_within(&self, reach: Reach, request: Request, effort: Effort) -> Option<Fit> {
         let best = self.best_fit(request, effort)?;
-        if self.pending.is_clear(best.usable, request.stream.id) {
+        if self.pending.is_within(reach, best.usable, request.stream.id) {
             return Some(best);
         }
         let most = if effort == Effort::Quick { CANDIDATES } else { usize::MAX };
         self.space.candidates(request, most).find_map(|member| {
-            let parts = self.pending.clear_parts(member.extent, request.stream.id);
+            let parts = self.pending.parts_within(reach, member.extent, request.stream.id);
             let usable = parts.filter(|part| part.len() >= request.size).min_by_key(|part| part.len())?;
             Some(Fit { member, usable })
         })
@@ -193,10 +193,12 @@ impl Depot {
             self.space.set.longest_first(band.index()).take_while(|hole| hole.len() >= chunk)
         });
         self.available() >= quarter
-            && holes.flat_map(|hole| self.pending.clear_parts(hole, request.stream.id)).any(|part| {
-                clear += part.len();
-                clear >= quarter
-            })
+            && holes.flat_map(|hole| self.pending.parts_within(Reach::Clear, hole, request.stream.id)).any(
+                |part| {
+                    clear += part.len();
+                    clear >= quarter
+                },
+            )
     }
 
     /// Takes at least the request, and up to `wanted` bytes.

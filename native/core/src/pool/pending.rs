@@ -12,7 +12,17 @@ use crate::sync::AtomicU64;
 use crate::{Device, Result, Stream};
 
 /// Bounds the events that a stalled device can tie up, and the cost of looking through them.
-const MOST_BATCHES: usize = 64;
+pub(super) const MOST_BATCHES: usize = 64;
+
+/// Which free memory a request may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Only what its stream need not wait for.
+    Clear,
+    /// Also what is behind a fence that has been recorded.
+    Fenced,
+    All,
+}
 
 /// Addresses that were freed on one stream before the batch was made.
 ///
@@ -91,15 +101,20 @@ impl Pending {
         self.0.push(batch);
     }
 
-    /// Comes after a poll. A joined batch waits for all of its streams, so those that have finished must be gone.
-    pub fn shorten(&mut self) {
+    /// Comes after a poll. A joined batch waits for all of its streams, so those that have finished must be gone. It also
+    /// needs a new fence, which it may not get `during_a_capture`.
+    pub fn shorten(&mut self, during_a_capture: bool) {
         self.forget_passed();
+        let mut fenced: Vec<_> =
+            self.0.extract_if(.., |batch| during_a_capture && batch.is_fenced()).collect();
         if self.0.len() >= MOST_BATCHES {
             self.join(|batch| batch.stream);
-            if self.0.len() >= MOST_BATCHES * 3 / 4 {
+            if self.0.len() >= MOST_BATCHES * 3 / 4 && !during_a_capture {
                 self.join(|batch| batch.stream.widened());
             }
         }
+        fenced.append(&mut self.0);
+        self.0 = fenced;
     }
 
     /// Makes one batch of those for which `stream_of` gives the same stream. That stream's oldest is left out: a join
@@ -141,14 +156,19 @@ impl Pending {
         self.0.iter().filter(touches).cloned().collect()
     }
 
-    /// Whether `stream` may use `range` without waiting.
-    pub fn is_clear(&self, range: Extent, stream: StreamId) -> bool {
-        self.blocked_parts(range, stream).next().is_none()
+    /// Whether all of `range` is within reach of `stream`.
+    pub fn is_within(&self, reach: Reach, range: Extent, stream: StreamId) -> bool {
+        self.blocked_parts(reach, range, stream).next().is_none()
     }
 
-    /// The parts of `range` that `stream` may use without waiting.
-    pub fn clear_parts(&self, range: Extent, stream: StreamId) -> impl Iterator<Item = Extent> + use<> {
-        let blocked = coalesce(self.blocked_parts(range, stream).collect(), &[]);
+    /// The parts of `range` that are within reach of `stream`.
+    pub fn parts_within(
+        &self,
+        reach: Reach,
+        range: Extent,
+        stream: StreamId,
+    ) -> impl Iterator<Item = Extent> + use<> {
+        let blocked = coalesce(self.blocked_parts(reach, range, stream).collect(), &[]);
         let mut start = range.start;
         blocked.into_iter().chain([Extent::at(range.end, 0)]).filter_map(move |next| {
             let clear = Extent { start: std::mem::replace(&mut start, next.end), end: next.start };
@@ -156,9 +176,14 @@ impl Pending {
         })
     }
 
-    fn blocked_parts(&self, range: Extent, stream: StreamId) -> impl Iterator<Item = Extent> {
-        let others = self.0.iter().filter(move |batch| batch.stream.id != stream);
-        others.flat_map(move |batch| batch.overlaps(range))
+    fn blocked_parts(&self, reach: Reach, range: Extent, stream: StreamId) -> impl Iterator<Item = Extent> {
+        let blocks = move |batch: &&Arc<Batch>| match reach {
+            _ if batch.stream.id == stream => false,
+            Reach::Clear => true,
+            Reach::Fenced => !batch.is_fenced() && !batch.has_passed(),
+            Reach::All => false,
+        };
+        self.0.iter().filter(blocks).flat_map(move |batch| batch.overlaps(range))
     }
 }
 
@@ -176,11 +201,8 @@ pub(super) fn poll(batches: &[Arc<Batch>], device: &Arc<Device>, caller: Stream)
 
 /// Whether the fence of any may have to wait for the end of a graph capture.
 pub(super) fn is_held_up(batches: &[Arc<Batch>], device: &Device) -> Result<bool> {
-    let unfenced: Vec<_> = batches.iter().filter(|batch| !batch.has_passed() && !batch.is_fenced()).collect();
-    let is_known = !unfenced.is_empty() && device.is_capture_under_way()?;
-    unfenced
-        .iter()
-        .try_fold(is_known, |is_held_up, batch| Ok(is_held_up || device.is_capturing(batch.stream)?))
+    Ok(batches.iter().any(|batch| !batch.has_passed() && !batch.is_fenced())
+        && device.is_capture_under_way()?)
 }
 
 /// For batches that cannot be fenced. No lock may be held.

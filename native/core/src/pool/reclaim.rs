@@ -9,8 +9,7 @@ use super::band::Request;
 use super::chunks::Chunks;
 use super::depot::Depot;
 use super::outcome::{End, Grant, Shortage, Step};
-use super::pending;
-use super::remap::Reach;
+use super::pending::{self, Reach};
 use crate::hooks::News;
 use crate::placement::Effort;
 use crate::sync::BriefGuard;
@@ -38,17 +37,24 @@ impl Pool {
         let mut held_up_since = None;
         let outcome = loop {
             let Err(end) = self.reclaim(request);
-            let waited = match end {
-                End::Served(grant) => break self.hand_out(grant, request),
-                End::Short(shortage) => break Err(self.refuse(size, shortage)),
-                End::Behind(batches) => self.wait_for_addresses(&batches, request),
-                End::Failed(error) if error.is_capturing() => {
-                    self.wait_for_capture(request, *held_up_since.get_or_insert_with(Instant::now))
-                }
+            let outcome = match end {
+                End::Served(grant) => self.hand_out(grant, request),
+                End::Short(shortage) => Err(self.refuse(size, shortage)),
+                End::Behind(batches) => match self.wait_for_addresses(&batches, request) {
+                    Ok(()) => {
+                        request.has_waited = true;
+                        continue;
+                    }
+                    Err(error) => Err(error),
+                },
                 End::Failed(error) => Err(error),
             };
-            request.has_waited = true;
-            if let Err(error) = waited {
+            if !outcome.as_ref().is_err_and(Error::is_capturing) {
+                break outcome;
+            }
+            if let Err(error) =
+                self.wait_for_capture(request, *held_up_since.get_or_insert_with(Instant::now))
+            {
                 break Err(error);
             }
         };
@@ -120,21 +126,19 @@ impl Pool {
         chunks.as_mut().map_or(Ok(()), |chunks| chunks.prepare_remap(request.size))?;
         let (mut depot, Outlook { is_roomy, is_held_up }) = self.drain_and_poll(is_final, request)?; // 4
         match &mut chunks {
-            Some(chunks) if is_roomy || is_held_up => {
-                depot = self.remap(chunks, depot, request, Reach::Clear)?
-            } // 5
-            None if (is_roomy || is_held_up) && !is_final => return Ok(depot),
+            Some(chunks) if is_roomy => depot = self.remap(chunks, depot, request, Reach::Clear)?, // 5
+            None if is_roomy && !is_final => return Ok(depot),
             _ => {}
         }
-        let can_remap =
-            |depot: &Depot| chunks.is_some() && self.movable_chunks(depot, request, Reach::All).is_some();
-        if is_held_up && (depot.best_fit(request, Effort::Thorough).is_some() || can_remap(&depot)) {
-            return Err(Error::capturing().into());
+        let reach = if is_held_up { Reach::Fenced } else { Reach::All };
+        depot = self.take_pending_hole(depot, request, reach, Effort::Thorough)?; // 6
+        if let Some(chunks) = &mut chunks {
+            depot = self.remap(chunks, depot, request, reach)?; // 7
         }
-        let depot = self.take_pending_hole(depot, request, Effort::Thorough)?; // 6
-        match chunks {
-            Some(chunks) => self.remap(chunks, depot, request, Reach::All), // 7
-            None => Ok(depot),
+        let can_remap = || chunks.is_some() && self.movable_chunks(&depot, request, Reach::All).is_some();
+        match is_held_up && is_final && (depot.best_fit(request, Effort::Thorough).is_some() || can_remap()) {
+            true => Err(Error::capturing().into()),
+            false => Ok(depot),
         }
     }
 
@@ -168,9 +172,6 @@ impl Pool {
         let (started, mut polled, mut is_held_up) = (Instant::now(), false, false);
         loop {
             let mut depot = self.lock_depot()?;
-            if polled {
-                depot.shorten_pending();
-            }
             if depot.best_fit(request, Effort::Thorough).is_none() {
                 let are_to_blame = self.bytes_in_lanes() >= request.size / 2;
                 if are_to_blame || is_final {
@@ -189,7 +190,7 @@ impl Pool {
                 return Ok((depot, Outlook { is_roomy, is_held_up }));
             }
             drop(depot);
-            pending::poll(&batches, &self.device, request.stream)?;
+            self.poll(&batches, request.stream)?;
             (polled, is_held_up) = (true, pending::is_held_up(&batches, &self.device)?);
         }
     }

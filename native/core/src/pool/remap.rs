@@ -4,12 +4,13 @@
 use std::iter::successors;
 use std::time::Instant;
 
+use super::Pool;
 use super::backing::Backing;
 use super::band::{BANDS, Band, Piece, Request};
 use super::chunks::Chunks;
 use super::depot::Depot;
 use super::outcome::{End, Grant, Step};
-use super::{Pool, pending};
+use super::pending::{self, Reach};
 use crate::Stream;
 use crate::error::Bytes;
 use crate::hooks::Remap;
@@ -19,23 +20,6 @@ use crate::sync::BriefGuard;
 
 /// How many of the longest holes a plan tries to extend.
 const SEEDS: usize = 16;
-
-/// Which free memory a remap may use.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// Only what the request's stream need not wait for.
-    Clear,
-    All,
-}
-
-impl Reach {
-    fn parts(self, hole: Extent, depot: &Depot, request: Request) -> Vec<Extent> {
-        match self {
-            Self::Clear => depot.pending().clear_parts(hole, request.stream.id).collect(),
-            Self::All => vec![hole],
-        }
-    }
-}
 
 impl Pool {
     /// A miss returns the lock without having released it.
@@ -125,7 +109,10 @@ impl Pool {
             list.sort_unstable();
             list.dedup();
         }
-        let free: Vec<Extent> = holes.iter().flat_map(|&hole| reach.parts(hole, depot, request)).collect();
+        let free: Vec<Extent> = holes
+            .iter()
+            .flat_map(|&hole| depot.pending().parts_within(reach, hole, request.stream.id))
+            .collect();
         plan(&free, &near, chunk, size).map(|plan| (plan, holes))
     }
 
@@ -140,7 +127,7 @@ impl Pool {
         let ends = 2 * self.chunk;
         let (mut holes, mut movable) = (Vec::new(), 0);
         for hole in depot.space().set.iter_from(self.chunk) {
-            let parts = reach.parts(hole, depot, request).into_iter();
+            let parts = depot.pending().parts_within(reach, hole, request.stream.id);
             let whole = total_len(parts.filter_map(|part| part.whole_chunks(self.chunk)));
             holes.extend((whole > 0).then_some(hole));
             movable += whole;

@@ -43,7 +43,7 @@ impl Store {
         let fenced = self.wait_for_all_work();
         if fenced.as_ref().is_err_and(|error| error.is_capturing()) {
             let store = self.clone();
-            return self.device.after_captures(move || store.release(&mut **store.backing.lock()));
+            return self.device.postpone(Box::new(move || store.release(&mut **store.backing.lock())));
         }
         // Unmapping under queued work would fault, so a fence that fails is backed by a second way.
         if fenced.is_err() {

@@ -1,6 +1,7 @@
 //! Movement between lanes and the depot.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Pool;
 use super::band::{Piece, Request};
@@ -8,7 +9,7 @@ use super::depot::Depot;
 use super::free_space::Fit;
 use super::lane::Lane;
 use super::outcome::{End, Grant, Step};
-use super::pending::{self, Batch};
+use super::pending::{self, Batch, MOST_BATCHES, Reach};
 use crate::placement::Effort;
 use crate::sync::BriefGuard;
 use crate::{Result, Stream};
@@ -23,14 +24,13 @@ impl Pool {
         depot.require_open()?;
         self.note_visit(&mut depot);
         let Some(best) = depot.best_fit(request, Effort::Quick) else { return Ok(()) };
-        if depot.pending().is_clear(best.usable, request.stream.id) {
+        if depot.pending().is_within(Reach::Clear, best.usable, request.stream.id) {
             return Err(End::ready(self.deliver(&mut depot, best, request)));
         }
         let batches = depot.pending().all();
         drop(depot);
-        pending::poll(&batches, &self.device, request.stream)?;
+        self.poll(&batches, request.stream)?;
         depot = self.lock_depot()?;
-        depot.shorten_pending();
         self.take_clear_fit(&mut depot, request, Effort::Quick)?;
         let in_the_way = depot.pending().touching(&[best.usable]);
         drop(depot);
@@ -38,14 +38,14 @@ impl Pool {
         if in_the_way.iter().any(|batch| batch.needs_device_wait(&self.device, request.stream))
             && !self.device.is_capture_under_way()?
         {
-            drop(self.take_pending_hole(self.lock_depot()?, request, Effort::Quick)?);
+            drop(self.take_pending_hole(self.lock_depot()?, request, Reach::All, Effort::Quick)?);
         }
         Ok(())
     }
 
     pub(super) fn take_clear_fit(&self, depot: &mut Depot, request: Request, effort: Effort) -> Step<'_> {
         depot
-            .clear_fit(request, effort)
+            .fit_within(Reach::Clear, request, effort)
             .map_or(Ok(()), |fit| Err(End::ready(self.deliver(depot, fit, request))))
     }
 
@@ -54,9 +54,10 @@ impl Pool {
         &self,
         mut depot: BriefGuard<'a, Depot>,
         request: Request,
+        reach: Reach,
         effort: Effort,
     ) -> Step<'a, BriefGuard<'a, Depot>> {
-        let Some(fit) = depot.best_fit(request, effort) else { return Ok(depot) };
+        let Some(fit) = depot.fit_within(reach, request, effort) else { return Ok(depot) };
         let extent = depot.take(fit, request, 0);
         let batches = depot.pending().touching(&[extent]);
         depot.count(|counters| counters.cross_stream_waits += 1);
@@ -82,7 +83,7 @@ impl Pool {
             while room >= request.size
                 && let Some(fit) = depot.best_fit(request, Effort::Quick)
                 && fit.member.band == request.band
-                && depot.pending().is_clear(fit.usable, request.stream.id)
+                && depot.pending().is_within(Reach::Clear, fit.usable, request.stream.id)
             {
                 let extent = depot.take(fit, request, room);
                 room -= extent.len();
@@ -127,9 +128,15 @@ impl Pool {
         drop(depot);
         fenced?;
         batch.map_or(Ok(true), |batch| batch.poll(&self.device, stream))?;
-        pending::poll(&backlog, &self.device, stream)?;
-        if !backlog.is_empty() {
-            self.store.depot.lock().shorten_pending();
+        self.poll(&backlog, stream)
+    }
+
+    /// Asks about all pending batches, and joins some if too many are left. The depot is not locked.
+    pub(super) fn poll(&self, batches: &[Arc<Batch>], caller: Stream) -> Result<()> {
+        pending::poll(batches, &self.device, caller)?;
+        if batches.len() >= MOST_BATCHES {
+            let during_a_capture = self.device.is_capture_under_way()?;
+            self.store.depot.lock().shorten_pending(during_a_capture);
         }
         Ok(())
     }

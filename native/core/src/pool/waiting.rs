@@ -14,18 +14,21 @@ impl Pool {
     /// Keeps the host from running ever further ahead of a busy stream, remapping as it goes. That stream may be waiting
     /// for the host, so after a while the pool takes more addresses instead.
     pub(super) fn wait_for_addresses(&self, users: &[Arc<Batch>], request: Request) -> Result<()> {
-        if !self.await_batches(users, request)? {
-            self.with_backing(|backing| backing.chunks().map(|chunks| chunks.allow_more_stale()));
+        let started = Instant::now();
+        for batch in users {
+            while !batch.poll(&self.device, request.stream)? && batch.is_fenced() {
+                if started.elapsed() >= self.options.longest_wait {
+                    self.with_backing(|backing| backing.chunks().map(|chunks| chunks.allow_more_stale()));
+                    return Ok(());
+                }
+                std::thread::sleep(POLL_INTERVAL);
+            }
         }
         Ok(())
     }
 
-    /// The memory that would do is pending, and some of it cannot be fenced. The rest may be enough once it is clear.
+    /// The only memory that would do cannot be fenced until a graph capture has ended.
     pub(super) fn wait_for_capture(&self, request: Request, since: Instant) -> Result<()> {
-        if !request.has_waited {
-            let batches = self.store.depot.lock().pending().all();
-            return self.await_batches(&batches, request).map(drop);
-        }
         if self.device.is_capturing_here()? || since.elapsed() >= self.options.longest_wait {
             return Err(Error::OutOfMemory(format!(
                 "requested {}, but a graph is being captured, and until that ends the pool cannot wait for the earlier \
@@ -36,19 +39,5 @@ impl Pool {
         }
         std::thread::sleep(POLL_INTERVAL);
         Ok(())
-    }
-
-    /// Waits for those that can be fenced, and returns whether they have passed in time.
-    fn await_batches(&self, batches: &[Arc<Batch>], request: Request) -> Result<bool> {
-        let started = Instant::now();
-        for batch in batches {
-            while !batch.poll(&self.device, request.stream)? && batch.is_fenced() {
-                if started.elapsed() >= self.options.longest_wait {
-                    return Ok(false);
-                }
-                std::thread::sleep(POLL_INTERVAL);
-            }
-        }
-        Ok(true)
     }
 }

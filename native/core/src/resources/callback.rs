@@ -16,12 +16,12 @@ pub trait Callbacks: Send + Sync + 'static {
 
 pub struct CallbackResource {
     device: Arc<Device>,
-    callbacks: Box<dyn Callbacks>,
+    callbacks: Arc<dyn Callbacks>,
 }
 
 impl CallbackResource {
     pub fn new(device: Arc<Device>, callbacks: impl Callbacks) -> Self {
-        Self { device, callbacks: Box::new(callbacks) }
+        Self { device, callbacks: Arc::new(callbacks) }
     }
 }
 
@@ -52,8 +52,11 @@ impl MemoryResource for CallbackResource {
             .try_on(stream, |handle| self.callbacks.deallocate(address, size, stream, handle))
             .unwrap_or_else(|| {
                 // The callback cannot be given the block's stream, so it gets the block with no work left on it.
-                self.device.synchronize()?;
-                self.callbacks.deallocate(address, size, Stream::LEGACY, StreamHandle::Legacy)
+                let (device, callbacks) = (self.device.clone(), self.callbacks.clone());
+                self.device.now_or_after_captures(move || {
+                    device.synchronize()?;
+                    callbacks.deallocate(address, size, Stream::LEGACY, StreamHandle::Legacy)
+                })
             })
     }
 

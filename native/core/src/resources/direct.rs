@@ -38,7 +38,19 @@ impl MemoryResource for DirectResource {
     }
 
     fn deallocate(&self, address: u64, size: u64, _: Stream) -> Result<()> {
-        if size == 0 { Ok(()) } else { self.device.backend().free(self.kind, address, size) }
+        let (device, kind) = (&self.device, self.kind);
+        match kind {
+            _ if size == 0 => Ok(()),
+            MemoryKind::Device | MemoryKind::Managed => device.backend().free(kind, address, size),
+            // A backend waits for the whole device before it unmaps host memory.
+            MemoryKind::System | MemoryKind::Pinned { .. } => {
+                let owner = device.clone();
+                device.now_or_after_captures(move || match owner.require_no_capture() {
+                    Err(error) if error.is_capturing() => Err(error),
+                    asked => owner.backend().free(kind, address, size).and(asked),
+                })
+            }
+        }
     }
 
     fn device(&self) -> &Arc<Device> {

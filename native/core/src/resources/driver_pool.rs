@@ -5,14 +5,17 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::direct::explain;
-use crate::backend::{PoolExport, PoolHandle};
+use crate::backend::{PoolExport, PoolHandle, StreamHandle};
 use crate::error::retry_once;
 use crate::placement::ALIGNMENT;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
 const OPEN: u64 = 1 << 63;
 
-pub struct DriverPoolResource {
+pub struct DriverPoolResource(Arc<DriverPool>);
+
+/// Frees that have to wait for the end of a graph capture outlive their resource.
+struct DriverPool {
     device: Arc<Device>,
     pool: PoolHandle,
     /// One for each live block and running call, plus [`OPEN`]. Whoever takes it to 0 gives the pool up:
@@ -33,49 +36,85 @@ impl DriverPoolResource {
         let spare_stream = device.create_stream(true)?;
         let created = device.backend().create_pool(release_threshold, export);
         let pool = created.inspect_err(|_| drop(device.close_stream(spare_stream.id)))?;
-        let resource = Self { device, pool, users: OPEN.into(), spare_stream };
+        let resource = Self(Arc::new(DriverPool { device, pool, users: OPEN.into(), spare_stream }));
         // Some drivers refuse fabric memory only at the first allocation, so there always is one.
         let size = primed_size.max(ALIGNMENT);
         let address = resource.allocate(size, spare_stream)?;
         resource.deallocate(address, size, spare_stream)?;
-        resource.device.fence(spare_stream)?.block_until_passed()?;
+        resource.device().fence(spare_stream)?.block_until_passed()?;
         Ok(resource)
     }
 
     /// Returns a new file descriptor for the pool.
     pub fn export(&self) -> Result<i32> {
-        self.enter()?;
-        let descriptor = self.device.backend().export_pool(self.pool);
-        self.leave().and(descriptor)
+        self.0.enter()?;
+        let descriptor = self.device().backend().export_pool(self.0.pool);
+        self.0.leave().and(descriptor)
     }
+}
 
+impl DriverPool {
     fn enter(&self) -> Result<()> {
         let entered = self.users.fetch_update(AcqRel, Acquire, |users| (users >= OPEN).then_some(users + 1));
         entered.map(drop).map_err(|_| Error::Closed("the async resource is closed".into()))
     }
 
     fn leave(&self) -> Result<()> {
-        if self.users.fetch_sub(1, AcqRel) == 1 { self.give_up_pool() } else { Ok(()) }
+        if self.users.fetch_sub(1, AcqRel) == 1 { self.give_up() } else { Ok(()) }
     }
 
-    fn give_up_pool(&self) -> Result<()> {
+    fn give_up(&self) -> Result<()> {
+        let (device, pool) = (self.device.clone(), self.pool);
+        let closed = device.close_stream(self.spare_stream.id);
+        closed.and(self.device.now_or_after_captures(move || {
+            let finished = device.synchronize();
+            match finished {
+                Err(error) if error.is_capturing() => return Err(error),
+                Err(_) => device.backend().synchronize_device()?,
+                Ok(()) => {}
+            }
+            finished.and(retry_once(|| device.backend().destroy_pool(pool)))
+        }))
+    }
+
+    /// Using the legacy stream breaks the capture of any stream that it is ordered against.
+    fn would_break_a_capture(&self, handle: StreamHandle) -> Result<bool> {
+        Ok(handle == StreamHandle::Legacy && self.device.backend().is_capturing(handle)?)
+    }
+
+    fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let backend = self.device.backend();
-        let closed = self.device.close_stream(self.spare_stream.id);
-        let finished = self.device.synchronize();
-        if finished.is_err() {
-            backend.synchronize_device()?;
-        }
-        closed.and(finished).and(retry_once(|| backend.destroy_pool(self.pool)))
+        self.device.on(stream, |handle| {
+            if !self.would_break_a_capture(handle)? {
+                return backend.pool_allocate(self.pool, size, handle);
+            }
+            self.device.on(self.spare_stream, |spare| {
+                let address = backend.pool_allocate(self.pool, size, spare)?;
+                let ready = backend.synchronize_stream(spare);
+                ready.map(|()| address).or_else(|error| backend.pool_free(address, spare).and(Err(error)))
+            })
+        })
     }
 
+    /// `None` if the stream cannot be used now.
+    fn free_on(&self, address: u64, stream: Stream) -> Option<Result<()>> {
+        self.device.try_on(stream, |handle| match self.would_break_a_capture(handle) {
+            Ok(true) => None,
+            asked => Some(self.device.backend().pool_free(address, handle).and(asked.map(drop))),
+        })?
+    }
+
+    /// A capture leaves everything unchanged.
     fn free_out_of_reach(&self, address: u64, stream: Stream) -> Result<()> {
         let backend = self.device.backend();
-        let fenced = self.device.fence(stream.widened()).and_then(|fence| fence.hold(self.spare_stream));
-        if fenced.is_err() {
-            self.device.synchronize()?;
-        }
-        let fenced = fenced.or_else(|error| if error.is_capturing() { Ok(()) } else { Err(error) });
-        fenced.and(self.device.on(self.spare_stream, |handle| backend.pool_free(address, handle)))
+        let free = || self.device.on(self.spare_stream, |handle| backend.pool_free(address, handle));
+        let freed = match self.device.fence(stream.widened()).and_then(|fence| fence.hold(self.spare_stream))
+        {
+            Ok(()) => free(),
+            Err(error) if error.is_capturing() => return Err(error),
+            Err(error) => backend.synchronize_device().and_then(|()| free()).and(Err(error)),
+        };
+        freed.and(self.leave())
     }
 }
 
@@ -84,26 +123,25 @@ impl MemoryResource for DriverPoolResource {
         if size == 0 {
             return Ok(0);
         }
-        let backend = self.device.backend();
-        self.enter()?;
-        self.device
-            .on(stream, |handle| backend.pool_allocate(self.pool, size, handle))
-            .or_else(|error| self.leave().and(Err(explain(error, size, &self.device))))
+        self.0.enter()?;
+        self.0
+            .allocate(size, stream)
+            .or_else(|error| self.0.leave().and(Err(explain(error, size, self.device()))))
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
-        let freed = self
-            .device
-            .try_on(stream, |handle| self.device.backend().pool_free(address, handle))
-            .unwrap_or_else(|| self.free_out_of_reach(address, stream));
-        freed.and(self.leave())
+        if let Some(freed) = self.0.free_on(address, stream) {
+            return freed.and(self.0.leave());
+        }
+        let pool = self.0.clone();
+        self.device().now_or_after_captures(move || pool.free_out_of_reach(address, stream))
     }
 
     fn device(&self) -> &Arc<Device> {
-        &self.device
+        &self.0.device
     }
 
     fn is_stream_ordered(&self) -> bool {
@@ -113,14 +151,15 @@ impl MemoryResource for DriverPoolResource {
     fn trim(&self, keep: u64) -> Result<Option<u64>> {
         // The driver releases only what it has seen the host wait for. Waiting may itself release
         // memory above the threshold, which is then not counted.
-        let backend = self.device.backend();
-        self.enter()?;
-        let released = self.device.synchronize().and_then(|()| backend.trim_pool(self.pool, keep));
-        self.leave().and(released).map(Some)
+        let device = self.device();
+        device.await_captures()?;
+        self.0.enter()?;
+        let released = device.synchronize().and_then(|()| device.backend().trim_pool(self.0.pool, keep));
+        self.0.leave().and(released).map(Some)
     }
 
     fn close(&self) -> Result<()> {
-        if self.users.fetch_and(!OPEN, AcqRel) == OPEN { self.give_up_pool() } else { Ok(()) }
+        if self.0.users.fetch_and(!OPEN, AcqRel) == OPEN { self.0.give_up() } else { Ok(()) }
     }
 }
 

@@ -9,7 +9,7 @@ use rmm_core::adaptors::LogTarget;
 use rmm_core::hooks::{FailureHandlers, Owner};
 use rmm_core::{Error, Resource, Result, chain};
 use rmm_runtime::builder::Recipe;
-use rmm_runtime::clients::{allocation, standalone};
+use rmm_runtime::clients::{allocation, standalone, streams};
 use rmm_runtime::settings::parse_size;
 use rmm_runtime::{figures, installed, runtime};
 
@@ -141,6 +141,17 @@ pub extern "C" fn rmm_rs_free_on_stream(pointer: *mut c_void, stream: *mut c_voi
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_free(pointer: *mut c_void) -> Status {
     guard(|| allocation::free(pointer as u64, None))
+}
+
+/// Says that the calling thread is about to capture a graph on a stream. Without this, the capture of a non-blocking
+/// stream is not known until a call names that stream: an earlier rmm_rs_free is not seen to be part of it, and other
+/// threads' calls may break it. The stream must live until the thread calls this again; null names none.
+#[unsafe(no_mangle)]
+pub extern "C" fn rmm_rs_announce_capture(device: i32, stream: *mut c_void) -> Status {
+    guard(|| {
+        let ordinal = ordinal(device)?;
+        streams::announce_capture(runtime::get()?.device(ordinal.into())?, stream as u64)
+    })
 }
 
 /// Reads one of the RMM_RS_*_BYTES counters. Those of a resource are 0 while the device has none.

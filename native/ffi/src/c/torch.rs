@@ -5,7 +5,6 @@ use std::ffi::{CStr, CString, c_char, c_void};
 
 use rmm_runtime::clients::allocation;
 use rmm_runtime::clients::streams::LEGACY_STREAM;
-use rmm_runtime::runtime;
 
 use super::api::*;
 use super::boundary::{RMM_RS_OK, RMM_RS_OUT_OF_MEMORY, Status, guard};
@@ -48,31 +47,12 @@ pub extern "C" fn rmm_rs_torch_record_stream(pointer: *mut c_void, stream: *mut 
     let _not_ours = guard(|| allocation::note_use(pointer as u64, explicit(stream)));
 }
 
-/// For PyTorch only: a graph capture is about to begin. The further arguments that PyTorch passes are not read.
-#[unsafe(no_mangle)]
-pub extern "C" fn rmm_rs_torch_begin_capture(device: i32) {
-    announce_capture(device, true);
-}
-
-/// For PyTorch only: that capture has ended.
-#[unsafe(no_mangle)]
-pub extern "C" fn rmm_rs_torch_end_capture(device: i32) {
-    announce_capture(device, false);
-}
-
 /// For PyTorch only: trims the current device's pool.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_torch_empty_cache() {
     if rmm_rs_is_initialized() != 0 {
         warn_on_failure(rmm_rs_trim(RMM_RS_CURRENT_DEVICE, 0, None));
     }
-}
-
-fn announce_capture(device: i32, begins: bool) {
-    warn_on_failure(guard(|| {
-        let ordinal = ordinal(device)?;
-        runtime::get()?.device(ordinal.into()).map(|device| device.announce_capture(begins))
-    }));
 }
 
 /// PyTorch's default stream is the legacy one, whatever ours is.

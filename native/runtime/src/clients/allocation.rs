@@ -38,7 +38,7 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
             let is_replaced = || installed::get(ordinal).is_some_and(|now| !Arc::ptr_eq(&now, &lease.chain));
             match allocate_from(&lease.chain, size, handle) {
                 Ok((address, stream)) => {
-                    BLOCKS.insert(address, Block { size, users: Users::One(stream), lease });
+                    BLOCKS.insert(address, Block { size, stream, users: Users::ItsOwn, lease });
                     return Ok(address);
                 }
                 // A chain that was replaced and closed under this call is no reason to fail it.
@@ -85,25 +85,34 @@ pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
         return Ok(());
     }
     let Some(block) = BLOCKS.remove(address) else { return Err(blocks::unknown(address)) };
-    let (chain, own) = (&block.lease.chain, if let Users::One(own) = block.users { Some(own) } else { None });
-    let same = own.zip(handle).and_then(|(own, handle)| streams::same_foreign(own, handle));
-    let (stream, identified) = match handle {
-        None => (own, Ok(())),
-        Some(_) if same.is_some() => (same, Ok(())),
-        Some(handle) => match streams::identify(chain.device(), handle) {
-            Ok(given) => (own.map(|_| given), Ok(())),
-            Err(error) if error.is_bad_argument() => {
-                BLOCKS.insert(address, block);
-                return Err(error);
-            }
-            Err(error) => (None, Err(error)),
-        },
+    let chain = &block.lease.chain;
+    let identify = |handle| match streams::same_foreign(block.stream, handle) {
+        Some(same) => Ok(same),
+        None => streams::identify(chain.device(), handle),
+    };
+    let (stream, identified) = match handle.map_or(Ok(block.stream), identify) {
+        Ok(stream) => (stream, Ok(())),
+        Err(error) if error.is_bad_argument() => {
+            BLOCKS.insert(address, block);
+            return Err(error);
+        }
+        Err(error) => (Stream::UNKNOWN, Err(error)),
     };
     let freed = match block.users {
-        Users::AllDevices => peers::free(address, block),
-        _ => gate::free(chain, address, block.size, stream.unwrap_or(Stream::UNKNOWN)),
+        Users::ItsOwn => gate::free(chain, address, block.size, stream),
+        _ => free_shared(address, block, stream),
     };
     after_the_block_is_gone(freed.and(identified))
+}
+
+#[cold]
+fn free_shared(address: u64, block: Block, stream: Stream) -> Result<()> {
+    let chain = &block.lease.chain;
+    GRAPHS.note_use(chain, address, block.size, stream)?;
+    match block.users {
+        Users::AllDevices => peers::free(address, block),
+        _ => gate::free(chain, address, block.size, Stream::UNKNOWN),
+    }
 }
 
 /// The outcome of a free that has taken its block back. A bad argument would tell the caller that nothing has changed.
@@ -124,7 +133,7 @@ pub fn note_use(address: u64, handle: u64) -> Result<()> {
         && !runtime::get()?.in_use_beside(device).is_ok_and(|others| others.is_empty());
     BLOCKS.edit(address, |block| match block.users {
         _ if may_be_elsewhere => block.users = Users::AllDevices,
-        Users::One(own) if own.handle() != handle => block.users = Users::ThisDevice,
+        Users::ItsOwn if block.stream.handle() != handle => block.users = Users::ThisDevice,
         _ => {}
     });
     GRAPHS.note_use(&lease.chain, address, size, stream?)

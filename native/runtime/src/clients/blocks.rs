@@ -12,6 +12,8 @@ pub(super) static BLOCKS: LazyLock<LiveBlocks<Block>> = LazyLock::new(LiveBlocks
 
 pub(super) struct Block {
     pub size: u64,
+    /// That of the allocation.
+    pub stream: Stream,
     pub users: Users,
     pub lease: Arc<Lease>,
 }
@@ -19,8 +21,7 @@ pub(super) struct Block {
 /// The streams whose work may use a block.
 #[derive(Clone, Copy)]
 pub(super) enum Users {
-    /// That of the allocation.
-    One(Stream),
+    ItsOwn,
     ThisDevice,
     AllDevices,
 }

@@ -12,23 +12,23 @@ use crate::runtime::{self, ordinal_of};
 
 /// Orders the free after the work of every device in use. The block is gone even if this fails.
 pub(super) fn free(address: u64, block: Block) -> Result<()> {
-    let chain = &block.lease.chain.clone();
+    let device = block.lease.chain.device().clone();
+    device.now_or_after_captures(move || free_behind_all_devices(address, &block))
+}
+
+fn free_behind_all_devices(address: u64, block: &Block) -> Result<()> {
+    let chain = &block.lease.chain;
     let waiter = waiter_of(chain.device())?;
     for device in runtime::get()?.in_use_beside(chain.device())?.into_iter().chain([chain.device()]) {
-        let fence = match device.fence(Stream::UNKNOWN) {
-            Err(error) if error.is_capturing() => {
-                return device.after_captures(move || free(address, block));
-            }
-            fence => fence?,
-        };
+        let fence = device.fence(Stream::UNKNOWN)?;
         match chain.is_stream_ordered() {
             true => fence.hold_on(chain.device(), waiter)?,
             false => fence.block_until_passed()?,
         }
     }
     // A wait with nothing behind it might not count as work of the device, which a trim waits for.
-    let marked = chain.device().fence(waiter).map(drop);
-    gate::free(chain, address, block.size, waiter).and(marked)
+    chain.device().fence(waiter)?;
+    gate::free(chain, address, block.size, waiter)
 }
 
 /// A stream that does nothing but wait for other devices.

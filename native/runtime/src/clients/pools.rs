@@ -13,6 +13,7 @@ use rmm_core::pool::Pool;
 use rmm_core::{Error, Resource, Result, Stream, chain};
 
 use super::allocation::{after_the_block_is_gone, allocate_from};
+use super::blocks::BLOCKS;
 use super::streams;
 use crate::builder::Recipe;
 use crate::{environment, gate, installed, runtime};
@@ -88,8 +89,7 @@ pub fn free_to_owner(address: u64, size: u64, stream: u64) -> Result<()> {
     }
     let found = runtime.device(runtime.current_ordinal()?.into())?.backend().describe(address)?;
     let is_whole = found.extent.start == address && fits(found.extent.len());
-    if !matches!(found.kind, PointerKind::Device | PointerKind::Managed) || !is_whole || is_in_a_pool(address)
-    {
+    if !matches!(found.kind, PointerKind::Device | PointerKind::Managed) || !is_whole || is_ours(address) {
         return Err(Error::InvalidArgument(format!(
             "the {size} bytes at {address:#x} are neither a live block of an independent pool nor a whole allocation \
              of the driver: they were freed already, or are part of another allocator's memory"
@@ -120,12 +120,12 @@ fn free_to(
     })
 }
 
-/// A contiguous pool's region is a whole allocation of the driver too.
-fn is_in_a_pool(address: u64) -> bool {
+/// A contiguous pool's region is a whole allocation of the driver too, and so is a block of a chain without a pool.
+fn is_ours(address: u64) -> bool {
     let mut chains: Vec<Resource> = POOLS.read().values().map(|entry| entry.chain.clone()).collect();
     chains.extend(installed::read().chains.values().cloned());
     let mut ranges = chains.iter().filter_map(chain::find).flat_map(Pool::address_ranges);
-    ranges.any(|range| (range.start..range.end).contains(&address))
+    ranges.any(|range| (range.start..range.end).contains(&address)) || BLOCKS.edit(address, |_| ()).is_some()
 }
 
 /// For all that an open pool has in common with any other chain.

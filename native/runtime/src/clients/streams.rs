@@ -25,6 +25,12 @@ pub fn identify(device: &Device, handle: u64) -> Result<Stream> {
     }
 }
 
+/// The driver tells of a capture on a default stream by itself, so such a handle only ends an earlier announcement.
+pub fn announce_capture(device: &Device, handle: u64) -> Result<()> {
+    let handle = Some(handle).filter(|&handle| !is_default(handle));
+    handle.map_or(Ok(()), |handle| check_once(device, handle)).map(|()| device.announce_capture(handle))
+}
+
 /// Each device has its own stream of such a handle.
 pub fn is_default(handle: u64) -> bool {
     handle <= PER_THREAD_STREAM

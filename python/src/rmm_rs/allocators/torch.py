@@ -13,6 +13,21 @@ def _address(function: str) -> int | None:
     return ctypes.cast(getattr(_library.api, function), ctypes.c_void_p).value
 
 
+# PyTorch passes more arguments after the device, which are not read.
+_CaptureHook = ctypes.CFUNCTYPE(None, ctypes.c_int)
+
+
+@_CaptureHook
+def _begin_capture(device: int) -> None:
+    """PyTorch's frees do not vouch for a stream, so they could not find out that it is capturing."""
+    _library.check(_library.api.rmm_rs_announce_capture(device, torch.cuda.current_stream(device).cuda_stream))
+
+
+@_CaptureHook
+def _end_capture(device: int) -> None:
+    _library.check(_library.api.rmm_rs_announce_capture(device, None))
+
+
 def _create() -> torch.cuda.memory.CUDAPluggableAllocator:
     if torch.version.cuda is None:
         raise ImportError(f"rmm_rs needs a PyTorch that is built for CUDA, which {torch.__version__} is not")
@@ -23,9 +38,8 @@ def _create() -> torch.cuda.memory.CUDAPluggableAllocator:
         raise ImportError(f"PyTorch {torch.__version__} does not pass record_stream on to a pluggable allocator")
     hooks.set_record_stream_fn(_address("rmm_rs_torch_record_stream"))
     hooks.set_reset_fn(_address("rmm_rs_torch_empty_cache"))
-    # A free in a capture must not wait for the device, and does not name the stream that is capturing.
-    hooks.set_begin_allocate_to_pool(_address("rmm_rs_torch_begin_capture"))
-    hooks.set_end_allocate_to_pool_fn(_address("rmm_rs_torch_end_capture"))
+    hooks.set_begin_allocate_to_pool(ctypes.cast(_begin_capture, ctypes.c_void_p).value)
+    hooks.set_end_allocate_to_pool_fn(ctypes.cast(_end_capture, ctypes.c_void_p).value)
     return pluggable
 
 

@@ -75,6 +75,7 @@ public final class Operations {
   /** The first attempt loses one buffer and caches another. The pool's thread never joins the memory task. */
   private static String leakOnAnotherThreadOnce(int unused) throws Exception {
     TaskContext context = TaskContext.get();
+    await(() -> Rmm.getTotalBytesAllocated() < 900);
     long before = Rmm.getTotalBytesAllocated();
     PREFETCHER.submit(() -> {
       org.apache.spark.TaskContext$.MODULE$.setTaskContext(context);

@@ -67,10 +67,7 @@ public final class MemoryTask implements AutoCloseable {
   private final Object lock = new Object();
   private final List<TaskThread> helpers = new ArrayList<>();
   private final Deque<Injection> injections = new ArrayDeque<>();
-  private Leftovers leftovers = Leftovers.LEFT;
-
-  /** What is still to be done about the plain buffers and pins that the task has left open. */
-  private enum Leftovers { LEFT, COLLECTED, FREED }
+  private boolean mustFreePlainBuffers;
 
   private static final class Injection {
     final Refusal refusal;
@@ -187,8 +184,10 @@ public final class MemoryTask implements AutoCloseable {
    * device buffers and pins that it left open, now and whenever memory runs short. What is still reachable stays.
    */
   public void fail() {
-    end(Leftovers.COLLECTED);
-    store.tasks.collectLeaks();
+    if (!ended) {
+      end(false);
+      store.tasks.onFailed(scope);
+    }
   }
 
   /**
@@ -197,7 +196,7 @@ public final class MemoryTask implements AutoCloseable {
    * they are freed after it has left or ended. No thread outside the task may be using them.
    */
   public void abort() {
-    end(Leftovers.FREED);
+    end(true);
   }
 
   /**
@@ -206,7 +205,7 @@ public final class MemoryTask implements AutoCloseable {
    */
   @Override
   public void close() {
-    end(Leftovers.LEFT);
+    end(false);
   }
 
   @Override
@@ -259,19 +258,17 @@ public final class MemoryTask implements AutoCloseable {
     }
   }
 
-  /** Does what the end of the task has had to leave for later. Returns false while some of it remains. */
+  /** Does what the end of the task has had to leave for later. Returns false while a helper still prevents that. */
   boolean finishEnding() {
     boolean mustFree;
-    boolean awaitsCollection;
     List<TaskThread> left;
     synchronized (lock) {
-      if (leftovers == Leftovers.FREED && helpers.stream().anyMatch(helper -> helper.contender.thread.isAlive())
+      if (mustFreePlainBuffers && helpers.stream().anyMatch(helper -> helper.contender.thread.isAlive())
           && !scope.getOpenBuffers().isEmpty()) {
         return false;
       }
-      mustFree = leftovers == Leftovers.FREED;
-      awaitsCollection = leftovers == Leftovers.COLLECTED && !scope.getOpenBuffers().isEmpty();
-      leftovers = awaitsCollection ? leftovers : Leftovers.LEFT;
+      mustFree = mustFreePlainBuffers;
+      mustFreePlainBuffers = false;
       left = new ArrayList<>(helpers);
     }
     try {
@@ -281,10 +278,10 @@ public final class MemoryTask implements AutoCloseable {
     } finally {
       left.forEach(helper -> store.arbiter.leaveUnlessBusy(helper.contender));
     }
-    return !awaitsCollection;
+    return true;
   }
 
-  private void end(Leftovers fate) {
+  private void end(boolean freePlainBuffers) {
     if (ended) {
       return;
     } else if (TaskThread.lastKnown() != opener) {
@@ -295,7 +292,7 @@ public final class MemoryTask implements AutoCloseable {
     synchronized (lock) {
       scope.close();
       finalReport = new TaskReport(name, scope.getPeakBytes(), tally, Leaks.of(this));
-      leftovers = fate;
+      mustFreePlainBuffers = freePlainBuffers;
       ended = true;
       helpers.forEach(helper -> helper.contender.wake());
     }

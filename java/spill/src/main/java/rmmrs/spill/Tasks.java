@@ -1,5 +1,6 @@
 package rmmrs.spill;
 
+import ai.rapids.cudf.RmmAllocationScope;
 import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
@@ -9,12 +10,15 @@ import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 
-/** Opens a store's tasks, finds them by their context, and finishes those that ended with buffers left open. */
+/** Opens a store's tasks, finds them by their context, and sees to the buffers that ended ones have left open. */
 final class Tasks {
   private static final int MOST_POLLS = 200;
   private static final long POLL_NANOS = 1_000_000;
   private static final long LONGEST_INTERVAL_NANOS = 10_000_000_000L;
+  /** Failures that follow each other this closely cost one collection, unless memory runs short. */
+  private static final long FAILURE_INTERVAL_NANOS = 1_000_000_000L;
 
   private final Supplier<?> context;
   private final Lock collecting = new ReentrantLock();
@@ -22,6 +26,9 @@ final class Tasks {
   private final Map<Object, MemoryTask> byContext = new ConcurrentHashMap<>();
   private final Map<MemoryTask, Object> contexts = new ConcurrentHashMap<>();
   private final Queue<MemoryTask> unfinished = new ConcurrentLinkedQueue<>();
+  /** Of the failed tasks that still have open buffers. */
+  private final Queue<RmmAllocationScope> failed = new ConcurrentLinkedQueue<>();
+  private final AtomicLong lastCollectionOnFailure = new AtomicLong(System.nanoTime() - FAILURE_INTERVAL_NANOS);
   private volatile long collectionInterval;
   private long lastCollection = System.nanoTime();
 
@@ -61,6 +68,20 @@ final class Tasks {
     }
   }
 
+  void onFailed(RmmAllocationScope scope) {
+    if (scope.getOpenBuffers().isEmpty()) {
+      return;
+    }
+    failed.add(scope);
+    collectionInterval = 0;
+    long last = lastCollectionOnFailure.get();
+    long now = System.nanoTime();
+    if (now - last >= FAILURE_INTERVAL_NANOS && lastCollectionOnFailure.compareAndSet(last, now)) {
+      forgetFailedWithNothingOpen();
+      System.gc();
+    }
+  }
+
   /** Nothing announces the end of a thread, so this looks. Returns whether any task was finished. */
   boolean finishEnded() {
     return !unfinished.isEmpty() && unfinished.removeIf(MemoryTask::finishEnding);
@@ -90,11 +111,17 @@ final class Tasks {
     } finally {
       collecting.unlock();
     }
+    forgetFailedWithNothingOpen();
     return leaked() < before;
+  }
+
+  private void forgetFailedWithNothingOpen() {
+    failed.removeIf(scope -> scope.getOpenBuffers().isEmpty());
   }
 
   /** Bytes and buffers together, since a pin has no bytes of its own, and a buffer is closed before its bytes are back. */
   private long leaked() {
-    return unfinished.stream().mapToLong(task -> task.scope.getLiveBytes() + task.scope.getOpenBuffers().size()).sum();
+    return Stream.concat(failed.stream(), unfinished.stream().map(task -> task.scope))
+        .mapToLong(scope -> scope.getLiveBytes() + scope.getOpenBuffers().size()).sum();
   }
 }

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmEventHandler;
@@ -391,6 +392,22 @@ class RetryTest extends TaskTest {
     assertStamp(handedOn, 3, null);
     leaks.forEach(DeviceMemoryBuffer::close);
     List.of(shared, handedOn).forEach(SpillableBuffer::close);
+    assertNothingIsLeft();
+  }
+
+  @Test
+  void aFailedTaskLosesOnlyWhatNothingCanReach() {
+    install();
+    MemoryTask task = store.openTask("failing");
+    List<DeviceMemoryBuffer> cache = new ArrayList<>(List.of(Rmm.alloc(10 * UNIT), Rmm.alloc(80 * UNIT)));
+    fill(cache.get(0), 7, Cuda.DEFAULT_STREAM);
+    task.fail();
+    assertEquals(90 * UNIT, Rmm.getTotalBytesAllocated());
+    cache.remove(1);
+    use(90);
+    try (DeviceMemoryBuffer cached = cache.remove(0)) {
+      assertFilled(cached, 7, Cuda.DEFAULT_STREAM);
+    }
     assertNothingIsLeft();
   }
 
