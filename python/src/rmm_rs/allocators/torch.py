@@ -13,19 +13,17 @@ def _address(function: str) -> int | None:
     return ctypes.cast(getattr(_library.api, function), ctypes.c_void_p).value
 
 
-# PyTorch passes more arguments after the device, which are not read.
-_CaptureHook = ctypes.CFUNCTYPE(None, ctypes.c_int)
-
-
-@_CaptureHook
 def _begin_capture(device: int) -> None:
     """PyTorch's frees do not vouch for a stream, so they could not find out that it is capturing."""
     _library.check(_library.api.rmm_rs_announce_capture(device, torch.cuda.current_stream(device).cuda_stream))
 
 
-@_CaptureHook
 def _end_capture(device: int) -> None:
     _library.check(_library.api.rmm_rs_announce_capture(device, None))
+
+
+# PyTorch passes more arguments after the device, which are not read.
+_BEGIN_CAPTURE, _END_CAPTURE = map(ctypes.CFUNCTYPE(None, ctypes.c_int), (_begin_capture, _end_capture))
 
 
 def _create() -> torch.cuda.memory.CUDAPluggableAllocator:
@@ -38,8 +36,8 @@ def _create() -> torch.cuda.memory.CUDAPluggableAllocator:
         raise ImportError(f"PyTorch {torch.__version__} does not pass record_stream on to a pluggable allocator")
     hooks.set_record_stream_fn(_address("rmm_rs_torch_record_stream"))
     hooks.set_reset_fn(_address("rmm_rs_torch_empty_cache"))
-    hooks.set_begin_allocate_to_pool(ctypes.cast(_begin_capture, ctypes.c_void_p).value)
-    hooks.set_end_allocate_to_pool_fn(ctypes.cast(_end_capture, ctypes.c_void_p).value)
+    hooks.set_begin_allocate_to_pool(ctypes.cast(_BEGIN_CAPTURE, ctypes.c_void_p).value)
+    hooks.set_end_allocate_to_pool_fn(ctypes.cast(_END_CAPTURE, ctypes.c_void_p).value)
     return pluggable
 
 

@@ -396,7 +396,7 @@ class RetryTest extends TaskTest {
   }
 
   @Test
-  void aFailedTaskLosesOnlyWhatNothingCanReach() {
+  void aFailedTaskLosesOnlyWhatNothingCanReach() throws Exception {
     install();
     MemoryTask task = store.openTask("failing");
     List<DeviceMemoryBuffer> cache = new ArrayList<>(List.of(Rmm.alloc(10 * UNIT), Rmm.alloc(80 * UNIT)));
