@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{CUgraph, CUstreamCaptureStatus, CUuserObject_flags, CUuserObjectRetain_flags};
 use rmm_core::backend::{Capturing, StreamHandle};
+use rmm_core::error::unless_exiting;
 use rmm_core::{Error, Fault, Result};
 
 use crate::CudaDevice;
@@ -48,17 +49,18 @@ impl Driver {
 
 impl Capturing for CudaDevice {
     fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
-        match stream {
+        let answer = match stream {
             StreamHandle::Legacy => self.in_context(|driver| driver.is_capturing(stream)),
             // The driver answers for this stream under a lock that all threads share, and for the legacy one without.
             StreamHandle::PerThread => self.in_context(|driver| {
                 Ok(driver.is_capturing(StreamHandle::Legacy)? && driver.is_capturing(stream)?)
             }),
-            StreamHandle::Explicit(_) => {
-                self.require_no_reset()?;
-                self.call_on_stream(|driver| driver.is_capturing(stream))
-            }
-        }
+            StreamHandle::Explicit(_) => self
+                .require_no_reset()
+                .and_then(|()| self.call_on_stream(|driver| driver.is_capturing(stream))),
+        };
+        // Frees ask too, and those must succeed while the process is exiting.
+        answer.or_else(|error| unless_exiting(Err(error)).map(|()| false))
     }
 
     fn capture_id(&self, stream: StreamHandle) -> Result<Option<u64>> {
