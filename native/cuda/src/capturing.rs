@@ -60,7 +60,7 @@ impl Capturing for CudaDevice {
                 .and_then(|()| self.call_on_stream(|driver| driver.is_capturing(stream))),
         };
         // Frees ask too, and those must succeed while the process is exiting.
-        answer.or_else(|error| unless_exiting(Err(error)).map(|()| false))
+        answer.or_else(|error| unless_exiting(self.require_no_reset().and(Err(error))).map(|()| false))
     }
 
     fn capture_id(&self, stream: StreamHandle) -> Result<Option<u64>> {

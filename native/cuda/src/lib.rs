@@ -12,7 +12,7 @@ mod virtual_memory;
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute as Attribute, CUuuid};
 use parking_lot::Mutex;
@@ -28,6 +28,8 @@ pub const API_VERSION: u32 = cudarc::driver::sys::CUDA_VERSION;
 
 pub struct CudaPlatform {
     driver: Arc<Driver>,
+    /// The primary context of each device that has been opened, by ordinal.
+    contexts: Vec<OnceLock<usize>>,
 }
 
 impl CudaPlatform {
@@ -36,7 +38,8 @@ impl CudaPlatform {
         let driver = Driver::load("libcuda.so.1".as_ref())?;
         // SAFETY: takes no pointer.
         unsafe { driver.cuInit(0) }?;
-        Ok(Self { driver: Arc::new(driver) })
+        let contexts = (0..driver.device_count()?).map(|_| OnceLock::new()).collect();
+        Ok(Self { driver: Arc::new(driver), contexts })
     }
 }
 
@@ -46,7 +49,7 @@ impl Platform for CudaPlatform {
     }
 
     fn device_count(&self) -> Result<u32> {
-        self.driver.device_count()
+        Ok(self.contexts.len() as u32)
     }
 
     fn properties(&self, ordinal: u32) -> Result<Properties> {
@@ -73,7 +76,9 @@ impl Platform for CudaPlatform {
     }
 
     fn open(&self, ordinal: u32) -> Result<Arc<dyn Backend>> {
-        Ok(Arc::new(CudaDevice::open(self.driver.clone(), ordinal)?))
+        let device = CudaDevice::open(self.driver.clone(), ordinal)?;
+        self.contexts[ordinal as usize].get_or_init(|| device.context);
+        Ok(Arc::new(device))
     }
 
     fn is_in_use(&self, ordinal: u32) -> Result<bool> {
@@ -81,6 +86,13 @@ impl Platform for CudaPlatform {
     }
 
     fn current_device(&self) -> Result<u32> {
+        // The driver's own answer is slow when many threads ask.
+        let context = self.driver.current_context()? as usize;
+        if let Some(ordinal) =
+            self.contexts.iter().position(|known| context == 0 || known.get() == Some(&context))
+        {
+            return Ok(ordinal as u32);
+        }
         match self.driver.current_device() {
             Err(Error::Device { fault: Fault::Code(INVALID_CONTEXT | CONTEXT_IS_DESTROYED), .. }) => Ok(0),
             outcome => outcome.map(|device| device as u32),

@@ -71,6 +71,25 @@ fn a_lane_that_only_its_thread_can_fence_leaves_most_of_an_idle_pool_clear() {
     }
 }
 
+#[test]
+fn such_a_lane_is_behind_its_own_work_before_and_after_its_last_fence() {
+    for finishes_early_work in [false, true] {
+        let rig = Rig::pool(true, POOL, POOL);
+        let stream = Stream::per_thread(0);
+        let mut blocks = scatter(&rig, &[stream]);
+        // So few that the lane keeps them all, and so scattered that it gets a mark.
+        let (early, late) = (blocks.split_off(5900), blocks.pop().unwrap().0);
+        early.iter().for_each(|&(block, _)| rig.free(block, stream));
+        if finishes_early_work {
+            rig.checker.finish_all_streams();
+        }
+        rig.checker.touch(late.start, 256, StreamHandle::PerThread);
+        rig.free(late, stream);
+        let other = rig.stream();
+        while rig.take(256, other).is_ok() {}
+    }
+}
+
 /// Replaces blocks of varied sizes in a nearly full pool, on one stream.
 fn remap_again_and_again(rig: &Rig<Pool>, mut before_each_request: impl FnMut()) {
     let (stream, mut random, mut live) = (rig.stream(), fastrand::Rng::with_seed(1), Vec::<Extent>::new());

@@ -56,6 +56,7 @@ impl Device {
 }
 
 /// A point in queued work that others can wait for.
+#[derive(Clone)]
 pub struct Fence {
     /// `None` if the work was known to be done.
     event: Option<Arc<Event>>,

@@ -11,7 +11,7 @@ const SHARES: u64 = 4;
 const FEWEST_LANES: u64 = 8;
 /// A lane keeps no block above this fraction of its budget, and fetches no more at a time.
 const BLOCKS_PER_BUDGET: u64 = 16;
-/// The lanes that only their own threads can fence may together touch this fraction of the pool's chunks.
+/// The frees that only their own threads could fence, and have not, touch at most this fraction of the pool's chunks.
 const SPREAD_SHARE: u64 = 4;
 const LEAST_SPREAD: u64 = 4;
 /// A new pool's lanes keep blocks up to this size.
@@ -60,7 +60,7 @@ impl Budget {
         size <= self.largest_block.load(Relaxed)
     }
 
-    /// The chunks that a lane may touch if only its own thread can fence it.
+    /// The chunks that a lane's frees may touch before its thread fences them, if no other thread can.
     #[inline]
     pub fn spread(&self) -> u64 {
         self.spread.load(Relaxed)

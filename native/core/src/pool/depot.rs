@@ -160,8 +160,21 @@ impl Depot {
     /// Accepts pieces that were freed on `stream` before this call. The caller should poll the batch once it has unlocked.
     pub fn deposit(&mut self, stream: Stream, pieces: &[Piece]) -> Option<Arc<Batch>> {
         pieces.iter().for_each(|&piece| self.space.add(piece));
-        (self.ordered && !self.closed && !pieces.is_empty()).then(|| {
-            let batch = Batch::new(stream, pieces.iter().map(|piece| piece.extent).collect());
+        self.note_freed(stream, pieces.iter().map(|piece| piece.extent).collect())
+    }
+
+    /// Accepts all of a lane's memory, and returns the extents that the caller must pass to [`Self::note_freed`].
+    pub fn take_over(&mut self, lane: &mut Lane) -> Vec<Extent> {
+        let (pieces, fenced, unfenced) = lane.empty();
+        pieces.into_iter().for_each(|piece| self.space.add(piece));
+        fenced.filter(|_| !self.closed).into_iter().for_each(|batch| self.pending.push(batch));
+        unfenced
+    }
+
+    /// Makes free memory pending on `stream`.
+    pub fn note_freed(&mut self, stream: Stream, extents: Vec<Extent>) -> Option<Arc<Batch>> {
+        (self.ordered && !self.closed && !extents.is_empty()).then(|| {
+            let batch = Batch::new(stream, extents);
             self.pending.push(batch.clone());
             batch
         })
@@ -224,7 +237,8 @@ impl Depot {
     }
 
     pub fn retire(&mut self, mut lane: Lane) {
-        self.deposit(lane.stream, &lane.shed(0));
+        let unfenced = self.take_over(&mut lane);
+        self.note_freed(lane.stream, unfenced);
         self.sweeps.note_retired(lane.stream.id);
         self.lane_count -= 1;
     }

@@ -1,8 +1,12 @@
 //! The free memory that one thread keeps for one stream.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::band::{BANDS, Band, Piece, Request};
+use super::budget::Budget;
+use super::pending::Batch;
 use super::spread::Spread;
 use crate::Stream;
 use crate::placement::{Effort, Extent, ExtentSet};
@@ -31,7 +35,6 @@ impl Lane {
     /// Adds an extent that fits the request, and cuts the request from what that merges into.
     pub fn put_and_take(&mut self, extent: Extent, request: Request) -> u64 {
         self.bytes += extent.len() - request.size;
-        self.spread.iter_mut().for_each(|spread| spread.add(extent));
         let set = self.set(request.band);
         let merged = set.insert(extent);
         let block = merged.cut(request.size, request.band.side());
@@ -39,10 +42,17 @@ impl Lane {
         block.start
     }
 
+    /// Takes a block back, and returns a mark for the caller to poll once it has unlocked.
+    #[inline]
+    pub fn free(&mut self, block: Piece, budget: &Budget) -> Option<Arc<Batch>> {
+        self.put(block);
+        self.spread.as_mut()?.add(block.extent, self.stream, budget.spread())
+    }
+
+    /// For memory that no work uses, or whose work has a batch in the depot.
     #[inline]
     pub fn put(&mut self, piece: Piece) {
         self.bytes += piece.extent.len();
-        self.spread.iter_mut().for_each(|spread| spread.add(piece.extent));
         self.set(piece.band).insert(piece.extent);
     }
 
@@ -51,9 +61,15 @@ impl Lane {
         self.bytes
     }
 
-    #[inline]
-    pub fn spread(&self) -> u64 {
-        self.spread.as_ref().map_or(0, |spread| spread.chunks)
+    /// Gives up everything: the pieces, a batch that is fenced already, and the extents that need a fence.
+    pub fn empty(&mut self) -> (Vec<Piece>, Option<Arc<Batch>>, Vec<Extent>) {
+        let pieces = self.shed(0);
+        let extents = pieces.iter().map(|piece| piece.extent).collect();
+        let (fenced, unfenced) = match &mut self.spread {
+            Some(spread) => spread.split(extents),
+            None => (None, extents),
+        };
+        (pieces, fenced, unfenced)
     }
 
     /// Gives up the longest extents until at most `keep` bytes are left.
@@ -71,7 +87,6 @@ impl Lane {
             longest[piece.band.index()] = largest(&self.sets[piece.band.index()]);
             surplus.push(piece);
         }
-        self.spread.iter_mut().filter(|_| keep == 0).for_each(Spread::clear);
         surplus
     }
 

@@ -123,17 +123,6 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Frees a size above 0 if that takes only this thread's lane. Otherwise it changes nothing, and returns false.
-    #[inline]
-    fn free_to_lane(&self, address: u64, size: u64, stream: Stream) -> bool {
-        let request = self.request(size, stream);
-        let mut lanes = self.lanes.mine().lock();
-        let fits = |held| self.budget.covers(request.size) && held + request.size <= self.budget.bytes();
-        let lane =
-            lanes.find(stream.id).filter(|lane| fits(lane.bytes()) && lane.spread() <= self.budget.spread());
-        lane.map(|lane| lane.put(request.block_at(address))).is_some()
-    }
-
     #[inline]
     fn request(&self, size: u64, stream: Stream) -> Request {
         let size = (size.min(LARGEST_POOL + 1) + ALIGNMENT - 1) & !(ALIGNMENT - 1);
@@ -161,10 +150,21 @@ impl MemoryResource for Pool {
 
     #[inline]
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
-        if size == 0 || self.free_to_lane(address, size, stream) {
+        if size == 0 {
             return Ok(());
         }
-        self.free_to_depot(self.request(size, stream).block_at(address), stream)
+        let block = self.request(size, stream).block_at(address);
+        let (mut lanes, len) = (self.lanes.mine().lock(), block.extent.len());
+        let lane = lanes
+            .find(stream.id)
+            .filter(|lane| self.budget.covers(len) && lane.bytes() + len <= self.budget.bytes());
+        let freed = lane.map(|lane| lane.free(block, &self.budget));
+        drop(lanes);
+        match freed {
+            Some(None) => Ok(()),
+            Some(Some(mark)) => mark.poll(&self.device, stream).map(drop),
+            None => self.free_to_depot(block, stream),
+        }
     }
 
     fn device(&self) -> &Arc<Device> {

@@ -42,6 +42,14 @@ impl Batch {
         Arc::new(Self { stream, extents, fence: OnceLock::new(), has_passed: AtomicU64::new(0) })
     }
 
+    /// A batch of other extents behind this one's fence. `None` if that has passed.
+    pub fn with_extents(&self, extents: Vec<Extent>) -> Option<Arc<Self>> {
+        let fence = self.fence.get().filter(|_| !self.has_passed())?;
+        let batch = Self::new(self.stream, extents);
+        batch.fence.get_or_init(|| fence.clone());
+        Some(batch)
+    }
+
     /// `caller` is the stream of the running call, which alone can vouch for a foreign handle. This may run under the
     /// backing's lock, so it gives `None` where it would have to wait for the device or for a graph capture.
     pub fn fence(&self, device: &Arc<Device>, caller: Stream) -> Result<Option<&Fence>> {

@@ -108,18 +108,13 @@ impl Pool {
             drop(depot);
             return self.release_if_unused();
         }
-        let mut surplus = Vec::new();
+        let (mut mark, mut surplus) = (None, Vec::new());
         if passes_lane {
             depot.put(block, own.filter(|batch| !batch.has_passed()));
         } else {
-            surplus = self.with_lane(&mut depot, stream, |lane, _| {
-                lane.put(block);
-                let budget = self.budget.bytes();
-                match lane.bytes() > budget {
-                    _ if lane.spread() > self.budget.spread() => lane.shed(0),
-                    true => lane.shed(budget / 2),
-                    false => Vec::new(),
-                }
+            (mark, surplus) = self.with_lane(&mut depot, stream, |lane, _| {
+                let (mark, budget) = (lane.free(block, &self.budget), self.budget.bytes());
+                (mark, if lane.bytes() > budget { lane.shed(budget / 2) } else { Vec::new() })
             });
         }
         let batch = depot.deposit(stream, &surplus);
@@ -127,7 +122,7 @@ impl Pool {
         let backlog = if depot.pending().is_long() { depot.pending().all() } else { Vec::new() };
         drop(depot);
         fenced?;
-        batch.map_or(Ok(true), |batch| batch.poll(&self.device, stream))?;
+        mark.iter().chain(&batch).try_for_each(|batch| batch.poll(&self.device, stream).map(drop))?;
         self.poll(&backlog, stream)
     }
 
@@ -150,11 +145,11 @@ impl Pool {
         for lane in threads.iter_mut().flat_map(|lanes| lanes.iter_mut()).filter(|lane| lane.bytes() > 0) {
             let is_alone = lane.stream.id == caller.id || lane.stream.is_shared();
             let stream = if is_alone { lane.stream } else { lane.stream.widened() };
-            groups.entry(stream.id.0).or_insert((stream, Vec::new())).1.append(&mut lane.shed(0));
+            groups.entry(stream.id.0).or_insert((stream, Vec::new())).1.append(&mut depot.take_over(lane));
         }
         drop(threads);
-        groups.values().for_each(|(stream, pieces)| drop(depot.deposit(*stream, pieces)));
         depot.count(|counters| counters.drains += u64::from(!groups.is_empty()));
+        groups.into_values().for_each(|(stream, extents)| drop(depot.note_freed(stream, extents)));
     }
 
     /// Keeps the lanes and their budget in step with the pool.
