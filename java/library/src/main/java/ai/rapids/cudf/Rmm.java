@@ -40,7 +40,7 @@ public class Rmm {
     }
   }
 
-  /** Logs to a file, which is truncated when the log is opened. */
+  /** Logs to a file, which starts empty. Another log at that path is kept, and one of the two gets a number. */
   public static LogConf logTo(File location) {
     return new LogConf(Objects.requireNonNull(location, "location").getAbsolutePath(), false);
   }

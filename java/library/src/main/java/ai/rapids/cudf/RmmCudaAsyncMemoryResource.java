@@ -1,6 +1,6 @@
 package ai.rapids.cudf;
 
-/** A stream-ordered pool of the driver's own. It has no limit, and it works under CUDA graph capture. */
+/** A stream-ordered pool of the driver's own. It has no limit. */
 public class RmmCudaAsyncMemoryResource extends NativeLeaf {
   private final long releaseThreshold;
 

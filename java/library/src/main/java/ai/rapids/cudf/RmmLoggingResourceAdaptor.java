@@ -15,7 +15,7 @@ public class RmmLoggingResourceAdaptor<C extends RmmDeviceMemoryResource> extend
   }
 
   /**
-   * Opens the log. A file is truncated, and its folder is made if need be.
+   * Opens the log. A file starts empty, and its folder is made if need be. Another log at that path is kept.
    *
    * @param autoFlush whether each row is written at once, instead of in blocks and on closing
    */

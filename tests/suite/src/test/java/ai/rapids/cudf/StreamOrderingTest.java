@@ -3,6 +3,7 @@ package ai.rapids.cudf;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
 import java.util.ArrayDeque;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.Deque;
 import java.util.List;
@@ -142,6 +143,25 @@ class StreamOrderingTest extends DeviceTest {
     for (int round = 0; round < 20; round++) {
       allocateMany(1 << round % 4, 64 * MIB >> round % 4, busy).forEach(DeviceMemoryBuffer::close);
     }
+    assertEquals(0, Rmm.getPoolSnapshot().getCrossStreamWaits());
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"open", "closed", "per-thread"})
+  void aStalledStreamDoesNotHoldUpWhatAFinishedTaskHasFreed(String kind) throws Exception {
+    Rmm.initialize(POOL, null, 256 * MIB);
+    Cuda.Stream finished = kind.equals("per-thread") ? Cuda.Stream.wrap(2) : stream();
+    List<DeviceMemoryBuffer> buffers = allocateMany(6000, 32 * KIB, finished);
+    Collections.shuffle(buffers, new Random(1));
+    Cuda.Stream next = stream();
+    own(new Gate()).hold(stream());
+    if (kind.equals("closed")) {
+      finished.close();
+    }
+    buffers.forEach(DeviceMemoryBuffer::close);
+    DeviceMemoryBuffer half = own(Rmm.alloc(128 * MIB, next));
+    fill(half, FRESH, next);
+    next.sync();
     assertEquals(0, Rmm.getPoolSnapshot().getCrossStreamWaits());
   }
 
