@@ -79,8 +79,9 @@ impl Capturing for CudaDevice {
             let (mut object, callback) = (null_mut(), Box::into_raw(Box::new(then)));
             let no_sync = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
             let moved = CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
-            // SAFETY: the graph lives while its stream is in use, as it is for this call. The callback's box goes to the object, or is taken
-            // back if none was made. The object's one reference goes to the graph, or else is released.
+            // SAFETY: the graph lives while its stream is in use, as it is for this call. The callback's box goes to
+            // the object, or is taken back if none was made. The object's one reference goes to the graph, or else is
+            // released.
             unsafe {
                 driver
                     .cuUserObjectCreate(&mut object, callback.cast(), run_callback, 1, no_sync)

@@ -2,8 +2,8 @@
 //! not simply run there.
 //!
 //! - The stream is capturing a graph.
-//! - It is a default stream, and the thread is in a context of its own making, where that is another stream. No event of
-//!   ours can be recorded there, so the thread waits for the work on both sides.
+//! - It is a default stream, and the thread is in a context of its own making, where that is another stream. No event
+//!   of ours can be recorded there, so the thread waits for the work on both sides.
 
 use rmm_core::error::unless_exiting;
 use rmm_core::graphs::Graphs;

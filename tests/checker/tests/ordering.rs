@@ -277,13 +277,11 @@ fn a_driver_pool_waits_before_a_trim() {
 
 #[test]
 fn a_driver_pool_outlives_its_frees_even_if_a_wait_fails() {
-    // The first call of a close destroys the spare stream, and the second is the wait.
-    for fail in [false, true] {
+    for skip in 0..10 {
         let rig = Rig::driver_pool();
         rig.dirty(CHUNK, rig.stream());
-        if fail {
-            rig.checker.fail_after(1, Failure::Driver);
-        }
-        assert_eq!((rig.resource.close().is_err(), rig.checker.held_objects()), (fail, 0));
+        rig.checker.fail_after(skip, Failure::Driver);
+        let has_failed = rig.resource.close().is_err();
+        assert_eq!((has_failed, rig.checker.held_objects()), (!rig.checker.cancel_failure(), 0));
     }
 }

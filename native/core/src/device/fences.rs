@@ -68,8 +68,8 @@ impl Fence {
         self.event.as_ref().map_or(Ok(true), |event| self.device.backend.is_complete(event.handle))
     }
 
-    /// Orders `stream`'s later work behind the fence. The caller does not block, unless the stream is the legacy one and
-    /// using it would break a graph capture.
+    /// Orders `stream`'s later work behind the fence. The caller does not block, unless the stream is the legacy one
+    /// and using it would break a graph capture.
     pub fn hold(&self, stream: Stream) -> Result<()> {
         self.hold_on(&self.device, stream)
     }

@@ -157,7 +157,8 @@ impl Depot {
         self.pending.forget_passed();
     }
 
-    /// Accepts pieces that were freed on `stream` before this call. The caller should poll the batch once it has unlocked.
+    /// Accepts pieces that were freed on `stream` before this call. The caller should poll the batch once it has
+    /// unlocked.
     pub fn deposit(&mut self, stream: Stream, pieces: &[Piece]) -> Option<Arc<Batch>> {
         pieces.iter().for_each(|&piece| self.space.add(piece));
         self.note_freed(stream, pieces.iter().map(|piece| piece.extent).collect())

@@ -109,8 +109,8 @@ impl Pending {
         self.0.push(batch);
     }
 
-    /// Comes after a poll. A joined batch waits for all of its streams, so those that have finished must be gone. It also
-    /// needs a new fence, which it may not get `during_a_capture`.
+    /// Comes after a poll. A joined batch waits for all of its streams, so those that have finished must be gone. It
+    /// also needs a new fence, which it may not get `during_a_capture`.
     pub fn shorten(&mut self, during_a_capture: bool) {
         self.forget_passed();
         let mut fenced: Vec<_> =

@@ -61,7 +61,8 @@ impl Pool {
         let mut depot = self.store.depot.lock();
         depot.settle(chunks.layout(), if moved.is_ok() { &[] } else { &claimed });
         let waits = moved?;
-        // Whatever used these chunks at their old addresses is now ahead on the request's stream, if it could be fenced.
+        // Whatever used these chunks at their old addresses is now ahead on the request's stream, if it could be
+        // fenced.
         let last_user = if waits.unfenced.is_empty() { request.stream } else { Stream::UNKNOWN };
         let leftovers = plan.targets.iter().flat_map(|target| target.without(plan.window));
         let leftovers: Vec<Piece> = leftovers.map(|extent| Piece { extent, band: Band::LARGE }).collect();

@@ -1,8 +1,9 @@
 //! Which chunks a lane's latest frees touch.
 //!
-//! Another thread can fence a per-thread or foreign stream only by fencing the whole device, which a stalled stream holds
-//! up. Scattered over an idle pool, a few small blocks in such a lane would make every large request wait for that. So
-//! the lane's own thread records a fence, the *mark*, whenever its frees since the last one touch too many chunks.
+//! Another thread can fence a per-thread or foreign stream only by fencing the whole device, which a stalled stream
+//! holds up. Scattered over an idle pool, a few small blocks in such a lane would make every large request wait for
+//! that. So the lane's own thread records a fence, the *mark*, whenever its frees since the last one touch too many
+//! chunks.
 
 use std::sync::Arc;
 

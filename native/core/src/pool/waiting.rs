@@ -11,8 +11,8 @@ use crate::error::Bytes;
 use crate::{Error, Result};
 
 impl Pool {
-    /// Keeps the host from running ever further ahead of a busy stream, remapping as it goes. That stream may be waiting
-    /// for the host, so after a while the pool takes more addresses instead.
+    /// Keeps the host from running ever further ahead of a busy stream, remapping as it goes. That stream may be
+    /// waiting for the host, so after a while the pool takes more addresses instead.
     pub(super) fn wait_for_addresses(&self, users: &[Arc<Batch>], request: Request) -> Result<()> {
         let started = Instant::now();
         for batch in users {

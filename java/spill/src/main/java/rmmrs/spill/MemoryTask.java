@@ -191,9 +191,9 @@ public final class MemoryTask implements AutoCloseable {
   }
 
   /**
-   * Ends a task that has shared no buffer. Beyond what {@link #close()} does, this frees the plain device buffers and pins that
-   * it left open, apart from those marked with {@code noWarnLeakExpected()}. If another thread is still in the task,
-   * they are freed after it has left or ended. No thread outside the task may be using them.
+   * Ends a task that has shared no buffer. Beyond what {@link #close()} does, this frees the plain device buffers and
+   * pins that it left open, apart from those marked with {@code noWarnLeakExpected()}. If another thread is still in
+   * the task, they are freed after it has left or ended. No thread outside the task may be using them.
    */
   public void abort() {
     end(true);

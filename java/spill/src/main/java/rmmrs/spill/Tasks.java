@@ -119,7 +119,7 @@ final class Tasks {
     failed.removeIf(scope -> scope.getOpenBuffers().isEmpty());
   }
 
-  /** Bytes and buffers together, since a pin has no bytes of its own, and a buffer is closed before its bytes are back. */
+  /** Bytes and buffers together: a pin has no bytes of its own, and a buffer is closed before its bytes are back. */
   private long leaked() {
     return Stream.concat(failed.stream(), unfinished.stream().map(task -> task.scope))
         .mapToLong(scope -> scope.getLiveBytes() + scope.getOpenBuffers().size()).sum();
