@@ -132,6 +132,8 @@ public final class Scenarios {
     return tasks().map(seed -> {
       Files.createFile(Path.of(arrivals, seed.toString()));
       await(() -> Path.of(arrivals).toFile().list().length == SLOTS);
+      // The leak cleaner frees what the collection after a failure has found.
+      await(() -> metric("poolAllocatedBytes") == 0);
       return "executor " + SparkEnv.get().executorId() + " on device " + Cuda.getDevice() + ", pinned "
           + PinnedMemoryPool.getTotalPoolSizeBytes() + ", pool " + metric("poolSizeBytes") + ", allocated "
           + metric("poolAllocatedBytes") + ", spilled now " + (metric("spillHostBytes") + metric("spillDiskBytes"))

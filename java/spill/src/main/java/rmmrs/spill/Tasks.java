@@ -17,8 +17,6 @@ final class Tasks {
   private static final int MOST_POLLS = 200;
   private static final long POLL_NANOS = 1_000_000;
   private static final long LONGEST_INTERVAL_NANOS = 10_000_000_000L;
-  /** Failures that follow each other this closely cost one collection, unless memory runs short. */
-  private static final long FAILURE_INTERVAL_NANOS = 1_000_000_000L;
 
   private final Supplier<?> context;
   private final Lock collecting = new ReentrantLock();
@@ -28,7 +26,9 @@ final class Tasks {
   private final Queue<MemoryTask> unfinished = new ConcurrentLinkedQueue<>();
   /** Of the failed tasks that still have open buffers. */
   private final Queue<RmmAllocationScope> failed = new ConcurrentLinkedQueue<>();
-  private final AtomicLong lastCollectionOnFailure = new AtomicLong(System.nanoTime() - FAILURE_INTERVAL_NANOS);
+  /** How many collections failures have begun. */
+  private final AtomicLong collectionsOnFailure = new AtomicLong();
+  private final Lock collectingOnFailure = new ReentrantLock();
   private volatile long collectionInterval;
   private long lastCollection = System.nanoTime();
 
@@ -74,11 +74,16 @@ final class Tasks {
     }
     failed.add(scope);
     collectionInterval = 0;
-    long last = lastCollectionOnFailure.get();
-    long now = System.nanoTime();
-    if (now - last >= FAILURE_INTERVAL_NANOS && lastCollectionOnFailure.compareAndSet(last, now)) {
-      forgetFailedWithNothingOpen();
-      System.gc();
+    long begun = collectionsOnFailure.get();
+    collectingOnFailure.lock();
+    try {
+      // One collection serves all the tasks that had failed before it began.
+      if (collectionsOnFailure.compareAndSet(begun, begun + 1)) {
+        forgetFailedWithNothingOpen();
+        System.gc();
+      }
+    } finally {
+      collectingOnFailure.unlock();
     }
   }
 
