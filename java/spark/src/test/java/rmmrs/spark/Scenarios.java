@@ -133,7 +133,7 @@ public final class Scenarios {
       Files.createFile(Path.of(arrivals, seed.toString()));
       await(() -> Path.of(arrivals).toFile().list().length == SLOTS);
       // The leak cleaner frees what the collection after a failure has found.
-      await(() -> metric("poolAllocatedBytes") == 0);
+      await(() -> Rmm.getTotalBytesAllocated() == 0);
       return "executor " + SparkEnv.get().executorId() + " on device " + Cuda.getDevice() + ", pinned "
           + PinnedMemoryPool.getTotalPoolSizeBytes() + ", pool " + metric("poolSizeBytes") + ", allocated "
           + metric("poolAllocatedBytes") + ", spilled now " + (metric("spillHostBytes") + metric("spillDiskBytes"))
