@@ -87,10 +87,16 @@ static void replay_among_other_allocations(void *stream, int replays) {
   struct block older = allocate(4096, 2, stream), leaving = allocate(MIB, 2, elsewhere);
   pthread_t neighbour;
   neighbour_must_stop = 0;
-  CHECK(pthread_create(&neighbour, NULL, be_a_neighbour, NULL) == 0);
+  // Only an announced capture is safe from other threads at its very beginning.
+  int announces = pool == 0;
+  if (announces) {
+    CHECK(pthread_create(&neighbour, NULL, be_a_neighbour, NULL) == 0);
+    OK(rmm_rs_announce_capture(HERE, stream));
+  }
 
   CU(cuStreamBeginCapture_v2, stream, 0);
   struct block small = allocate(4096, 66, stream), large = allocate(3 * MIB, 66, stream);
+  CHECK(announces || pthread_create(&neighbour, NULL, be_a_neighbour, NULL) == 0);
   struct block result = allocate(4096, 0, stream);
   CU(cuMemsetD8Async, older.address, 67, older.size, stream);
   CU(cuMemcpyAsync, result.address, older.address, result.size, stream);
@@ -106,6 +112,7 @@ static void replay_among_other_allocations(void *stream, int replays) {
     pause_briefly();
   }
   CU(cuStreamEndCapture, stream, &graph);
+  OK(rmm_rs_announce_capture(HERE, NULL));
   CU(cuGraphInstantiateWithFlags, &executable, graph, 0);
   CU(cuGraphDestroy, graph);
   CHECK(figure("poolGraphBytes") == 3 * MIB + 2 * 4096);

@@ -152,9 +152,10 @@ rmm_rs_status rmm_rs_free_on_stream(void *pointer, void *stream);
 // The same on the stream that the block was allocated on, which may have been destroyed since.
 rmm_rs_status rmm_rs_free(void *pointer);
 
-// Says that the calling thread is about to capture a graph on a stream. Without this, the capture of a non-blocking
-// stream is not known until a call names that stream: an earlier rmm_rs_free is not seen to be part of it, and other
-// threads' calls may break it. The stream must live until the thread calls this again; null names none.
+// Says that the calling thread is about to capture a graph on a stream. Without this, another thread's call may break
+// the capture just as it begins. On a non-blocking stream that risk lasts until a call names the stream, and an
+// earlier rmm_rs_free is not seen to be part of the capture. Call it again with null once the capture has ended; the
+// stream must live until then.
 rmm_rs_status rmm_rs_announce_capture(int32_t device, void *stream);
 
 // Reads one of the RMM_RS_*_BYTES counters. Those of a resource are 0 while the device has none.

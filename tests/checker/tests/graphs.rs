@@ -234,13 +234,25 @@ fn a_capture_that_has_allocated_nothing_is_known_if_it_is_announced_or_on_our_st
         let stream = client.streams()[kind];
         let (used, leaked) = (client.take(256, stream).unwrap(), client.take(POOL / 2, stream).unwrap());
         let named = client.identify(stream);
-        rig.resource.device().announce_capture((kind == 2).then_some(named.handle()));
+        rig.resource.device().announce_capture((kind == 2).then_some(stream.handle()));
         rig.checker.begin_capture(stream.handle());
         client.free_on(leaked, Stream::UNKNOWN);
         client.free_on(used, Stream::remembered(named.id, named.handle()));
         assert!(rig.resource.trim(0).unwrap_err().is_capturing());
         assert_eq!(client.tracker.total(), 256);
     }
+}
+
+#[test]
+fn no_other_thread_fences_the_device_between_an_announcement_and_its_capture() {
+    let rig = Arc::new(Rig::pool(true, POOL, POOL));
+    let (worker, other) = (Worker::default(), rig.clone());
+    rig.resource.device().announce_capture(Some(StreamHandle::PerThread));
+    let fenced = worker.run(move || other.resource.device().fence(Stream::UNKNOWN).map(drop));
+    assert!(fenced.unwrap_err().is_capturing());
+    rig.resource.device().fence(Stream::UNKNOWN).unwrap();
+    rig.resource.device().announce_capture(None);
+    worker.run(move || rig.resource.device().fence(Stream::UNKNOWN).map(drop)).unwrap();
 }
 
 #[test]

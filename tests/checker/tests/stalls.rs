@@ -55,6 +55,20 @@ fn what_finished_streams_have_freed_does_not_wait_for_a_stalled_one() {
 }
 
 #[test]
+fn streams_that_are_closed_under_a_call_leave_nothing_behind() {
+    let rig = Rig::pool(true, POOL, POOL);
+    let device = rig.resource.device();
+    stall_a_stream(&rig);
+    for _ in 0..1000 {
+        let (raced, plain) = (rig.stream(), rig.stream());
+        device.on(raced, |_| device.close_stream(raced.id)).unwrap();
+        device.close_stream(plain.id).unwrap();
+        assert!(device.fence(raced).unwrap().is_passed().unwrap());
+    }
+    assert!(rig.checker.events() < 8, "{} events", rig.checker.events());
+}
+
+#[test]
 fn a_lane_that_only_its_thread_can_fence_leaves_most_of_an_idle_pool_clear() {
     for is_foreign in [false, true] {
         let rig = Arc::new(Rig::pool(true, POOL, POOL));

@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::Device;
 use super::owned_stream::OwnedStream;
@@ -16,8 +17,13 @@ use crate::stream::{Origin, StreamId, Vouching};
 use crate::sync::thread_token;
 use crate::{Result, Stream};
 
+/// An announced capture counts as under way before it has begun, but only this long, since it may never begin.
+const TIME_TO_BEGIN: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Captures {
+    /// Shared from a look for captures to the end of the call that relies on it, so that no announcement comes between.
+    pub none_announced: RwLock<()>,
     /// False if `known` is empty.
     may_have_any: AtomicBool,
     known: Mutex<Known>,
@@ -26,8 +32,13 @@ pub(super) struct Captures {
 #[derive(Default)]
 struct Known {
     captures: Vec<Sightings>,
-    /// The streams that are about to capture, each with the thread that has said so.
-    announced: Vec<(u64, u64)>,
+    announced: Vec<Announcement>,
+}
+
+struct Announcement {
+    stream: StreamHandle,
+    thread: u64,
+    time: Instant,
 }
 
 struct Sightings {
@@ -71,17 +82,23 @@ impl Device {
         self.backend.when_graph_is_gone(StreamHandle::Explicit(capture.witness.handle), then)
     }
 
-    /// Names the foreign stream that the calling thread is about to capture on, or with `None` withdraws that. The
-    /// stream must live until then.
-    pub fn announce_capture(&self, handle: Option<u64>) {
-        let mut known = self.captures.known.lock();
-        known.announced.retain(|&(_, thread)| thread != thread_token());
-        known.announced.extend(handle.map(|handle| (handle, thread_token())));
+    /// Names the stream that the calling thread is about to capture on, or with `None` withdraws that. The stream must
+    /// live until then.
+    pub fn announce_capture(&self, stream: Option<StreamHandle>) {
+        let _no_wait_is_under_way = stream.map(|_| self.captures.none_announced.write());
+        let (mut known, thread) = (self.captures.known.lock(), thread_token());
+        known.announced.retain(|earlier| earlier.thread != thread);
+        known.announced.extend(stream.map(|stream| Announcement { stream, thread, time: Instant::now() }));
         self.captures.may_have_any.store(true, Relaxed);
     }
 
     pub(crate) fn is_capture_under_way(&self) -> Result<bool> {
-        if self.may_know_a_capture() && !self.known_captures().captures.is_empty() {
+        let is_imminent =
+            |it: &Announcement| it.thread != thread_token() && it.time.elapsed() < TIME_TO_BEGIN;
+        let has_any = |known: MutexGuard<'_, Known>| {
+            !known.captures.is_empty() || known.announced.iter().any(is_imminent)
+        };
+        if self.may_know_a_capture() && has_any(self.known_captures()) {
             return Ok(true);
         }
         let streams = self.streams.read();
@@ -120,7 +137,11 @@ impl Device {
     ) -> Result<Option<Capture>> {
         let Some(id) = self.backend.capture_id(stream)? else { return Ok(None) };
         if !known.captures.iter().any(|seen| seen.capture.id == id) {
-            let capture = Capture { id, witness: self.join_capture(stream)? };
+            let capture = match self.join_capture(stream) {
+                Ok(witness) => Capture { id, witness },
+                Err(_) if self.backend.capture_id(stream)?.is_none() => return Ok(None),
+                Err(error) => return Err(error),
+            };
             known.captures.push(Sightings { capture, handles: Vec::new(), threads: Vec::new() });
             self.captures.may_have_any.store(true, Relaxed);
         }
@@ -147,10 +168,16 @@ impl Device {
         known.captures.retain(|seen| {
             self.backend.is_capturing(StreamHandle::Explicit(seen.capture.witness.handle)).unwrap_or(false)
         });
-        for (handle, thread) in std::mem::take(&mut known.announced) {
-            if let Ok(None) = self.see(&mut known, StreamHandle::Explicit(handle), handle, thread) {
-                known.announced.push((handle, thread));
-            }
+        for announcement in std::mem::take(&mut known.announced) {
+            let Announcement { stream, thread, .. } = announcement;
+            let has_begun = match stream {
+                StreamHandle::Explicit(handle) => {
+                    !matches!(self.see(&mut known, stream, handle, thread), Ok(None))
+                }
+                // The driver tells of such a capture by itself.
+                StreamHandle::Legacy | StreamHandle::PerThread => false,
+            };
+            known.announced.extend((!has_begun).then_some(announcement));
         }
         self.captures.may_have_any.store(known.captures.len() + known.announced.len() > 0, Relaxed);
         known

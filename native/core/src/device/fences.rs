@@ -45,12 +45,13 @@ impl Device {
     }
 
     fn fence_device(self: &Arc<Self>, stream: Stream) -> Result<Fence> {
-        self.require_no_capture()?;
         let event = self.take_event()?;
-        match self.backend.blocks_to_record_device() && stream.widened() == Stream::ANY_OWN {
-            true => self.record_own_streams(event.handle),
-            false => self.backend.record_device(event.handle),
-        }?;
+        self.unless_capturing(|| {
+            match self.backend.blocks_to_record_device() && stream.widened() == Stream::ANY_OWN {
+                true => self.record_own_streams(event.handle),
+                false => self.backend.record_device(event.handle),
+            }
+        })?;
         Ok(Fence { event: Some(Arc::new(event)), device: self.clone() })
     }
 }

@@ -1,7 +1,7 @@
 //! An event behind the last work of each stream that we have closed, so that memory which was freed there does not have
 //! to wait for the whole device.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,11 +13,9 @@ use crate::backend::StreamHandle;
 use crate::error::unless_exiting;
 use crate::stream::StreamId;
 
-#[derive(Clone)]
 pub(super) enum LastWork {
     Done,
     Before(Arc<Event>),
-    /// The stream is not ours, or a call or a graph capture was using it when it was closed.
     Unknown,
 }
 
@@ -27,23 +25,26 @@ pub(super) struct ClosedStreams(Mutex<Listing>);
 
 #[derive(Default)]
 struct Listing {
-    streams: HashMap<StreamId, LastWork>,
-    /// The list is weeded each time that it has doubled.
+    /// Those that a running call is still using, or whose end no event could be recorded behind.
+    unrecorded: HashSet<StreamId>,
+    recorded: HashMap<StreamId, Arc<Event>>,
+    /// `recorded` is weeded each time that it has doubled.
     len_when_weeded: usize,
 }
 
 impl Device {
     /// For a stream that is not open.
     pub(super) fn last_work_of(&self, id: StreamId) -> LastWork {
-        match self.has_made(id) {
-            true => self.closed.0.lock().streams.get(&id).cloned().unwrap_or(LastWork::Done),
+        let listing = self.closed.0.lock();
+        match self.has_made(id) && !listing.unrecorded.contains(&id) {
+            true => listing.recorded.get(&id).cloned().map_or(LastWork::Done, LastWork::Before),
             false => LastWork::Unknown,
         }
     }
 
     /// Comes before anyone can see that the stream is no longer open.
     pub(super) fn note_closing(&self, id: StreamId) {
-        self.closed.0.lock().streams.insert(id, LastWork::Unknown);
+        self.closed.0.lock().unrecorded.insert(id);
     }
 
     /// No call is using the stream, and none can any more.
@@ -54,22 +55,21 @@ impl Device {
             Err(error) => return unless_exiting(Err(error)),
         };
         let mut listing = self.closed.0.lock();
-        listing.streams.insert(id, LastWork::Before(event));
-        if listing.streams.len() <= 2 * listing.len_when_weeded {
+        listing.unrecorded.remove(&id);
+        listing.recorded.insert(id, event);
+        if listing.recorded.len() <= 2 * listing.len_when_weeded {
             return Ok(());
         }
-        let listed = listing.streams.clone();
+        let listed = listing.recorded.clone();
         listing.len_when_weeded = listed.len();
         drop(listing);
         let mut done = Vec::new();
-        for (id, work) in listed {
-            if let LastWork::Before(event) = work {
-                done.extend(self.backend.is_complete(event.handle)?.then_some(id));
-            }
+        for (id, event) in &listed {
+            done.extend(self.backend.is_complete(event.handle)?.then_some(id));
         }
         let mut listing = self.closed.0.lock();
-        done.iter().for_each(|id| drop(listing.streams.remove(id)));
-        listing.len_when_weeded = listing.streams.len();
+        listing.len_when_weeded = listed.len() - done.len();
+        done.into_iter().for_each(|id| drop(listing.recorded.remove(id)));
         Ok(())
     }
 }

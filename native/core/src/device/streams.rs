@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Device;
+use super::owned_stream::OwnedStream;
 use crate::backend::StreamHandle;
 use crate::stream::{Origin, StreamId, Vouching};
 use crate::sync::next_serial;
@@ -47,9 +48,14 @@ impl Device {
             streams.remove(&id).inspect(|_| self.note_closing(id))
         };
         self.handles.iter().for_each(|handles| _ = handles.lock().remove(&id));
-        let Some(mut unused) = closed.and_then(Arc::into_inner) else { return collected };
+        closed.map_or(Ok(()), |owned| self.let_go(id, owned)).and(collected)
+    }
+
+    /// Whoever holds a closed stream last ends it.
+    fn let_go(&self, id: StreamId, owned: Arc<OwnedStream>) -> Result<()> {
+        let Some(mut unused) = Arc::into_inner(owned) else { return Ok(()) };
         let recorded = self.record_last_work(id, unused.handle);
-        unused.destroy().and(collected).and(recorded)
+        unused.destroy().and(recorded)
     }
 
     /// False for a closed stream. The thread's lock keeps a close from destroying the handle meanwhile.
@@ -101,10 +107,10 @@ impl Device {
                 let owned = self.streams.read().get(&stream.id).cloned()?;
                 let outcome = action(StreamHandle::Explicit(owned.handle));
                 // A close has raced this call, and may have missed its work.
-                if owned.is_collected.load(SeqCst)
-                    && let Err(error) = self.collect_last_work(&owned)
-                {
-                    log::warn!("could not fence closed stream {:#x}: {error}", owned.handle);
+                let collected =
+                    if owned.is_collected.load(SeqCst) { self.collect_last_work(&owned) } else { Ok(()) };
+                if let Err(error) = self.let_go(stream.id, owned).and(collected) {
+                    log::warn!("could not end closed stream {:#x}: {error}", stream.handle());
                 }
                 Some(outcome)
             }

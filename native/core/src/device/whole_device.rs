@@ -22,17 +22,18 @@ type Job = Box<dyn FnMut() -> Result<()> + Send>;
 pub(super) struct Postponed(Mutex<Vec<Job>>);
 
 impl Device {
-    /// Fails unless the whole device may be waited for now.
-    pub(crate) fn require_no_capture(&self) -> Result<()> {
+    /// Makes a call that waits for the whole device, or marks its work. It fails instead if that may break a capture.
+    pub(crate) fn unless_capturing<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _none_announced = self.captures.none_announced.read();
         if background::is_current() || self.is_capture_under_way()? {
             Err(Error::capturing())
         } else {
-            Ok(())
+            call()
         }
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {
-        self.require_no_capture().and_then(|()| self.backend.synchronize_device())
+        self.unless_capturing(|| self.backend.synchronize_device())
     }
 
     /// Waits for other threads' captures to end. No lock may be held, since those threads allocate.

@@ -45,9 +45,13 @@ impl MemoryResource for DirectResource {
             // A backend waits for the whole device before it unmaps host memory.
             MemoryKind::System | MemoryKind::Pinned { .. } => {
                 let owner = device.clone();
-                device.now_or_after_captures(move || match owner.require_no_capture() {
-                    Err(error) if error.is_capturing() => Err(error),
-                    asked => owner.backend().free(kind, address, size).and(asked),
+                device.now_or_after_captures(move || {
+                    let free = || owner.backend().free(kind, address, size);
+                    match owner.unless_capturing(|| Ok(free())) {
+                        Ok(freed) => freed,
+                        Err(error) if error.is_capturing() => Err(error),
+                        Err(unanswered) => free().and(Err(unanswered)),
+                    }
                 })
             }
         }

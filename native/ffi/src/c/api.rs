@@ -143,9 +143,10 @@ pub extern "C" fn rmm_rs_free(pointer: *mut c_void) -> Status {
     guard(|| allocation::free(pointer as u64, None))
 }
 
-/// Says that the calling thread is about to capture a graph on a stream. Without this, the capture of a non-blocking
-/// stream is not known until a call names that stream: an earlier rmm_rs_free is not seen to be part of it, and other
-/// threads' calls may break it. The stream must live until the thread calls this again; null names none.
+/// Says that the calling thread is about to capture a graph on a stream. Without this, another thread's call may break
+/// the capture just as it begins. On a non-blocking stream that risk lasts until a call names the stream, and an
+/// earlier rmm_rs_free is not seen to be part of the capture. Call it again with null once the capture has ended; the
+/// stream must live until then.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_announce_capture(device: i32, stream: *mut c_void) -> Status {
     guard(|| {

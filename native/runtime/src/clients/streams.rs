@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
+use rmm_core::backend::StreamHandle;
 use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Device, Result, Stream};
 
@@ -25,10 +26,14 @@ pub fn identify(device: &Device, handle: u64) -> Result<Stream> {
     }
 }
 
-/// The driver tells of a capture on a default stream by itself, so such a handle only ends an earlier announcement.
+/// The legacy stream cannot capture, so it and 0 only end an earlier announcement.
 pub fn announce_capture(device: &Device, handle: u64) -> Result<()> {
-    let handle = Some(handle).filter(|&handle| !is_default(handle));
-    handle.map_or(Ok(()), |handle| check_once(device, handle)).map(|()| device.announce_capture(handle))
+    device.announce_capture(match handle {
+        0 | LEGACY_STREAM => None,
+        PER_THREAD_STREAM => Some(StreamHandle::PerThread),
+        _ => check_once(device, handle).map(|()| Some(StreamHandle::Explicit(handle)))?,
+    });
+    Ok(())
 }
 
 /// Each device has its own stream of such a handle.
