@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rig::{CHUNK, Rig};
 use rmm_checker::Failure;
-use rmm_core::backend::Streams;
+use rmm_core::backend::{StreamHandle, Streams};
 use rmm_core::placement::Extent;
 use rmm_core::pool::Pool;
 use rmm_core::{MemoryResource, Stream};
@@ -79,6 +79,15 @@ fn a_call_that_races_a_close_is_covered() {
     rig.free(block, stream);
     rig.take(POOL, rig.stream()).unwrap();
     assert_eq!(rig.checker.device_waits(), 0);
+}
+
+#[test]
+fn a_fence_over_all_our_streams_covers_such_a_call_too() {
+    let rig = pool(POOL);
+    let (block, _) = write_across_a_close(&rig, |_, _| ());
+    let (out_of_reach, next) = (std::thread::spawn(|| Stream::per_thread(0)).join().unwrap(), rig.stream());
+    rig.resource.device().fence(out_of_reach).unwrap().hold(next).unwrap();
+    rig.checker.touch(block.start, block.len(), StreamHandle::Explicit(next.handle()));
 }
 
 #[test]
