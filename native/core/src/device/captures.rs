@@ -112,6 +112,11 @@ impl Device {
         Ok(is_seen || self.backend.is_capturing(StreamHandle::PerThread)?)
     }
 
+    /// Using the legacy stream breaks the capture of any stream that it is ordered against.
+    pub(crate) fn would_break_a_capture(&self, handle: StreamHandle) -> Result<bool> {
+        Ok(handle == StreamHandle::Legacy && self.backend.is_capturing(handle)?)
+    }
+
     pub(crate) fn forget_ended_captures(&self) {
         drop(self.known_captures());
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::Device;
 use super::events::Event;
 use super::last_work::LastWork;
-use crate::backend::StreamHandle;
 use crate::{Result, Stream};
 
 impl Device {
@@ -78,11 +77,9 @@ impl Fence {
     /// The same for a stream of any device.
     pub fn hold_on(&self, device: &Device, stream: Stream) -> Result<()> {
         let Some(event) = &self.event else { return Ok(()) };
-        device.on(stream, |handle| {
-            match handle == StreamHandle::Legacy && device.backend.is_capturing(handle)? {
-                true => self.block_until_passed(),
-                false => device.backend.wait(handle, event.handle),
-            }
+        device.on(stream, |handle| match device.would_break_a_capture(handle)? {
+            true => self.block_until_passed(),
+            false => device.backend.wait(handle, event.handle),
         })
     }
 

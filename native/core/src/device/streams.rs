@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use parking_lot::Mutex;
+
 use super::Device;
 use super::owned_stream::OwnedStream;
 use crate::backend::StreamHandle;
@@ -23,8 +25,17 @@ impl Device {
 
     /// A stream with no work of its own. Once it has caught up, a block allocated on it is free of all earlier work.
     pub fn idle_stream(&self) -> Result<Stream> {
-        let mut idle = self.idle_stream.lock();
-        idle.map_or_else(|| self.create_stream(true), Ok).map(|stream| *idle.insert(stream))
+        self.made_on_first_use(&self.idle_stream)
+    }
+
+    /// A stream that does nothing but wait for other devices.
+    pub fn peer_waiter(&self) -> Result<Stream> {
+        self.made_on_first_use(&self.peer_waiter)
+    }
+
+    fn made_on_first_use(&self, slot: &Mutex<Option<Stream>>) -> Result<Stream> {
+        let mut slot = slot.lock();
+        slot.map_or_else(|| self.create_stream(true), Ok).map(|stream| *slot.insert(stream))
     }
 
     fn own_id(&self, serial: u64) -> StreamId {

@@ -147,14 +147,10 @@ impl Graphs {
 
     #[cold]
     fn free_outside_capture(&self, chain: &Resource, address: u64, size: u64, stream: Stream) -> Result<()> {
-        let mut book = self.book.lock();
-        if !book.is_tied(address) {
-            let listed = book.free(address, Use::Unknown);
-            self.has_live_blocks.store(book.live > 0, Relaxed);
-            drop(book);
+        let untied = self.edit(|book| (!book.is_tied(address)).then(|| book.free(address, Use::Unknown)));
+        if let Some(listed) = untied {
             return chain.deallocate(address, listed.map_or(size, |block| block.size), stream);
         }
-        drop(book);
         let (last_use, fenced) = match chain.device().try_fence(stream) {
             Ok(fence) => (fence.map_or(Use::Unknown, Use::Until), Ok(())),
             Err(error) => (Use::Unknown, Err(error)),

@@ -88,7 +88,7 @@ impl Backing for Regions {
     /// Idle regions that are too short make room under the maximum for one that fits.
     fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
         let idle = total_len(self.unused(space, 0));
-        (if size <= self.headroom() + idle { size } else { 0 }, idle > 0 && size <= self.headroom() + idle)
+        if size <= self.headroom() + idle { (size, idle > 0) } else { (0, false) }
     }
 
     fn detach(&mut self, unused: &[Extent], _: u64) {

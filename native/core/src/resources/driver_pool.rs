@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::direct::explain;
-use crate::backend::{PoolExport, PoolHandle, StreamHandle};
+use crate::backend::{PoolExport, PoolHandle};
 use crate::error::retry_once;
 use crate::placement::ALIGNMENT;
 use crate::{Device, Error, MemoryResource, Result, Stream};
@@ -77,15 +77,10 @@ impl DriverPool {
         }))
     }
 
-    /// Using the legacy stream breaks the capture of any stream that it is ordered against.
-    fn would_break_a_capture(&self, handle: StreamHandle) -> Result<bool> {
-        Ok(handle == StreamHandle::Legacy && self.device.backend().is_capturing(handle)?)
-    }
-
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let backend = self.device.backend();
         self.device.on(stream, |handle| {
-            if !self.would_break_a_capture(handle)? {
+            if !self.device.would_break_a_capture(handle)? {
                 return backend.pool_allocate(self.pool, size, handle);
             }
             self.device.on(self.spare_stream, |spare| {
@@ -98,7 +93,7 @@ impl DriverPool {
 
     /// `None` if the stream cannot be used now.
     fn free_on(&self, address: u64, stream: Stream) -> Option<Result<()>> {
-        self.device.try_on(stream, |handle| match self.would_break_a_capture(handle) {
+        self.device.try_on(stream, |handle| match self.device.would_break_a_capture(handle) {
             Ok(true) => None,
             asked => Some(self.device.backend().pool_free(address, handle).and(asked.map(drop))),
         })?
