@@ -56,7 +56,7 @@ pub(crate) struct Capture {
 impl Device {
     /// If so, `capture_of` may still find that the capture is broken or has ended.
     #[inline]
-    pub(crate) fn is_capturing(&self, stream: Stream) -> Result<bool> {
+    pub fn is_capturing(&self, stream: Stream) -> Result<bool> {
         match (stream.id.origin(), stream.vouching()) {
             (Origin::BuiltIn, _) => Ok(false),
             (Origin::Thread, _) => Ok(stream.id == Stream::per_thread(0).id

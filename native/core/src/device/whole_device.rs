@@ -32,7 +32,7 @@ impl Device {
         }
     }
 
-    pub(crate) fn synchronize(&self) -> Result<()> {
+    pub fn synchronize(&self) -> Result<()> {
         self.unless_capturing(|| self.backend.synchronize_device())
     }
 

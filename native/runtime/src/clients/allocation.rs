@@ -108,11 +108,16 @@ pub fn free(address: u64, handle: Option<u64>) -> Result<()> {
 #[cold]
 fn free_shared(address: u64, block: Block, stream: Stream) -> Result<()> {
     let chain = &block.lease.chain;
-    GRAPHS.note_use(chain, address, block.size, stream)?;
-    match block.users {
+    let asked = chain.device().is_capturing(stream);
+    if let Ok(true) = asked {
+        // If the driver will not say when the graph has gone, the block is kept for good.
+        GRAPHS.note_use(chain, address, block.size, stream)?;
+    }
+    let freed = match block.users {
         Users::AllDevices => peers::free(address, block),
         _ => gate::free(chain, address, block.size, Stream::UNKNOWN),
-    }
+    };
+    freed.and(asked.map(drop))
 }
 
 /// The outcome of a free that has taken its block back. A bad argument would tell the caller that nothing has changed.

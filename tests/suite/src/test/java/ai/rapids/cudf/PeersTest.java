@@ -1,6 +1,7 @@
 package ai.rapids.cudf;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import java.util.Arrays;
@@ -92,5 +93,26 @@ class PeersTest extends BesideAClientTest {
       onSecondDevice(() -> call("cuCtxSynchronize"));
       assertFilled(reused, 2, Cuda.DEFAULT_STREAM);
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"cuStreamIsCapturing", "cuCtxRecordEvent"})
+  void aSharedBlockComesBackDespiteADriverError(String call) throws Exception {
+    runBesideAClient("freeWhileTheDriverFails", "-Dcall=" + call);
+  }
+
+  static void freeWhileTheDriverFails() {
+    haveTwoDevices();
+    Rmm.initialize(POOL, null, SIZE);
+    String call = System.getProperty("call");
+    for (int nth = 1; nth <= 4; nth++) {
+      long block = NativeClient.torchAllocate(SIZE, 0);
+      StandIn.failOnce(call, nth, StandIn.UNKNOWN);
+      onSecondDevice(() -> NativeClient.torchRecordStreamAndFree(block, 0));
+      String refused = StandIn.recover();
+      assertTrue(nth > 2 || refused.equals(call), refused);
+      assertEquals(0, Rmm.getTotalBytesAllocated(), "after failure " + nth);
+    }
+    assertWholePoolIsAllocatable();
   }
 }
