@@ -3,8 +3,10 @@
 #
 #   run.sh --cudf JAR --rapids JAR --spark HOME [OPTION VALUE]... [PART]...
 #
-# Parts run in the order given. With none: check submit churn steady card queries.
+# Parts run in the order given. With none: tpch check submit churn steady card queries.
 #
+#   tpch      the 22 TPC-H-derived queries, in a table of their own (--rapids, --spark)
+#   fetch     only the download of their generator and texts, into --data; generate also writes the tables
 #   check     cuDF's operations, handler, log and life cycle on our pool (--cudf)
 #   churn     churn1k (--cudf)
 #   threads   threads16 in a fresh pool (--cudf)
@@ -17,8 +19,13 @@
 #   --subjects  ours,standalone,POOL,ARENA,CUDA_ASYNC
 #                                           each has its own JVM; standalone is the rmm-rs jar in place of cuDF's, and
 #                                           runs no queries; queries also take cpu, which is plain Spark
-#   --rounds    3 for churn and queries, else 1
-#   --pools     40,2                        the queries' pools, in GiB
+#   --setups    defaults,pinned,ours        for tpch: NVIDIA's defaults, those with 4 GiB pinned, our plugin; also cpu
+#   --scale     30                          the scale factor of tpch
+#   --tpch-queries 1,2,...,22
+#   --tasks     16                          Spark's threads in tpch
+#   --idle      60                          seconds that tpch's first JVM with our plugin stays after its last query
+#   --rounds    3 for tpch, churn and queries, else 1
+#   --pools     40,2                        the queries' pools, in GiB; tpch takes the first
 #   --queries   scan,join,group,window      one round; scan:16 is sixteen scans
 #   --rows      120000000                   line items
 #   --checks    all                         or some of managed,cycles,release,owners,refusal,log,handler,tables,
@@ -34,6 +41,8 @@ set -uo pipefail
 bundle=$(cd "$(dirname "$0")" && pwd)
 cudf='' rapids='' spark='' subjects=ours,standalone,POOL,ARENA,CUDA_ASYNC rounds='' pools=40,2
 queries=scan,join,group,window rows=120000000 checks=all timeout=600 results=results data=data
+# shellcheck disable=SC2034
+setups=defaults,pinned,ours scale=30 tpch_queries=$(seq -s, 22) tasks=16 idle=60
 settings=() parts=()
 
 refuse() {
@@ -43,7 +52,7 @@ refuse() {
 
 # Refuses a list with an item that does not match the pattern.
 validate() {
-  [[ ${!1}, =~ ^(($2),)+$ ]] || refuse "bad --$1 '${!1}'"
+  [[ ${!1}, =~ ^(($2),)+$ ]] || refuse "bad --${1//_/-} '${!1}'"
 }
 
 # Makes an option's path absolute.
@@ -56,20 +65,21 @@ while [ $# -gt 0 ]; do
   case $1 in
     --help) sed -n '2,/^set /s/^# \?//p' "$0"; exit ;;
     --cudf | --rapids | --spark | --subjects | --rounds | --pools | --queries | --rows | --checks | --conf | \
-      --timeout | --results | --data)
+      --timeout | --results | --data | --setups | --scale | --tpch-queries | --tasks | --idle)
       [ $# -gt 1 ] || refuse "$1 needs a value"
-      if [ "$1" = --conf ]; then settings+=(--conf "$2"); else printf -v "${1#--}" %s "$2"; fi
+      option=${1#--}
+      if [ "$option" = conf ]; then settings+=(--conf "$2"); else printf -v "${option//-/_}" %s "$2"; fi
       shift ;;
     *) parts+=("$1") ;;
   esac
   shift
 done
-[ ${#parts[@]} -gt 0 ] || parts=(check submit churn steady card queries)
+[ ${#parts[@]} -gt 0 ] || parts=(tpch check submit churn steady card queries)
 for part in "${parts[@]}"; do
   case $part in
     check | churn | threads | steady | card) locate cudf '' ;;
-    submit | queries) locate rapids ''; locate spark /bin/spark-submit ;;
-    table) ;;
+    submit | queries | tpch) locate rapids ''; locate spark /bin/spark-submit ;;
+    table | fetch | generate) ;;
     *) refuse "unknown part or option '$part'" ;;
   esac
 done
@@ -77,7 +87,10 @@ number='[1-9][0-9]*'
 validate subjects 'ours|standalone|POOL|ARENA|CUDA_ASYNC|cpu'
 validate queries "(scan|join|group|window)(:$number)?"
 validate pools "$number"
-for option in rows timeout ${rounds:+rounds}; do
+validate setups 'defaults|pinned|ours|cpu'
+validate tpch_queries '[1-9]|1[0-9]|2[0-2]'
+[[ $idle =~ ^(0|$number)$ ]] || refuse "bad --idle '$idle'"
+for option in rows timeout scale tasks ${rounds:+rounds}; do
   [[ ${!option} =~ ^$number$ ]] || refuse "bad --$option '${!option}'"
 done
 
@@ -204,8 +217,14 @@ submit() {
 
 table() { :; }
 
+# shellcheck source=/dev/null
+source "$bundle/tpch.sh"
+
 for part in "${parts[@]}"; do "$part"; done
 if [ -e "$results/samples.tsv" ]; then
   "$java" -cp "$workloads" rmmrs.bench.table.Comparison "$results/samples.tsv" | tee "$results/table.md" || failed=1
+fi
+if [ -e "$results/tpch.tsv" ]; then
+  "$java" -cp "$workloads" rmmrs.bench.table.Headline "$results/tpch.tsv" | tee "$results/tpch.md" || failed=1
 fi
 exit $failed

@@ -91,8 +91,7 @@ public final class SparkQueries {
     long start = System.nanoTime();
     String checksum = attempt(query);
     double millis = (System.nanoTime() - start) / 1e6;
-    context.listenerBus().waitUntilEmpty();
-    context.removeSparkListener(listener);
+    listener.finish(context);
 
     String workload = workload(query.toString());
     Subject.record(workload, Metric.RUNS, 1);
@@ -105,8 +104,6 @@ public final class SparkQueries {
       recordChecksum(query, checksum);
       System.out.printf(Locale.ROOT, "> %s: %.0f ms%n", query, millis);
     }
-    // Left to the garbage collector, a few rounds' shuffle files fill a disk.
-    listener.shuffles.forEach(shuffle -> context.cleaner().get().doCleanupShuffle(shuffle, true));
     return millis;
   }
 

@@ -19,6 +19,11 @@ public enum Metric {
   ALLOCATOR("median in allocator, ms", Metric::median, Better.LOWER),
   REFUSAL("one refusal, us", Metric::median, Better.LOWER),
   LONGEST_CALL("longest call, ms", values -> Arrays.stream(values).max().orElseThrow(), Better.LOWER),
+  RESIDENT("peak resident, MiB", Metric::median, Better.LOWER),
+  PINNED_HELD("pinned, MiB", Metric::median, Better.LOWER),
+  PINNED_SLACK("pinned over its live peak", Metric::median, Better.LOWER),
+  FALLBACKS("fallbacks", Metric::median, Better.NEITHER),
+  GROWING("growing, ms", Metric::median, Better.LOWER),
   /** Text, on which all samples of a workload must agree. */
   CHECKSUM("checksum", null, Better.NEITHER);
 
@@ -39,7 +44,7 @@ public enum Metric {
     return better == Better.LOWER;
   }
 
-  private static double median(double[] values) {
+  static double median(double[] values) {
     double[] sorted = Arrays.stream(values).sorted().toArray();
     return (sorted[(sorted.length - 1) / 2] + sorted[sorted.length / 2]) / 2;
   }
