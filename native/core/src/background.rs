@@ -11,7 +11,7 @@ pub(crate) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> std::io:
     std::thread::Builder::new().name(name.into()).spawn(|| client_call::run(|| run_here(job))).map(drop)
 }
 
-pub(crate) fn run_here(job: impl FnOnce()) {
+pub(crate) fn run_here<T>(job: impl FnOnce() -> T) -> T {
     struct Restore(bool);
 
     impl Drop for Restore {
@@ -21,7 +21,7 @@ pub(crate) fn run_here(job: impl FnOnce()) {
     }
 
     let _restore = Restore(IS_RUNNING.replace(true));
-    job();
+    job()
 }
 
 pub(crate) fn is_current() -> bool {

@@ -130,6 +130,8 @@ struct CudaDevice {
     rdma: Rdma,
     /// Whether it has an engine for decompression, which works only on memory that was made for it.
     decompresses: bool,
+    /// The nearest NUMA node, which drivers know from CUDA 12.2.
+    host_node: Option<usize>,
     peers: Mutex<Vec<CUdevice>>,
     registered: Registered,
 }
@@ -146,6 +148,8 @@ impl CudaDevice {
             context_id: driver.context_id(context)?,
             is_integrated: driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED, device)? != 0,
             decompresses: false,
+            host_node: (driver.attribute(Attribute::CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, device).ok())
+                .and_then(|node| node.try_into().ok()),
             peers: Mutex::new(driver.peers_of(device)?),
             driver,
             device,

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::fs::read_to_string;
 use std::ptr::null_mut;
+use std::sync::Once;
 
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE,
@@ -15,7 +16,7 @@ use memmap2::{Advice, MmapMut};
 use parking_lot::Mutex;
 use rmm_core::backend::{OptionalFeatures, Streams};
 use rmm_core::error::Bytes;
-use rmm_core::{Error, Fault, Result};
+use rmm_core::{Error, Fault, Result, host_limits};
 
 use crate::CudaDevice;
 use crate::driver::INVALID_VALUE;
@@ -29,12 +30,6 @@ const CANNOT_REGISTER: [u32; 3] = [INVALID_VALUE, 304, 801];
 /// The mappings behind registered and system blocks, by block address.
 pub type Registered = Mutex<HashMap<u64, MmapMut>>;
 
-fn meminfo(field: &str) -> Option<u64> {
-    let text = read_to_string("/proc/meminfo").ok()?;
-    let kibibytes = text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
-}
-
 pub fn host_memory() -> u64 {
     // SAFETY: takes no pointer.
     let (pages, page_size) =
@@ -42,16 +37,8 @@ pub fn host_memory() -> u64 {
     pages.max(0) as u64 * page_size.max(0) as u64
 }
 
-/// Touching more than this would get the process killed instead of an error.
-fn obtainable_host_memory() -> u64 {
-    let container_limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
-        .into_iter()
-        .filter_map(|path| read_to_string(path).ok()?.trim().parse().ok());
-    container_limits.chain(meminfo("MemAvailable:")).min().unwrap_or_else(host_memory)
-}
-
 pub fn require_obtainable(size: u64) -> Result<()> {
-    match obtainable_host_memory() {
+    match host_limits::obtainable() {
         obtainable if size <= obtainable => Ok(()),
         obtainable => Err(Error::OutOfMemory(format!("the host has only {} to pin", Bytes(obtainable)))),
     }
@@ -62,8 +49,8 @@ fn map(size: usize) -> Result<MmapMut> {
         .map_err(|error| Error::OutOfMemory(format!("host memory could not be mapped: {error}")))
 }
 
-/// Runs `pin` while other threads fault `memory` in ahead of it. Pinning faults in whatever they have not.
-fn with_pages_faulted_in<T>(memory: &mut [u8], threads: u32, pin: impl FnOnce() -> T) -> T {
+/// Registering would do this too, but other threads' driver calls would wait for it.
+fn fault_in(memory: &mut [u8], threads: u32) {
     let pieces = Mutex::new(memory.chunks_mut(HUGE_PAGE));
     let work = || {
         while let Some(piece) = { pieces.lock().next() } {
@@ -76,8 +63,42 @@ fn with_pages_faulted_in<T>(memory: &mut [u8], threads: u32, pin: impl FnOnce() 
             // A thread that cannot start leaves its share to the others.
             let _ = std::thread::Builder::new().name("rmm-pin".into()).spawn_scoped(scope, work);
         }
-        pin()
-    })
+        work();
+    });
+}
+
+fn warn_once_without_huge_pages() {
+    static ASKED: Once = Once::new();
+    ASKED.call_once(|| {
+        let setting = read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+        // SAFETY: this request takes no pointer.
+        let is_off_here = unsafe { libc::prctl(libc::PR_GET_THP_DISABLE, 0_usize, 0_usize, 0_usize, 0_usize) } == 1;
+        if is_off_here || setting.map_or(true, |modes| modes.contains("[never]")) {
+            log::warn!(
+                "transparent huge pages are off, so pinning host memory takes several times as long. To speed it up, \
+                 write 'madvise' to /sys/kernel/mm/transparent_hugepage/enabled"
+            );
+        }
+    });
+}
+
+/// Only a hint, which a container may refuse.
+fn prefer_node(memory: &mut [u8], node: usize) {
+    let mut nodes = vec![0_u64; node / 64 + 1];
+    nodes[node / 64] = 1 << (node % 64);
+    let (policy, bits) = (libc::MPOL_PREFERRED as usize, 64 * nodes.len() + 1);
+    // SAFETY: the range is mapped, and keeps its contents. The kernel reads one bit less than it is told, all of `nodes`.
+    unsafe {
+        libc::syscall(
+            libc::SYS_mbind,
+            memory.as_mut_ptr(),
+            memory.len(),
+            policy,
+            nodes.as_ptr(),
+            bits,
+            0_usize,
+        )
+    };
 }
 
 impl CudaDevice {
@@ -106,11 +127,13 @@ impl CudaDevice {
         let block = &mut mapping[offset..offset + size];
         let address = block.as_mut_ptr();
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-        with_pages_faulted_in(block, threads, || {
-            // SAFETY: the range is mapped, and stays so until it has been unregistered. The driver
-            // pins the pages without reading or writing them.
-            self.call(|driver| unsafe { driver.cuMemHostRegister_v2(address.cast(), size, flags) })
-        })?;
+        warn_once_without_huge_pages();
+        if let Some(node) = self.host_node {
+            prefer_node(block, node);
+        }
+        fault_in(block, threads);
+        // SAFETY: the range is mapped, and stays so until it has been unregistered.
+        self.call(|driver| unsafe { driver.cuMemHostRegister_v2(address.cast(), size, flags) })?;
         self.registered.lock().insert(address as u64, mapping);
         Ok(address as u64)
     }

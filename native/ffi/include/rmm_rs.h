@@ -187,6 +187,14 @@ void rmm_rs_set_out_of_memory_callback(rmm_rs_out_of_memory_callback callback, v
 // size is null or a C string.
 rmm_rs_status rmm_rs_parse_size(const char *size, uint64_t *bytes);
 
+// Allocates page-locked host memory, aligned to 256 bytes, which the host and every device may use at once. It comes
+// from the pinned pool that Java has chosen, else from a default pool of up to 64 MiB, else from the driver.
+rmm_rs_status rmm_rs_pinned_allocate(size_t size, void **pointer);
+
+// Frees such a block, with the size that it was allocated with. It is reused once the work that is already queued on
+// the stream has finished. After RMM_RS_INVALID_ARGUMENT nothing has changed.
+rmm_rs_status rmm_rs_pinned_free(void *pointer, size_t size, void *stream);
+
 // Makes a pool of device memory. Either size may be RMM_RS_DEFAULT_SIZE. flags is 0, or RMM_RS_POOL_CONTIGUOUS and
 // RMM_RS_POOL_DUMP_ON_FAILURE in any combination. The handle is set to 0 on failure.
 rmm_rs_status rmm_rs_pool_create(int32_t device,

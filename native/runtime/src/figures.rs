@@ -1,13 +1,16 @@
-//! Every figure of a chain, with the one name that it has as a gauge and in Java, C and Python. `docs/figures.md` says
+//! Every figure of a chain and of pinned memory, with the one name that it has as a gauge and in Java, C and Python. `docs/figures.md` says
 //! what each means.
 
 use std::ffi::CStr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
+use rmm_core::pinned::HostAccount;
 use rmm_core::snapshot::Snapshot;
 use rmm_core::{Error, Resource, Result, chain};
 
 use crate::gate::GRAPHS;
+use crate::host_budget::{self, ACCOUNT};
 
 type Table<Source> = &'static [(&'static CStr, fn(&Source) -> u64)];
 
@@ -43,15 +46,31 @@ const OF_CHAIN: Table<Resource> = &[
     }),
 ];
 
+const OF_HOST: Table<HostAccount> = &[
+    (c"pinnedHeldBytes", |host| host.held.now()),
+    (c"pinnedPeakHeldBytes", |host| host.held.peak()),
+    (c"pinnedLiveBytes", |host| host.live.now()),
+    (c"pinnedPeakBytes", |host| host.live.peak()),
+    (c"pinnedFallbacks", |host| host.fallbacks.load(Relaxed)),
+    (c"pinnedFallbackBytes", |host| host.fallback_bytes.load(Relaxed)),
+    (c"pinnedGrowthMillis", |host| host.growth_nanos.load(Relaxed) / 1_000_000),
+    (c"pinnedBudgetBytes", |_| host_budget::declared_share()),
+];
+
 pub fn names() -> impl Iterator<Item = &'static CStr> {
-    OF_POOL.iter().map(|figure| figure.0).chain(OF_CHAIN.iter().map(|figure| figure.0))
+    names_in(OF_POOL).chain(names_in(OF_CHAIN)).chain(names_in(OF_HOST))
 }
 
-/// A figure reads 0 while there is no chain, or the chain lacks its layer.
+fn names_in<Source>(table: Table<Source>) -> impl Iterator<Item = &'static CStr> {
+    table.iter().map(|figure| figure.0)
+}
+
+/// A chain's figure reads 0 while there is no chain, or the chain lacks its layer.
 pub fn read(top: Option<&Resource>, name: &[u8]) -> Result<u64> {
-    match (find(OF_POOL, name), find(OF_CHAIN, name)) {
-        (Some(read), _) => Ok(top.and_then(|top| top.snapshot()).map_or(0, |pool| read(&pool))),
-        (_, Some(read)) => Ok(top.map_or(0, read)),
+    match (find(OF_POOL, name), find(OF_CHAIN, name), find(OF_HOST, name)) {
+        (Some(read), ..) => Ok(top.and_then(|top| top.snapshot()).map_or(0, |pool| read(&pool))),
+        (_, Some(read), _) => Ok(top.map_or(0, read)),
+        (.., Some(read)) => Ok(read(&ACCOUNT)),
         _ => Err(Error::InvalidArgument(format!(
             "there is no figure '{}'; choose among {:?}",
             String::from_utf8_lossy(name),

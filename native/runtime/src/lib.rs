@@ -2,7 +2,7 @@
 //!
 //! Layers, lowest first; imports only point down:
 //!
-//! 1. [`settings`], [`diagnostics`], [`nvtx`], [`gate`]: what needs no backend.
+//! 1. [`settings`], [`diagnostics`], [`nvtx`], [`gate`], [`host_budget`]: what needs no backend.
 //! 2. [`runtime`], [`environment`]: the backend and its devices.
 //! 3. [`events`], [`pinned_pools`], [`logs`], [`figures`], [`builder`]: what is made on a device, and read from it.
 //! 4. `leases`, [`installed`]: each device's chain.
@@ -15,6 +15,7 @@ pub mod environment;
 pub mod events;
 pub mod figures;
 pub mod gate;
+pub mod host_budget;
 pub mod installed;
 mod leases;
 pub mod logs;

@@ -8,25 +8,39 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::{Mutex, RwLock};
 use rmm_core::backend::MemoryKind;
-use rmm_core::pool::{Pool, PoolOptions};
+use rmm_core::pinned::{PinnedOptions, PinnedPool};
 use rmm_core::resources::DirectResource;
-use rmm_core::{Device, Error, Resource, Result, Stream};
+use rmm_core::{Device, Error, MemoryResource, Resource, Result, Stream, chain};
+
+use crate::gate;
+use crate::host_budget::ACCOUNT;
 
 const DEFAULT_POOL_MAXIMUM: u64 = 64 << 20;
+const DEFAULT_POOL_REGION: u64 = 4 << 20;
+/// One long-lived block keeps its whole region, so a pool without a size leaves smaller ones to the default pool.
+const SMALL_BLOCK: u64 = 1 << 20;
 
-static POOLS: RwLock<BTreeMap<u64, Resource>> = RwLock::new(BTreeMap::new());
+static POOLS: RwLock<BTreeMap<u64, Arc<PinnedPool>>> = RwLock::new(BTreeMap::new());
 static LIVE: Mutex<BTreeMap<u64, Block>> = Mutex::new(BTreeMap::new());
 static PREFERRED: AtomicU64 = AtomicU64::new(0);
-/// The default pool, if any, and then the driver. Empty until configured or used.
-static DEFAULTS: Mutex<Vec<Resource>> = Mutex::new(Vec::new());
+/// `None` until configured or used.
+static DEFAULTS: Mutex<Option<Defaults>> = Mutex::new(None);
 
 /// The pool that it was asked of, if not the fallback; its size; and its source, which outlives a release.
 type Block = (Option<u64>, u64, Resource);
-type FindDevice<'a> = &'a dyn Fn() -> Result<&'static Arc<Device>>;
+type FindDevice<'a> = &'a dyn Fn() -> Result<Arc<Device>>;
+/// Says what work may still use a freed block.
+pub type FindStream<'a> = &'a dyn Fn(&Device) -> Result<Stream>;
 
-pub fn create(device: &Arc<Device>, initial_size: u64, maximum_size: u64, threads: u32) -> Result<u64> {
-    let pool = pooled(direct(device, threads), initial_size, maximum_size)?;
-    // Random, so that neither a made-up number nor one from another class loader names a pool.
+#[derive(Clone)]
+struct Defaults {
+    pool: Option<Arc<PinnedPool>>,
+    driver: Resource,
+}
+
+pub fn create(device: &Arc<Device>, options: PinnedOptions) -> Result<u64> {
+    let pool = Arc::new(PinnedPool::new(device.clone(), ACCOUNT.clone(), options)?);
+    // Random, so that neither a made-up number nor one from another class loader names a pool. No address is as high.
     let number = RandomState::new().hash_one(Arc::as_ptr(&pool)) >> 2 | 1 << 61;
     POOLS.write().insert(number, pool);
     Ok(number)
@@ -39,12 +53,20 @@ pub fn release(number: u64) -> Result<()> {
     pool.close()
 }
 
-/// `None` if the pool is exhausted.
+/// `None` if the request has to fall back to ordinary memory.
 pub fn allocate(number: u64, size: u64) -> Result<Option<u64>> {
-    match allocate_from(&find(number)?, Some(number), size) {
-        Err(Error::OutOfMemory(_)) => Ok(None),
-        outcome => outcome.map(Some),
+    let found = allocate_from(&find(number)?, Some(number), size)?;
+    if found.is_none() {
+        ACCOUNT.note_fallback(size);
     }
+    Ok(found)
+}
+
+/// For a buffer that need not be pinned. `None` unless the pool has memory to spare.
+pub fn allocate_if_idle(number: u64, size: u64) -> Result<Option<u64>> {
+    let pool = find(number)?;
+    let found = if size < SMALL_BLOCK { None } else { pool.allocate_if_idle(size)? };
+    Ok(found.map(|address| enter(address, (Some(number), size, pool))))
 }
 
 /// Makes a pool, or with 0 none, the first that the fallback tries. Returns the previous one.
@@ -56,38 +78,52 @@ pub fn prefer(number: u64) -> Result<u64> {
 }
 
 /// Returns false if the default pool has been configured or used already.
-pub fn configure_default(initial_size: u64, maximum_size: u64, device: FindDevice<'_>) -> Result<bool> {
-    let mut defaults = DEFAULTS.lock();
-    let is_first = defaults.is_empty();
-    if is_first {
-        let driver = direct(device()?, 1);
-        let pool = (maximum_size > 0).then(|| pooled(driver.clone(), initial_size, maximum_size));
-        defaults.extend(pool.transpose()?.into_iter().chain([driver]));
-    }
-    Ok(is_first)
+pub fn configure_default(size: u64, device: FindDevice<'_>) -> Result<bool> {
+    let options = PinnedOptions { initial_size: size, ..PinnedOptions::new(Some(size), true) };
+    defaults_with(options, device).map(|(_, is_new)| is_new)
 }
 
+/// From the preferred pool, else the default pool, else the driver.
 pub fn allocate_with_fallback(size: u64, device: FindDevice<'_>) -> Result<u64> {
     match find(PREFERRED.load(SeqCst)).and_then(|pool| allocate_from(&pool, None, size)) {
         _ if size == 0 => return Ok(0),
-        Err(Error::OutOfMemory(_) | Error::Closed(_)) => configure_default(0, DEFAULT_POOL_MAXIMUM, device)?,
-        outcome => return outcome,
-    };
-    let defaults = DEFAULTS.lock().clone();
-    match (allocate_from(&defaults[0], None, size), defaults.get(1)) {
-        (Err(Error::OutOfMemory(_)), Some(driver)) => allocate_from(driver, None, size),
-        (outcome, _) => outcome,
+        Ok(Some(address)) => return Ok(address),
+        Ok(None) | Err(Error::Closed(_)) => {}
+        Err(error) => return Err(error),
     }
+    let Defaults { pool, driver } = defaults(device)?;
+    if let Some(address) = pool.map_or(Ok(None), |pool| allocate_from(&pool, None, size))? {
+        return Ok(address);
+    }
+    ACCOUNT.note_fallback(size);
+    Ok(enter(driver.allocate(size, Stream::LEGACY)?, (None, size, driver)))
 }
 
-fn allocate_from(source: &Resource, number: Option<u64>, size: u64) -> Result<u64> {
-    let address = source.allocate(size, Stream::LEGACY)?;
-    LIVE.lock().extend((size > 0).then(|| (address, (number, size, source.clone()))));
-    Ok(address)
+fn allocate_from(pool: &Arc<PinnedPool>, number: Option<u64>, size: u64) -> Result<Option<u64>> {
+    if size < SMALL_BLOCK
+        && pool.options().ceiling.is_none()
+        && let Some(small) = defaults(&|| Ok(pool.device().clone()))?.pool
+        && let Some(address) = allocate_from(&small, number, size)?
+    {
+        return Ok(Some(address));
+    }
+    Ok(pool.try_allocate(size)?.map(|address| enter(address, (number, size, pool.clone()))))
+}
+
+fn enter(address: u64, block: Block) -> u64 {
+    LIVE.lock().extend((block.1 > 0).then_some((address, block)));
+    address
 }
 
 /// Changes nothing unless `address` is a live block of exactly `size` bytes, from that pool or else the fallback.
-pub fn free(number: Option<u64>, address: u64, size: u64) -> Result<()> {
+/// Without a stream, the block is reused at once.
+pub fn free(number: Option<u64>, address: u64, size: u64, stream: Option<FindStream<'_>>) -> Result<()> {
+    // Not under the lock, since this asks the driver.
+    let source = stream.and_then(|_| LIVE.lock().get(&address).map(|block| block.2.clone()));
+    let stream = match stream.zip(source).map(|(find, source)| find(source.device())) {
+        Some(Err(error)) if error.is_bad_argument() => return Err(error),
+        found => stream.map(|_| found.and_then(Result::ok).unwrap_or(Stream::UNKNOWN)),
+    };
     let mut live = LIVE.lock();
     let problem = match live.get(&address).filter(|block| block.0 == number).cloned() {
         None if (address, size) == (0, 0) => return Ok(()),
@@ -102,22 +138,39 @@ pub fn free(number: Option<u64>, address: u64, size: u64) -> Result<()> {
             // Removed first: once the block is free, another thread may be given the same address.
             live.remove(&address);
             drop(live);
-            return source.deallocate(address, size, Stream::LEGACY);
+            return give_back(&source, address, size, stream);
         }
     };
     Err(Error::InvalidArgument(problem))
 }
 
-fn direct(device: &Arc<Device>, threads: u32) -> Resource {
-    Arc::new(DirectResource::new(device.clone(), MemoryKind::Pinned { threads }))
+fn give_back(source: &Resource, address: u64, size: u64, stream: Option<Stream>) -> Result<()> {
+    match (stream, chain::downcast::<PinnedPool>(source)) {
+        (Some(stream), _) => gate::free(source, address, size, stream),
+        (None, Some(pool)) => pool.free_now(address, size),
+        (None, None) => source.deallocate(address, size, Stream::LEGACY),
+    }
 }
 
-fn pooled(upstream: Resource, initial_size: u64, maximum_size: u64) -> Result<Resource> {
-    let options = PoolOptions { stream_ordered: false, ..PoolOptions::new(initial_size, maximum_size) };
-    Ok(Arc::new(Pool::new(upstream, options)?))
+fn defaults(device: FindDevice<'_>) -> Result<Defaults> {
+    let options = PinnedOptions::new(Some(DEFAULT_POOL_MAXIMUM), true);
+    defaults_with(PinnedOptions { shortest_region: DEFAULT_POOL_REGION, ..options }, device)
+        .map(|found| found.0)
 }
 
-fn find(number: u64) -> Result<Resource> {
+/// Also returns whether this call made them.
+fn defaults_with(options: PinnedOptions, device: FindDevice<'_>) -> Result<(Defaults, bool)> {
+    let mut defaults = DEFAULTS.lock();
+    if let Some(made) = &*defaults {
+        return Ok((made.clone(), false));
+    }
+    let device = device()?;
+    let pool = (options.ceiling > Some(0)).then(|| PinnedPool::new(device.clone(), ACCOUNT.clone(), options));
+    let driver = Arc::new(DirectResource::new(device, MemoryKind::Pinned { threads: 1 }));
+    Ok((defaults.insert(Defaults { pool: pool.transpose()?.map(Arc::new), driver }).clone(), true))
+}
+
+fn find(number: u64) -> Result<Arc<PinnedPool>> {
     POOLS.read().get(&number).cloned().ok_or_else(|| unknown(number))
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Device;
+use crate::backend::MemoryKind;
 use crate::error::unless_exiting;
 use crate::{Error, Result, background, client_call};
 
@@ -57,6 +58,27 @@ impl Device {
             Err(error) if error.is_capturing() => self.postpone(Box::new(job)),
             outcome => outcome,
         }
+    }
+
+    /// A backend waits for the whole device before it unmaps host memory. Calls `then` once that has been tried.
+    pub(crate) fn free_host_memory(
+        self: &Arc<Self>,
+        kind: MemoryKind,
+        address: u64,
+        size: u64,
+        then: impl Fn() + Send + 'static,
+    ) -> Result<()> {
+        let device = self.clone();
+        self.now_or_after_captures(move || {
+            let free = || device.backend.free(kind, address, size);
+            let freed = match device.unless_capturing(|| Ok(free())) {
+                Ok(freed) => freed,
+                Err(error) if error.is_capturing() => return Err(error),
+                Err(unanswered) => free().and(Err(unanswered)),
+            };
+            then();
+            freed
+        })
     }
 
     pub(crate) fn postpone(self: &Arc<Self>, job: Job) -> Result<()> {

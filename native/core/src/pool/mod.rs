@@ -28,6 +28,7 @@ mod outcome;
 mod pending;
 mod reclaim;
 mod regions;
+mod regulated;
 mod remap;
 mod resize;
 mod spread;

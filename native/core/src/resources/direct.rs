@@ -42,17 +42,8 @@ impl MemoryResource for DirectResource {
         match kind {
             _ if size == 0 => Ok(()),
             MemoryKind::Device | MemoryKind::Managed => device.backend().free(kind, address, size),
-            // A backend waits for the whole device before it unmaps host memory.
             MemoryKind::System | MemoryKind::Pinned { .. } => {
-                let owner = device.clone();
-                device.now_or_after_captures(move || {
-                    let free = || owner.backend().free(kind, address, size);
-                    match owner.unless_capturing(|| Ok(free())) {
-                        Ok(freed) => freed,
-                        Err(error) if error.is_capturing() => Err(error),
-                        Err(unanswered) => free().and(Err(unanswered)),
-                    }
-                })
+                device.free_host_memory(kind, address, size, || ())
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod api;
 mod boundary;
+mod pinned_api;
 mod pool_api;
 mod throw;
 mod torch;

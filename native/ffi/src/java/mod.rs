@@ -16,6 +16,7 @@ mod native_library;
 mod native_nvtx;
 mod native_pinned;
 mod native_resource;
+mod pinned_seam;
 mod resource_chains;
 mod rmm_diagnostics;
 mod rmm_native;

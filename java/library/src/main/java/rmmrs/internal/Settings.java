@@ -65,6 +65,11 @@ public final class Settings {
     return flag(PREFIX + "prefer-pinned", true);
   }
 
+  /** Tells whether cuDF's host memory comes from a pinned pool of ours. */
+  public static boolean pinnedPool() {
+    return flag(PREFIX + "pinned-pool.enabled", true);
+  }
+
   private static String callSites() {
     return read(CALL_SITES_NAME, "sampled", Values::callSites);
   }

@@ -6,6 +6,13 @@ final class NativePinned {
 
   static native long create(int choice, long initialSize, long maximumSize, int threads);
 
+  static native long createWithoutSize(int choice, long heap, int threads);
+
+  /** Those of a chain read 0. */
+  static native long figure(String name);
+
+  static native void requirePossible(long size);
+
   static native void release(long pool);
 
   static native long allocate(long pool, long size);

@@ -5,7 +5,10 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicReference;
 import org.slf4j.LoggerFactory;
 
-/** The process's pool of page-locked host memory, which the device copies to and from at full speed. */
+/**
+ * The process's pool of page-locked host memory, which the device copies to and from at full speed. It starts empty,
+ * grows as it is used, and gives memory back that has been idle for 20 seconds.
+ */
 public final class PinnedMemoryPool implements AutoCloseable {
   private static final int MOST_DEFAULT_THREADS = 16;
 
@@ -13,19 +16,35 @@ public final class PinnedMemoryPool implements AutoCloseable {
   private static final AtomicReference<CompletableFuture<PinnedMemoryPool>> CURRENT = new AtomicReference<>();
 
   private final long handle;
-  private final long size;
+  /** Null if it was given none. */
+  private final Long size;
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  private PinnedMemoryPool(long size, int gpuId, boolean servesFallback, int threads) {
+  private PinnedMemoryPool(Long size, int gpuId, boolean servesFallback, int threads) {
     if (gpuId >= 0) {
       Cuda.setDevice(gpuId);
     }
     NativeLibrary.startForAllocator();
     this.size = size;
-    handle = NativePinned.create(ThreadDevice.choice(), size, size, threads);
+    if (size == null) {
+      handle = NativePinned.createWithoutSize(ThreadDevice.choice(), Runtime.getRuntime().maxMemory(), threads);
+    } else {
+      NativePinned.requirePossible(size);
+      handle = NativePinned.create(ThreadDevice.choice(), 0, size, threads);
+    }
     if (servesFallback) {
       NativePinned.prefer(handle);
     }
+  }
+
+  /**
+   * Starts to make a pool on the default device that may grow to this process's share of the host's memory. That is
+   * half of what the Java heap leaves of the machine or container, divided among the processes that use rmm-rs there.
+   *
+   * @throws IllegalStateException if there is a pool already
+   */
+  public static void initialize() {
+    start(null, -1, true, defaultThreads());
   }
 
   /** Starts to make the pool on the default device; see {@link #initialize(long, int, boolean, int)}. */
@@ -47,7 +66,7 @@ public final class PinnedMemoryPool implements AutoCloseable {
    * Starts to make the pool and returns at once; its first use waits for it. A failure is logged, and leaves
    * the pool uninitialized so that this may be called again.
    *
-   * @param poolSize the size in bytes
+   * @param poolSize the most bytes that it may hold
    * @param gpuId the device whose context pins the memory, or -1 for the default
    * @param setCudfPinnedPoolMemoryResource whether {@link Rmm#allocFromFallbackPinnedPool} tries this pool first
    * @param initializationThreads how many threads prepare the pages
@@ -58,6 +77,10 @@ public final class PinnedMemoryPool implements AutoCloseable {
     if (initializationThreads < 1) {
       throw new IllegalArgumentException("initializationThreads must be at least 1, but is " + initializationThreads);
     }
+    start(poolSize, gpuId, setCudfPinnedPoolMemoryResource, initializationThreads);
+  }
+
+  private static void start(Long poolSize, int gpuId, boolean servesFallback, int threads) {
     CompletableFuture<PinnedMemoryPool> pending = new CompletableFuture<>();
     while (!CURRENT.compareAndSet(null, pending)) {
       if (isInitialized()) {
@@ -66,7 +89,7 @@ public final class PinnedMemoryPool implements AutoCloseable {
     }
     Thread maker = new Thread(() -> {
       try {
-        pending.complete(new PinnedMemoryPool(poolSize, gpuId, setCudfPinnedPoolMemoryResource, initializationThreads));
+        pending.complete(new PinnedMemoryPool(poolSize, gpuId, servesFallback, threads));
       } catch (RuntimeException | Error e) {
         giveUp(pending, poolSize, e);
       }
@@ -84,10 +107,10 @@ public final class PinnedMemoryPool implements AutoCloseable {
     return await(CURRENT.get()) != null;
   }
 
-  /** Returns the size that the pool was given, or 0 without one. */
+  /** Returns the size that the pool was given, or else its present budget; 0 without a pool. */
   public static long getTotalPoolSizeBytes() {
     PinnedMemoryPool pool = await(CURRENT.get());
-    return pool == null ? 0 : pool.size;
+    return pool == null ? 0 : pool.size == null ? NativePinned.figure("pinnedBudgetBytes") : pool.size;
   }
 
   /** Ends the pool. Its memory is released when the last of its buffers is closed. */
@@ -146,9 +169,10 @@ public final class PinnedMemoryPool implements AutoCloseable {
     return pending == null ? null : pending.join();
   }
 
-  private static void giveUp(CompletableFuture<PinnedMemoryPool> pending, long poolSize, Throwable cause) {
+  private static void giveUp(CompletableFuture<PinnedMemoryPool> pending, Long poolSize, Throwable cause) {
     try {
-      LoggerFactory.getLogger(PinnedMemoryPool.class).error("Could not pin a pool of {} bytes", poolSize, cause);
+      LoggerFactory.getLogger(PinnedMemoryPool.class).error(
+          "Could not pin a pool{}", poolSize == null ? "" : " of " + poolSize + " bytes", cause);
     } finally {
       CURRENT.compareAndSet(pending, null);
       pending.complete(null);

@@ -183,7 +183,7 @@ public class Rmm {
     NativeLibrary.load();
     return Figures.gauges(name -> {
       CurrentResource current = CurrentResource.get();
-      return current == null ? 0 : current.entry.figure(name);
+      return current == null ? NativePinned.figure(name) : current.entry.figure(name);
     });
   }
 

@@ -129,6 +129,20 @@ class DriverCodesTest extends StandInTest {
   }
 
   @Test
+  void aPinnedPoolWorksWithoutHugePagesAndSaysSoOnce() throws Exception {
+    String log = jvm().withoutHugePages().run(getClass(), "pinTwice").succeeded().err();
+    assertEquals(2, log.split("transparent huge pages are off").length, log);
+  }
+
+  static void pinTwice() {
+    PinnedMemoryPool.initialize(64 * MIB);
+    try (HostMemoryBuffer first = PinnedMemoryPool.tryAllocate(32 * MIB);
+        HostMemoryBuffer second = PinnedMemoryPool.tryAllocate(32 * MIB)) {
+      assertEquals(first.getLength(), second.getLength());
+    }
+  }
+
+  @Test
   void aPinnedPoolSurvivesTheDriversRefusals() throws Exception {
     assertContains(jvm().run(getClass(), "refuseToRegister").succeeded().err(), "cuMemHostRegister_v2 failed");
   }
@@ -136,7 +150,8 @@ class DriverCodesTest extends StandInTest {
   static void refuseToRegister() {
     StandIn.failOnce("cuMemHostRegister_v2", 1, StandIn.UNKNOWN);
     PinnedMemoryPool.initialize(32 * MIB);
-    assertNull(PinnedMemoryPool.tryAllocate(1));
+    assertNull(PinnedMemoryPool.tryAllocate(MIB));
+    PinnedMemoryPool.shutdown();
     assertEquals(Map.of(), StandIn.held());
 
     StandIn.failOnce("cuMemHostRegister_v2", 1, NOT_SUPPORTED);

@@ -75,6 +75,13 @@ public final class Jvm {
     return this;
   }
 
+  /** The kernel passes this setting on to the JVM. */
+  Jvm withoutHugePages() {
+    command.addAll(0, List.of("python3", "-c",
+        "import ctypes, os, sys; ctypes.CDLL(None).prctl(41, 1, 0, 0, 0); os.execv(sys.argv[1], sys.argv[1:])"));
+    return this;
+  }
+
   public Outcome run(Class<?> type, String method) throws IOException, InterruptedException {
     List<String> full = new ArrayList<>(command);
     full.addAll(List.of(Jvm.class.getName(), type.getName(), method));

@@ -7,10 +7,13 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.io.File;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -121,6 +124,60 @@ class PinnedPoolTest extends DeviceTest {
     for (int i = 0; i < 15_000; i++) {
       assertNotNull(own(PinnedMemoryPool.tryAllocate(KIB)));
     }
+  }
+
+  @Test
+  @Tag("process")
+  void withoutASizeThePoolStartsEmptyAndGrowsInProportion() throws Exception {
+    new Jvm(folder).option("-Xmx64m").run(PinnedPoolTest.class, "growWithoutASize").succeeded();
+  }
+
+  static void growWithoutASize() {
+    PinnedMemoryPool.initialize();
+    assertTrue(PinnedMemoryPool.getTotalPoolSizeBytes() > 400 * MIB);
+    assertEquals(0, gauge("pinnedHeldBytes"));
+    List<HostMemoryBuffer> buffers = Stream.generate(() -> PinnedMemoryPool.tryAllocate(4 * MIB)).limit(80).toList();
+    assertEquals(320 * MIB, gauge("pinnedLiveBytes"));
+    assertTrue(gauge("pinnedHeldBytes") <= 400 * MIB);
+    assertNull(PinnedMemoryPool.tryAllocate(gauge("pinnedBudgetBytes") * 3 / 2));
+    assertEquals(1, gauge("pinnedFallbacks"));
+    buffers.forEach(HostMemoryBuffer::close);
+    assertEquals(0, gauge("pinnedLiveBytes"));
+    assertEquals(320 * MIB, gauge("pinnedPeakBytes"));
+  }
+
+  @Test
+  @Tag("process")
+  void processesOnOneHostShareItsMemory() throws Exception {
+    Jvm jvm = new Jvm(folder).option("-Xmx64m");
+    long alone = Long.parseLong(jvm.run(PinnedPoolTest.class, "printBudget").succeeded().out().trim());
+    long[] together = new long[2];
+    jvm.option("-Dneighbours=2");
+    inThreads(2, index ->
+        together[index] = Long.parseLong(jvm.run(PinnedPoolTest.class, "printBudget").succeeded().out().trim()));
+    // Other tests may have processes of their own.
+    assertTrue(together[0] < alone * 0.9 && together[1] < alone * 0.9, alone + " " + Arrays.toString(together));
+  }
+
+  static void printBudget() throws Exception {
+    PinnedMemoryPool.initialize();
+    assertTrue(PinnedMemoryPool.isInitialized());
+    if (Integer.getInteger("neighbours") != null) {
+      Files.createTempFile(Path.of(""), "started", "");
+      while (new File(".").list((parent, name) -> name.startsWith("started")).length < 2) {
+        Thread.sleep(10);
+      }
+      // A share is kept for a second, and the other process needs this one for as long.
+      Thread.sleep(1100);
+      System.out.println(PinnedMemoryPool.getTotalPoolSizeBytes());
+      Thread.sleep(1000);
+    } else {
+      System.out.println(PinnedMemoryPool.getTotalPoolSizeBytes());
+    }
+  }
+
+  private static long gauge(String name) {
+    return Rmm.getGauges().get(name).getAsLong();
   }
 
   @Test

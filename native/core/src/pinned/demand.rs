@@ -1,0 +1,152 @@
+//! When a pinned pool grows, and when it gives memory back. This is arithmetic alone.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use crate::placement::{Extent, total_len};
+
+/// Memory that no peak has needed for this long goes back.
+pub const DECAY: Duration = Duration::from_secs(20);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// Other threads' driver calls wait while a region is registered, for about 30 ms a GiB.
+const LONGEST_REGION: u64 = 2 << 30;
+const HUGE_PAGE: u64 = 2 << 20;
+
+/// What a pool looks like when a plan is made.
+pub struct Stock {
+    pub held: u64,
+    /// The regions without a live block.
+    pub idle: Vec<Extent>,
+    /// The most that it may hold.
+    pub allowance: u64,
+    pub initial_size: u64,
+    pub shortest_region: u64,
+}
+
+/// First these regions go, and then one of that length is pinned, unless it is 0.
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    pub release: Vec<Extent>,
+    pub grow: u64,
+}
+
+/// The time between two plans.
+struct Period {
+    end: Instant,
+    /// The most that was live.
+    peak: u64,
+    missed: u64,
+    /// What the pool grew to at its end, or 0.
+    grown_to: u64,
+}
+
+#[derive(Default)]
+pub struct Demand {
+    recent: VecDeque<Period>,
+    /// The bytes that the pool could not serve since the last plan.
+    missed: u64,
+    /// Each thread's largest request among them. Only these are likely to have been wanted at the same time, since a
+    /// loop that frees each buffer before the next misses any number of bytes.
+    largest: FxHashMap<u64, u64>,
+    failed_at: Option<Instant>,
+}
+
+impl Demand {
+    pub fn note_miss(&mut self, thread: u64, size: u64) {
+        self.missed = self.missed.saturating_add(size);
+        let largest = self.largest.entry(thread).or_default();
+        *largest = size.max(*largest);
+    }
+
+    /// A failed growth may have cost as much as one that worked, so the next one has to wait.
+    pub fn note_failure(&mut self, now: Instant) {
+        self.failed_at = Some(now);
+    }
+
+    /// Ends a period, in which at most `peak` bytes were live.
+    pub fn plan(&mut self, now: Instant, peak: u64, mut stock: Stock) -> Plan {
+        self.recent.retain(|period| now.saturating_duration_since(period.end) < DECAY);
+        let missed = std::mem::take(&mut self.missed);
+        let sizes = self.largest.drain().map(|(_, size)| size.next_multiple_of(HUGE_PAGE));
+        let sizes: Vec<_> = sizes.filter(|&size| size <= stock.allowance).collect();
+        self.recent.push_back(Period { end: now, peak, missed, grown_to: 0 });
+        stock.idle.sort_by_key(|region| region.len());
+        self.failed_at.take_if(|&mut then| now.saturating_duration_since(then) >= PAUSE_AFTER_FAILURE);
+        let is_wanted = self.failed_at.is_none() && (!sizes.is_empty() || is_nearly_full(peak, stock.held));
+        let Some(plan) = is_wanted.then(|| self.growth(missed, &sizes, &stock)).flatten() else {
+            return self.decay(&stock);
+        };
+        let last = self.recent.len() - 1;
+        self.recent[last].grown_to = stock.held - total_len(plan.release.iter().copied()) + plan.grow;
+        plan
+    }
+
+    /// No block spans two regions, so one long region takes the place of idle ones that are much shorter.
+    fn growth(&self, missed: u64, sizes: &[u64], stock: &Stock) -> Option<Plan> {
+        let largest = sizes.iter().copied().max().unwrap_or(0);
+        let longest = LONGEST_REGION.max(largest);
+        let mut wanted = missed.max(stock.held / 8).max(stock.shortest_region).min(longest);
+        let mut release = Vec::new();
+        for &region in stock.idle.iter().filter(|_| largest > 0) {
+            if region.len() < largest {
+                release.push(region);
+            } else if region.len() <= wanted / 2 && wanted + region.len() <= longest {
+                release.push(region);
+                wanted += region.len();
+            }
+        }
+        let kept = stock.held - total_len(release.iter().copied());
+        let room = self.worth_holding(sizes.iter().sum(), stock).saturating_sub(kept);
+        let grow = wanted.next_multiple_of(HUGE_PAGE).min(room / HUGE_PAGE * HUGE_PAGE);
+        let least = sizes.iter().copied().min().unwrap_or(0).max(stock.held / 16);
+        (grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1))
+            .then_some(Plan { release, grow })
+    }
+
+    /// Growth pays while the pool uses what it has. A rare peak is cheaper to serve from ordinary memory, which goes back
+    /// at once. Only misses that go on and on let the pool double.
+    fn worth_holding(&self, at_once: u64, stock: &Stock) -> u64 {
+        let peak = self.highest(|period| period.peak);
+        let missed = self.recent.iter().fold(0, |sum, period| period.missed.saturating_add(sum));
+        let in_step = peak + (peak / 5).max(stock.shortest_region);
+        in_step.max(at_once).max((2 * peak).min(missed / 4)).min(stock.allowance)
+    }
+
+    fn decay(&self, stock: &Stock) -> Plan {
+        let needed = self.highest(|period| (period.peak + period.peak / 8).max(period.grown_to));
+        let mut held = stock.held;
+        let can_go = |region: &Extent| {
+            // A region that is far too long goes even so, and a shorter one will take its place.
+            let is_oversized = region.len() > 4 * needed.max(stock.shortest_region);
+            let rest = held - region.len();
+            let goes =
+                held > stock.allowance || rest >= stock.initial_size && (rest >= needed || is_oversized);
+            held -= if goes { region.len() } else { 0 };
+            goes
+        };
+        Plan { release: stock.idle.iter().copied().filter(can_go).collect(), grow: 0 }
+    }
+
+    fn highest(&self, of: impl Fn(&Period) -> u64) -> u64 {
+        self.recent.iter().map(of).max().unwrap_or(0)
+    }
+}
+
+pub fn is_nearly_full(live: u64, held: u64) -> bool {
+    live > held - held / 10
+}
+
+/// For a request that waits, and that no idle region fits. The new region is a multiple of it, or all that is left, so
+/// that requests of one size can use every byte of a ceiling.
+pub fn plan_for(size: u64, stock: Stock) -> Plan {
+    let released = total_len(stock.idle.iter().copied());
+    let room = stock.allowance.saturating_sub(stock.held - released);
+    if size > room {
+        return Plan::default();
+    }
+    let wanted = released.max(stock.held / 8).min(LONGEST_REGION).max(stock.shortest_region);
+    let wanted = size * (wanted / size).max(1);
+    Plan { release: stock.idle, grow: if room < wanted + stock.shortest_region { room } else { wanted } }
+}

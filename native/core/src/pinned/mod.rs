@@ -1,0 +1,283 @@
+//! A pool of page-locked host memory that follows its demand.
+//!
+//! It is a [`Pool`] of regions, which never grows or shrinks by itself. [`demand`] plans that, and a *keeper* thread
+//! carries the plans out. A request that finds no room either *falls back* at once, which leaves it to the caller's
+//! ordinary memory, or pins a region itself where the caller was promised the pool's size.
+//!
+//! Lock order: resizing, fenced, the pool's, demand. A request that does not wait never takes the first.
+
+mod account;
+pub mod demand;
+mod fenced;
+mod keeper;
+mod source;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use self::account::{HostAccount, HostBudget, Level};
+use self::demand::{Demand, Plan, Stock};
+use self::fenced::Fenced;
+use self::keeper::Keeper;
+use self::source::Source;
+use crate::backend::MemoryKind;
+use crate::device::{LONGEST_WAIT, POLL_INTERVAL};
+use crate::error::{Bytes, unless_exiting};
+use crate::placement::{ALIGNMENT, Extent, total_len};
+use crate::pool::{Pool, PoolOptions};
+use crate::snapshot::LARGEST_POOL;
+use crate::sync::thread_token;
+use crate::{Device, Error, MemoryResource, Result, Stream, background};
+
+/// How many unfinished frees a request looks at: always, and before it gives up.
+const GLANCE: usize = 2;
+const SEARCH: usize = 256;
+/// How long the keeper waits for old regions to be unpinned, which takes a moment without queued work.
+const KEEPER_PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug)]
+pub struct PinnedOptions {
+    /// Pinned at once, and kept however idle.
+    pub initial_size: u64,
+    /// Without one, the process's share of the host is the limit.
+    pub ceiling: Option<u64>,
+    /// Whether a request waits for the pool to grow.
+    pub waits: bool,
+    pub shortest_region: u64,
+    /// How many threads prepare a region's pages.
+    pub threads: u32,
+    /// Deterministic tests turn it off, and call [`PinnedPool::tend`].
+    pub keeper_thread: bool,
+}
+
+impl PinnedOptions {
+    pub fn new(ceiling: Option<u64>, waits: bool) -> Self {
+        Self { initial_size: 0, ceiling, waits, shortest_region: 32 << 20, threads: 4, keeper_thread: true }
+    }
+}
+
+pub struct PinnedPool(Arc<Shared>);
+
+struct Shared {
+    options: PinnedOptions,
+    pool: Pool,
+    source: Arc<Source>,
+    /// What the pool has, without its lock.
+    held: AtomicU64,
+    /// With the fenced blocks. Its peak is since the last plan.
+    live: Level,
+    fenced: Fenced,
+    demand: Mutex<Demand>,
+    keeper: Keeper,
+    resizing: Mutex<()>,
+    is_closed: AtomicBool,
+    has_warned: AtomicBool,
+}
+
+impl PinnedPool {
+    pub fn new(device: Arc<Device>, account: Arc<HostAccount>, options: PinnedOptions) -> Result<Self> {
+        let maximum = options.ceiling.unwrap_or(LARGEST_POOL);
+        let ceiling = options.ceiling.map(|ceiling| ceiling.min(LARGEST_POOL) / ALIGNMENT * ALIGNMENT);
+        let kind = MemoryKind::Pinned { threads: options.threads };
+        let source = Arc::new(Source { device, account, kind, ceiling, pinned: Arc::default() });
+        let sizes = PoolOptions::new(options.initial_size, maximum);
+        let pool = Pool::new(source.clone(), PoolOptions { stream_ordered: false, ..sizes })?;
+        let held = total_len(pool.address_ranges()).into();
+        Ok(Self(Arc::new(Shared {
+            options,
+            pool,
+            source,
+            held,
+            live: Level::default(),
+            fenced: Fenced::default(),
+            demand: Mutex::default(),
+            keeper: Keeper::default(),
+            resizing: Mutex::default(),
+            is_closed: false.into(),
+            has_warned: false.into(),
+        })))
+    }
+
+    pub fn options(&self) -> &PinnedOptions {
+        &self.0.options
+    }
+
+    /// `None` if the request has to fall back. The host may use the block at once.
+    pub fn try_allocate(&self, size: u64) -> Result<Option<u64>> {
+        let shared = &self.0;
+        let mut found = shared.take(size)?;
+        if found.is_none() && size <= shared.source.ceiling.unwrap_or(LARGEST_POOL) {
+            if shared.options.waits {
+                found = shared.wait_for(size)?;
+            } else {
+                shared.demand.lock().note_miss(thread_token(), size);
+            }
+            shared.call_keeper();
+        } else if demand::is_nearly_full(shared.live.now(), shared.held.load(Relaxed)) {
+            shared.call_keeper();
+        }
+        Ok(found)
+    }
+
+    /// For a request that is as well off in ordinary memory, but for the page faults. It never makes the pool grow, and
+    /// leaves half of it to the others.
+    pub fn allocate_if_idle(&self, size: u64) -> Result<Option<u64>> {
+        self.0.collect(GLANCE);
+        let is_idle = self.0.live.now().saturating_add(size) <= self.0.held.load(Relaxed) / 2;
+        if is_idle { self.0.take(size) } else { Ok(None) }
+    }
+
+    /// Frees a block that no queued work uses.
+    pub fn free_now(&self, address: u64, size: u64) -> Result<()> {
+        self.0.source.account.live.lower(size);
+        self.0.reuse(Extent::at(address, size))
+    }
+
+    /// Does one step of what the keeper does. For tests.
+    pub fn tend(&self, now: Instant) {
+        background::run_here(|| self.0.tend(now));
+    }
+}
+
+impl MemoryResource for PinnedPool {
+    fn allocate(&self, size: u64, _: Stream) -> Result<u64> {
+        let refusal = || Error::OutOfMemory(format!("the pinned pool has no room for {}", Bytes(size)));
+        self.try_allocate(size)?.ok_or_else(refusal)
+    }
+
+    fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
+        if size == 0 {
+            return Ok(());
+        }
+        let shared = self.0.clone();
+        shared.source.account.live.lower(size);
+        self.device().now_or_after_captures(move || shared.free_behind(Extent::at(address, size), stream))
+    }
+
+    fn device(&self) -> &Arc<Device> {
+        &self.0.source.device
+    }
+
+    fn close(&self) -> Result<()> {
+        self.0.is_closed.store(true, SeqCst);
+        self.0.collect(usize::MAX);
+        if self.0.has_surplus() {
+            self.0.call_keeper();
+        }
+        self.0.pool.close()
+    }
+}
+
+impl Shared {
+    /// Serves a request from what the pool has.
+    fn take(&self, size: u64) -> Result<Option<u64>> {
+        for patience in [GLANCE, SEARCH] {
+            self.collect(patience);
+            if let Some(address) = self.pool.allocate_without_growth(size)? {
+                self.live.raise(size);
+                self.source.account.live.raise(size);
+                return Ok(Some(address));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Grows for a request, or else waits for the blocks that have been freed behind queued work.
+    fn wait_for(&self, size: u64) -> Result<Option<u64>> {
+        let (started, rounded) = (Instant::now(), size.next_multiple_of(ALIGNMENT));
+        loop {
+            let resizing = self.resizing.lock();
+            let has_fenced = !self.fenced.is_empty();
+            if let Some(address) = self.take(size)? {
+                return Ok(Some(address));
+            }
+            let allowance = self.source.allowance();
+            let plan =
+                background::run_here(|| self.start(allowance, |stock| demand::plan_for(rounded, stock)));
+            let has_grown = plan > 0
+                && self.source.settle(allowance - plan, LONGEST_WAIT.saturating_sub(started.elapsed()))
+                && self.grow(plan);
+            drop(resizing);
+            if !has_grown {
+                if !has_fenced || started.elapsed() > LONGEST_WAIT {
+                    return self.take(size);
+                }
+                std::thread::sleep(POLL_INTERVAL);
+            }
+        }
+    }
+
+    fn reuse(&self, block: Extent) -> Result<()> {
+        self.live.lower(block.len());
+        self.pool.deallocate(block.start, block.len(), Stream::LEGACY)
+    }
+
+    /// If the driver will neither mark the stream's work nor wait for it, the block is never reused.
+    fn free_behind(self: &Arc<Self>, block: Extent, stream: Stream) -> Result<()> {
+        match self.source.device.fence(stream) {
+            Ok(fence) => self.fenced.add(fence, block),
+            Err(error) if error.is_capturing() => return Err(error),
+            Err(_) => return self.source.device.synchronize().and_then(|()| self.reuse(block)),
+        }
+        // The keeper of an open pool is there as long as the block's region is.
+        if self.is_closed.load(SeqCst) {
+            self.call_keeper();
+        }
+        Ok(())
+    }
+
+    fn collect(&self, patience: usize) {
+        self.fenced.collect(patience, |block| self.report(self.reuse(block)));
+    }
+
+    fn has_surplus(&self) -> bool {
+        let has_grown = self.held.load(Relaxed) > self.options.initial_size;
+        has_grown && !self.is_closed.load(SeqCst) || !self.fenced.is_empty()
+    }
+
+    fn tend(&self, now: Instant) {
+        let _resizing = self.resizing.lock();
+        self.collect(usize::MAX);
+        let (allowance, peak) = (self.source.allowance(), self.live.take_peak());
+        let growth = self.start(allowance, |stock| self.demand.lock().plan(now, peak, stock));
+        if growth > 0 && self.source.settle(self.held.load(Relaxed), KEEPER_PATIENCE) && !self.grow(growth) {
+            self.demand.lock().note_failure(now);
+        }
+    }
+
+    /// Makes a plan and gives up its regions, which another thread unpins. Returns the growth that is still to do.
+    fn start(&self, allowance: u64, plan: impl FnOnce(Stock) -> Plan) -> u64 {
+        let mut growth = 0;
+        let released = self.pool.release_idle_regions(|idle| {
+            let PinnedOptions { initial_size, shortest_region, .. } = self.options;
+            let held = self.held.load(Relaxed);
+            let Plan { release, grow } = plan(Stock { held, idle, allowance, initial_size, shortest_region });
+            self.held.fetch_sub(total_len(release.iter().copied()), Relaxed);
+            growth = grow;
+            release
+        });
+        self.report(released);
+        growth
+    }
+
+    fn grow(&self, size: u64) -> bool {
+        let grown = self.pool.add_region(size).map(|()| self.held.fetch_add(size, Relaxed));
+        let has_grown = grown.is_ok();
+        self.report(grown.map(drop));
+        has_grown
+    }
+
+    /// Requests fall back whatever the cause, so it is said once.
+    fn report(&self, outcome: Result<()>) {
+        match unless_exiting(outcome) {
+            Ok(()) | Err(Error::Closed(_)) => {}
+            Err(error) if self.has_warned.swap(true, Relaxed) => log::debug!("a pinned pool failed: {error}"),
+            Err(error) => log::warn!(
+                "a pinned pool could not change its size, so some buffers may be pageable: {error}"
+            ),
+        }
+    }
+}

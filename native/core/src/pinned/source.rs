@@ -1,0 +1,85 @@
+//! The regions under one pinned pool. Each is charged to the process's account until it has been unpinned.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::account::HostAccount;
+use crate::backend::MemoryKind;
+use crate::device::POLL_INTERVAL;
+use crate::error::Bytes;
+use crate::{Device, Error, MemoryResource, Result, Stream};
+
+pub(super) struct Source {
+    pub device: Arc<Device>,
+    pub account: Arc<HostAccount>,
+    pub kind: MemoryKind,
+    /// The size that a user gave, which takes the place of the process's share.
+    pub ceiling: Option<u64>,
+    /// With the regions that the pool has given up, and that wait to be unpinned.
+    pub pinned: Arc<AtomicU64>,
+}
+
+impl Source {
+    /// The most that the pool may hold now. It is 0 while the host is short of memory.
+    pub fn allowance(&self) -> u64 {
+        let (budget, own) = (&self.account.budget, self.pinned.load(Relaxed));
+        let of_others = || self.account.claimed.load(Relaxed).saturating_sub(own);
+        let limit = self.ceiling.unwrap_or_else(|| budget.share().saturating_sub(of_others()));
+        match budget.headroom() {
+            0 => 0,
+            headroom => limit.min(own.saturating_add(headroom)),
+        }
+    }
+
+    /// Waits until no more than `bytes` are pinned, and returns whether that came in time.
+    pub fn settle(&self, bytes: u64, patience: Duration) -> bool {
+        let started = Instant::now();
+        while self.pinned.load(Relaxed) > bytes {
+            if started.elapsed() > patience {
+                return false;
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        true
+    }
+
+    fn pin(&self, size: u64, claimed: u64) -> Result<u64> {
+        let budget = &self.account.budget;
+        let unclaimed = self.ceiling.map_or_else(|| budget.share().saturating_sub(claimed), |_| u64::MAX);
+        match unclaimed.min(budget.headroom()) {
+            room if size > room => {
+                Err(Error::OutOfMemory(format!("the host has only {} to pin", Bytes(room))))
+            }
+            _ => self.device.backend().allocate(self.kind, size),
+        }
+    }
+}
+
+impl MemoryResource for Source {
+    fn allocate(&self, size: u64, _: Stream) -> Result<u64> {
+        let (account, started) = (&self.account, Instant::now());
+        let pinned = self.pin(size, account.claimed.fetch_add(size, Relaxed));
+        account.growth_nanos.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+        if pinned.is_ok() {
+            self.pinned.fetch_add(size, Relaxed);
+            account.held.raise(size);
+        } else {
+            account.claimed.fetch_sub(size, Relaxed);
+        }
+        pinned
+    }
+
+    fn deallocate(&self, address: u64, size: u64, _: Stream) -> Result<()> {
+        let (account, pinned) = (self.account.clone(), self.pinned.clone());
+        self.device.free_host_memory(self.kind, address, size, move || {
+            account.held.lower(size);
+            account.claimed.fetch_sub(size, Relaxed);
+            pinned.fetch_sub(size, Relaxed);
+        })
+    }
+
+    fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+}
