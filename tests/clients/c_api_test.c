@@ -456,6 +456,23 @@ static void any_thread_finds_any_block(void) {
   FAILS(RMM_RS_INVALID_ARGUMENT, "not a live block", rmm_rs_free(produced[0][0]));
 }
 
+static void pinned_memory_is_counted_and_checked(void) {
+  size_t const sizes[] = {100, 3 * MIB, 70 * MIB};
+  for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+    void *block;
+    uint64_t live;
+    OK(rmm_rs_pinned_allocate(sizes[i], &block));
+    CHECK((uintptr_t)block % 256 == 0);
+    memset(block, 1, sizes[i]);
+    OK(rmm_rs_read_figure(0, "pinnedLiveBytes", &live));
+    // The last is beyond the default pool, and comes from the driver.
+    CHECK(live == (i < 2 ? sizes[i] : 0));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "was freed as 1", rmm_rs_pinned_free(block, 1, NULL));
+    OK(rmm_rs_pinned_free(block, sizes[i], NULL));
+    FAILS(RMM_RS_INVALID_ARGUMENT, "not a live block", rmm_rs_pinned_free(block, sizes[i], NULL));
+  }
+}
+
 static void *freed_at_exit, *pooled_at_exit;
 static rmm_rs_pool pool_at_exit;
 
@@ -477,6 +494,7 @@ int main(void) {
     a_destroyed_pool_keeps_its_memory_until_its_last_block_goes, an_independent_pool_grows_and_is_trimmed,
     what_one_thread_frees_on_its_own_stream_serves_another, any_thread_finds_any_block,
     a_figure_means_the_same_for_a_device_and_for_an_independent_pool, an_independent_pool_has_a_callback_and_a_log,
+    pinned_memory_is_counted_and_checked,
   };
   size_t count = sizeof tests / sizeof *tests;
   for (size_t i = 0; i < count; i++) {

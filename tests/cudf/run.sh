@@ -3,7 +3,7 @@
 #
 #   run.sh --cudf JAR --rapids JAR --spark HOME [OPTION VALUE]... [PART]...
 #
-# Parts run in the order given. With none: tpch check submit churn steady card queries.
+# Parts run in the order given. With none: tpch check submit churn steady pinning card queries.
 #
 #   tpch      the 22 TPC-H-derived queries, in a table of their own (--rapids, --spark)
 #   fetch     only the download of their generator and texts, into --data; generate also writes the tables
@@ -11,6 +11,7 @@
 #   churn     churn1k (--cudf)
 #   threads   threads16 in a fresh pool (--cudf)
 #   steady    threads16 in that and six later states (--cudf)
+#   pinning   what a pinned pool's growth costs other threads (--cudf)
 #   card      a pool that fills the card (--cudf)
 #   submit    a query through spark-submit --jars, in a separate executor (--rapids, --spark)
 #   queries   queries on generated Parquet (--rapids, --spark)
@@ -29,7 +30,7 @@
 #   --queries   scan,join,group,window      one round; scan:16 is sixteen scans
 #   --rows      120000000                   line items
 #   --checks    all                         or some of managed,cycles,release,owners,refusal,log,handler,tables,
-#                                           streams,graphs
+#                                           streams,graphs,pinned
 #   --conf      KEY=VALUE                   a further Spark setting; may be repeated
 #   --timeout   600                         seconds for each JVM
 #   --results   results                     logs, the table, and samples.tsv, which every run adds to
@@ -74,10 +75,10 @@ while [ $# -gt 0 ]; do
   esac
   shift
 done
-[ ${#parts[@]} -gt 0 ] || parts=(tpch check submit churn steady card queries)
+[ ${#parts[@]} -gt 0 ] || parts=(tpch check submit churn steady pinning card queries)
 for part in "${parts[@]}"; do
   case $part in
-    check | churn | threads | steady | card) locate cudf '' ;;
+    check | churn | threads | steady | pinning | card) locate cudf '' ;;
     submit | queries | tpch) locate rapids ''; locate spark /bin/spark-submit ;;
     table | fetch | generate) ;;
     *) refuse "unknown part or option '$part'" ;;
@@ -147,10 +148,11 @@ measure() {
 churn() { measure 1 Churn1k "${rounds:-3}"; }
 threads() { measure "${rounds:-1}" SteadyThreads fresh; }
 steady() { measure "${rounds:-1}" SteadyThreads all; }
+pinning() { measure "${rounds:-1}" Pinning; }
 card() { measure "${rounds:-1}" WholeCard; }
 
 check() {
-  if [[ ,$checks, =~ ,(all|tables), ]]; then
+  if [[ ,$checks, =~ ,(all|tables|pinned), ]]; then
     on_cudf "tables without us on ${cudf##*/}" -ea rmmrs.acceptance.TableChecks "$scratch"
   fi
   on_cudf "checks on ${cudf##*/}" -ea "-Djava.library.path=$bundle/native" \

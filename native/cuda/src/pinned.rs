@@ -23,6 +23,7 @@ use crate::driver::INVALID_VALUE;
 
 const SMALLEST_REGISTERED: u64 = 32 << 20;
 const HUGE_PAGE: usize = 2 << 20;
+const PIECES_BETWEEN_CHECKS: usize = 32;
 const PAGE: usize = 4096;
 /// Codes with which a system says that it cannot register memory at all.
 const CANNOT_REGISTER: [u32; 3] = [INVALID_VALUE, 304, 801];
@@ -49,11 +50,19 @@ fn map(size: usize) -> Result<MmapMut> {
         .map_err(|error| Error::OutOfMemory(format!("host memory could not be mapped: {error}")))
 }
 
-/// Registering would do this too, but other threads' driver calls would wait for it.
-fn fault_in(memory: &mut [u8], threads: u32) {
+/// Registering would do this too, but other threads' driver calls would wait for it. It gives up if the host runs short
+/// meanwhile, as it may when several processes grow at once.
+fn fault_in(memory: &mut [u8], threads: u32) -> Result<()> {
     let pieces = Mutex::new(memory.chunks_mut(HUGE_PAGE));
     let work = || {
-        while let Some(piece) = { pieces.lock().next() } {
+        loop {
+            let mut rest = pieces.lock();
+            if rest.len() % PIECES_BETWEEN_CHECKS == PIECES_BETWEEN_CHECKS - 1 {
+                // Under the lock, so that every other thread stops here too.
+                require_obtainable((rest.len() * HUGE_PAGE) as u64)?;
+            }
+            let Some(piece) = rest.next() else { return Ok(()) };
+            drop(rest);
             piece.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0);
         }
     };
@@ -63,8 +72,8 @@ fn fault_in(memory: &mut [u8], threads: u32) {
             // A thread that cannot start leaves its share to the others.
             let _ = std::thread::Builder::new().name("rmm-pin".into()).spawn_scoped(scope, work);
         }
-        work();
-    });
+        work()
+    })
 }
 
 fn warn_once_without_huge_pages() {
@@ -131,7 +140,7 @@ impl CudaDevice {
         if let Some(node) = self.host_node {
             prefer_node(block, node);
         }
-        fault_in(block, threads);
+        fault_in(block, threads)?;
         // SAFETY: the range is mapped, and stays so until it has been unregistered.
         self.call(|driver| unsafe { driver.cuMemHostRegister_v2(address.cast(), size, flags) })?;
         self.registered.lock().insert(address as u64, mapping);

@@ -19,6 +19,7 @@ pub const FABRIC: u32 = 16;
 
 /// The driver's pool consumes memory in these units.
 const ASYNC_UNIT: u64 = 512;
+const FEW_CHUNKS: u64 = 512;
 
 #[derive(Clone, Default)]
 pub struct Recipe {
@@ -29,6 +30,8 @@ pub struct Recipe {
     pub maximum_size: Option<u64>,
     pub remap: bool,
     pub dump_on_failure: bool,
+    /// Whether a new pool leaves nearly all of its mapping to the upkeep thread, for a program that has more to start.
+    pub maps_later: bool,
     pub log: Option<LogTarget>,
     /// Whether a log file keeps its name, instead of getting `.dev<N>` before its extension.
     pub exact_log_name: bool,
@@ -87,7 +90,9 @@ impl Recipe {
         }
         if let Some(kind @ (Kind::Pool | Kind::Arena)) = self.pool_kind() {
             let Self { remap, dump_on_failure, .. } = *self;
-            let options = PoolOptions { remap, dump_on_failure, ..PoolOptions::new(initial, maximum) };
+            let usual = PoolOptions::new(initial, maximum);
+            let first_chunks = if self.maps_later { FEW_CHUNKS } else { usual.first_chunks };
+            let options = PoolOptions { remap, dump_on_failure, first_chunks, ..usual };
             chain.push(kind, Pool::new(chain.top(), options)?);
         }
         if let Some(mut target) = self.log.clone() {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use rmm_core::backend::MemoryKind;
@@ -30,7 +31,7 @@ static DEFAULTS: Mutex<Option<Defaults>> = Mutex::new(None);
 type Block = (Option<u64>, u64, Resource);
 type FindDevice<'a> = &'a dyn Fn() -> Result<Arc<Device>>;
 /// Says what work may still use a freed block.
-pub type FindStream<'a> = &'a dyn Fn(&Device) -> Result<Stream>;
+pub type FindStream<'a> = &'a dyn Fn(&Arc<Device>) -> Result<Stream>;
 
 #[derive(Clone)]
 struct Defaults {
@@ -100,12 +101,13 @@ pub fn allocate_with_fallback(size: u64, device: FindDevice<'_>) -> Result<u64> 
 }
 
 fn allocate_from(pool: &Arc<PinnedPool>, number: Option<u64>, size: u64) -> Result<Option<u64>> {
+    let waits = pool.options().waits;
     if size < SMALL_BLOCK
         && pool.options().ceiling.is_none()
         && let Some(small) = defaults(&|| Ok(pool.device().clone()))?.pool
-        && let Some(address) = allocate_from(&small, number, size)?
+        && let Some(address) = if waits { small.try_allocate(size) } else { small.allocate_at_once(size) }?
     {
-        return Ok(Some(address));
+        return Ok(Some(enter(address, (number, size, small))));
     }
     Ok(pool.try_allocate(size)?.map(|address| enter(address, (number, size, pool.clone()))))
 }
@@ -164,7 +166,8 @@ fn defaults_with(options: PinnedOptions, device: FindDevice<'_>) -> Result<(Defa
     if let Some(made) = &*defaults {
         return Ok((made.clone(), false));
     }
-    let device = device()?;
+    // The driver is behind this pool, so no request has to wait for queued work.
+    let (device, options) = (device()?, PinnedOptions { patience: Duration::ZERO, ..options });
     let pool = (options.ceiling > Some(0)).then(|| PinnedPool::new(device.clone(), ACCOUNT.clone(), options));
     let driver = Arc::new(DirectResource::new(device, MemoryKind::Pinned { threads: 1 }));
     Ok((defaults.insert(Defaults { pool: pool.transpose()?.map(Arc::new), driver }).clone(), true))

@@ -16,10 +16,10 @@ const TICK: Duration = Duration::from_millis(100);
 
 struct Host {
     share: AtomicU64,
-    headroom: AtomicU64,
+    memory: AtomicU64,
 }
 
-struct Budget(Arc<Host>);
+struct Budget(Arc<Host>, Arc<Checker>);
 
 impl HostBudget for Budget {
     fn share(&self) -> u64 {
@@ -27,7 +27,7 @@ impl HostBudget for Budget {
     }
 
     fn headroom(&self) -> u64 {
-        self.0.headroom.load(Relaxed)
+        self.0.memory.load(Relaxed).saturating_sub(self.1.used_bytes())
     }
 }
 
@@ -46,8 +46,8 @@ impl Rig {
 
     fn with(options: PinnedOptions) -> Self {
         let (checker, device) = Checker::new(1024 * GIB, None);
-        let host = Arc::new(Host { share: (512 * GIB).into(), headroom: (512 * GIB).into() });
-        let account = Arc::new(HostAccount::new(Box::new(Budget(host.clone()))));
+        let host = Arc::new(Host { share: (512 * GIB).into(), memory: (512 * GIB).into() });
+        let account = Arc::new(HostAccount::new(Box::new(Budget(host.clone(), checker.clone()))));
         let pool = PinnedPool::new(device, account.clone(), options).unwrap();
         Self { checker, host, account, pool, now: Instant::now() }
     }
@@ -190,7 +190,7 @@ fn a_host_that_is_short_gets_all_idle_memory_whatever_the_size() {
     let mut rig = Rig::new(Some(GIB), true);
     let (kept, idle) = (rig.take(64 * MIB), rig.take(256 * MIB));
     rig.free(idle);
-    rig.host.headroom.store(0, Relaxed);
+    rig.host.memory.store(0, Relaxed);
     rig.pass(TICK);
     rig.await_held(kept.unwrap().len());
     assert_eq!(rig.take(MIB), None);
@@ -229,6 +229,61 @@ fn buffers_that_need_no_pinning_get_half_and_cause_no_growth() {
     assert_eq!((0..100).filter_map(|_| rig.pool.allocate_if_idle(64 * MIB).unwrap()).count(), 8);
     rig.pass(TICK);
     assert_eq!(rig.account.held.peak(), GIB);
+}
+
+#[test]
+fn loans_do_not_keep_a_pool_from_shrinking() {
+    let mut rig = Rig::new(None, false);
+    rig.burst(16, 128 * MIB);
+    let mut loan = None;
+    for _ in 0..10 {
+        let next = rig.pool.allocate_if_idle(2 * MIB).unwrap().map(|address| Extent::at(address, 2 * MIB));
+        rig.free(std::mem::replace(&mut loan, next));
+        rig.pass(DECAY / 2);
+    }
+    rig.await_held(0);
+}
+
+#[test]
+fn a_large_request_is_served_beside_a_smaller_buffer_that_stays() {
+    for (kept, large) in [(8, 64), (40, 100), (512, 600)] {
+        let mut rig = Rig::new(None, false);
+        rig.burst(1, kept * MIB);
+        assert!(rig.take(kept * MIB).is_some());
+        assert_eq!([(); 2].map(|()| rig.burst(1, large * MIB)), [0, 1]);
+    }
+}
+
+#[test]
+fn a_pool_near_the_end_of_the_host_stays_as_it_is() {
+    let mut rig = Rig::new(None, false);
+    let held = (0..40).map(|round| {
+        let noise = round % 2 * 16 * MIB;
+        rig.host.memory.store(GIB - noise, Relaxed);
+        rig.burst(16, 128 * MIB);
+        rig.checker.used_bytes()
+    });
+    let held = Vec::from_iter(held);
+    assert!(held[10] >= GIB / 2 && held[10..].iter().all(|&bytes| bytes == held[10]), "{held:?}");
+}
+
+#[test]
+fn blocks_are_aligned_under_an_odd_budget() {
+    let rig = Rig::new(None, true);
+    rig.host.share.store(40 * MIB + 56, Relaxed);
+    assert_eq!(rig.take(1000).unwrap().start % 256, 0);
+}
+
+#[test]
+fn a_request_does_not_wait_for_work_that_cannot_make_room() {
+    let rig = Rig::new(Some(64 * MIB), true);
+    let (device, _large, small) = (rig.pool.device(), rig.take(40 * MIB), rig.take(4096).unwrap());
+    let stream = device.create_stream(true).unwrap();
+    device.try_on(stream, |handle| rig.checker.touch(small.start, small.len(), handle)).unwrap();
+    rig.pool.deallocate(small.start, small.len(), stream).unwrap();
+    let calls = rig.checker.calls();
+    assert_eq!(rig.take(30 * MIB), None);
+    assert!(rig.checker.calls() - calls < 10);
 }
 
 #[test]

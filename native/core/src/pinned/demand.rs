@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use crate::placement::{Extent, total_len};
+use crate::placement::{ALIGNMENT, Extent, total_len};
 
 /// Memory that no peak has needed for this long goes back.
 pub const DECAY: Duration = Duration::from_secs(20);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_secs(5);
 /// Other threads' driver calls wait while a region is registered, for about 30 ms a GiB.
 const LONGEST_REGION: u64 = 2 << 30;
 const HUGE_PAGE: u64 = 2 << 20;
@@ -50,7 +50,7 @@ pub struct Demand {
     /// Each thread's largest request among them. Only these are likely to have been wanted at the same time, since a
     /// loop that frees each buffer before the next misses any number of bytes.
     largest: FxHashMap<u64, u64>,
-    failed_at: Option<Instant>,
+    paused_at: Option<Instant>,
 }
 
 impl Demand {
@@ -60,9 +60,9 @@ impl Demand {
         *largest = size.max(*largest);
     }
 
-    /// A failed growth may have cost as much as one that worked, so the next one has to wait.
-    pub fn note_failure(&mut self, now: Instant) {
-        self.failed_at = Some(now);
+    /// After a failure to pin, or while the host is short, more growth would only cost time.
+    pub fn pause(&mut self, now: Instant) {
+        self.paused_at = Some(now);
     }
 
     /// Ends a period, in which at most `peak` bytes were live.
@@ -73,8 +73,8 @@ impl Demand {
         let sizes: Vec<_> = sizes.filter(|&size| size <= stock.allowance).collect();
         self.recent.push_back(Period { end: now, peak, missed, grown_to: 0 });
         stock.idle.sort_by_key(|region| region.len());
-        self.failed_at.take_if(|&mut then| now.saturating_duration_since(then) >= PAUSE_AFTER_FAILURE);
-        let is_wanted = self.failed_at.is_none() && (!sizes.is_empty() || is_nearly_full(peak, stock.held));
+        self.paused_at.take_if(|&mut then| now.saturating_duration_since(then) >= PAUSE);
+        let is_wanted = self.paused_at.is_none() && (!sizes.is_empty() || is_nearly_full(peak, stock.held));
         let Some(plan) = is_wanted.then(|| self.growth(missed, &sizes, &stock)).flatten() else {
             return self.decay(&stock);
         };
@@ -98,7 +98,9 @@ impl Demand {
             }
         }
         let kept = stock.held - total_len(release.iter().copied());
-        let room = self.worth_holding(sizes.iter().sum(), stock).saturating_sub(kept);
+        // A request that is larger than all else cannot be measured by what the pool has served so far.
+        let outsize = if largest > self.highest(|period| period.peak) { kept + largest } else { 0 };
+        let room = self.worth_holding(outsize.max(sizes.iter().sum()), stock).saturating_sub(kept);
         let grow = wanted.next_multiple_of(HUGE_PAGE).min(room / HUGE_PAGE * HUGE_PAGE);
         let least = sizes.iter().copied().min().unwrap_or(0).max(stock.held / 16);
         (grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1))
@@ -115,11 +117,10 @@ impl Demand {
     }
 
     fn decay(&self, stock: &Stock) -> Plan {
-        let needed = self.highest(|period| (period.peak + period.peak / 8).max(period.grown_to));
-        let mut held = stock.held;
+        let (needed, mut held) = (self.needed(), stock.held);
         let can_go = |region: &Extent| {
             // A region that is far too long goes even so, and a shorter one will take its place.
-            let is_oversized = region.len() > 4 * needed.max(stock.shortest_region);
+            let is_oversized = region.len() > needed.max(stock.shortest_region).saturating_mul(4);
             let rest = held - region.len();
             let goes =
                 held > stock.allowance || rest >= stock.initial_size && (rest >= needed || is_oversized);
@@ -127,6 +128,15 @@ impl Demand {
             goes
         };
         Plan { release: stock.idle.iter().copied().filter(can_go).collect(), grow: 0 }
+    }
+
+    /// Whether the pool is about as large as it has to be. Otherwise its regions should be left to fall idle.
+    pub fn needs_most_of(&self, held: u64) -> bool {
+        self.needed() >= held / 3 * 2
+    }
+
+    fn needed(&self) -> u64 {
+        self.highest(|period| (period.peak + period.peak / 8).max(period.grown_to))
     }
 
     fn highest(&self, of: impl Fn(&Period) -> u64) -> u64 {
@@ -142,11 +152,14 @@ pub fn is_nearly_full(live: u64, held: u64) -> bool {
 /// that requests of one size can use every byte of a ceiling.
 pub fn plan_for(size: u64, stock: Stock) -> Plan {
     let released = total_len(stock.idle.iter().copied());
-    let room = stock.allowance.saturating_sub(stock.held - released);
+    let room = stock.allowance.saturating_sub(stock.held - released) / ALIGNMENT * ALIGNMENT;
     if size > room {
         return Plan::default();
     }
     let wanted = released.max(stock.held / 8).min(LONGEST_REGION).max(stock.shortest_region);
     let wanted = size * (wanted / size).max(1);
-    Plan { release: stock.idle, grow: if room < wanted + stock.shortest_region { room } else { wanted } }
+    Plan {
+        release: stock.idle,
+        grow: if room < wanted.saturating_add(stock.shortest_region) { room } else { wanted },
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 
 use crate::device::Fence;
-use crate::placement::Extent;
+use crate::placement::{Extent, total_len};
 
 #[derive(Default)]
 pub(super) struct Fenced(Mutex<VecDeque<(Fence, Extent)>>);
@@ -17,6 +17,10 @@ impl Fenced {
 
     pub fn is_empty(&self) -> bool {
         self.0.lock().is_empty()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        total_len(self.0.lock().iter().map(|&(_, block)| block))
     }
 
     /// Hands over the blocks whose work is done, until it has met `patience` others. Those go to the back, so that a

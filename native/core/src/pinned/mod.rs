@@ -24,7 +24,7 @@ use self::fenced::Fenced;
 use self::keeper::Keeper;
 use self::source::Source;
 use crate::backend::MemoryKind;
-use crate::device::{LONGEST_WAIT, POLL_INTERVAL};
+use crate::device::LONGEST_WAIT;
 use crate::error::{Bytes, unless_exiting};
 use crate::placement::{ALIGNMENT, Extent, total_len};
 use crate::pool::{Pool, PoolOptions};
@@ -35,6 +35,7 @@ use crate::{Device, Error, MemoryResource, Result, Stream, background};
 /// How many unfinished frees a request looks at: always, and before it gives up.
 const GLANCE: usize = 2;
 const SEARCH: usize = 256;
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 /// How long the keeper waits for old regions to be unpinned, which takes a moment without queued work.
 const KEEPER_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -46,6 +47,8 @@ pub struct PinnedOptions {
     pub ceiling: Option<u64>,
     /// Whether a request waits for the pool to grow.
     pub waits: bool,
+    /// How long such a request also waits for queued work, if blocks or old regions are behind that.
+    pub patience: Duration,
     pub shortest_region: u64,
     /// How many threads prepare a region's pages.
     pub threads: u32,
@@ -55,7 +58,15 @@ pub struct PinnedOptions {
 
 impl PinnedOptions {
     pub fn new(ceiling: Option<u64>, waits: bool) -> Self {
-        Self { initial_size: 0, ceiling, waits, shortest_region: 32 << 20, threads: 4, keeper_thread: true }
+        Self {
+            initial_size: 0,
+            ceiling,
+            waits,
+            patience: LONGEST_WAIT,
+            shortest_region: 32 << 20,
+            threads: 4,
+            keeper_thread: true,
+        }
     }
 }
 
@@ -73,6 +84,8 @@ struct Shared {
     demand: Mutex<Demand>,
     keeper: Keeper,
     resizing: Mutex<()>,
+    /// False while the pool should shrink, which overlapping loans would keep it from.
+    lends: AtomicBool,
     is_closed: AtomicBool,
     has_warned: AtomicBool,
 }
@@ -96,6 +109,7 @@ impl PinnedPool {
             demand: Mutex::default(),
             keeper: Keeper::default(),
             resizing: Mutex::default(),
+            lends: false.into(),
             is_closed: false.into(),
             has_warned: false.into(),
         })))
@@ -107,27 +121,21 @@ impl PinnedPool {
 
     /// `None` if the request has to fall back. The host may use the block at once.
     pub fn try_allocate(&self, size: u64) -> Result<Option<u64>> {
-        let shared = &self.0;
-        let mut found = shared.take(size)?;
-        if found.is_none() && size <= shared.source.ceiling.unwrap_or(LARGEST_POOL) {
-            if shared.options.waits {
-                found = shared.wait_for(size)?;
-            } else {
-                shared.demand.lock().note_miss(thread_token(), size);
-            }
-            shared.call_keeper();
-        } else if demand::is_nearly_full(shared.live.now(), shared.held.load(Relaxed)) {
-            shared.call_keeper();
-        }
-        Ok(found)
+        self.0.allocate(size, self.0.options.waits)
     }
 
-    /// For a request that is as well off in ordinary memory, but for the page faults. It never makes the pool grow, and
-    /// leaves half of it to the others.
+    /// The same for a caller that would rather fall back than wait, whatever the pool's options.
+    pub fn allocate_at_once(&self, size: u64) -> Result<Option<u64>> {
+        self.0.allocate(size, false)
+    }
+
+    /// For a request that is as well off in ordinary memory, but for the page faults. It leaves half of the pool to the
+    /// others, and is no reason to grow if it fails.
     pub fn allocate_if_idle(&self, size: u64) -> Result<Option<u64>> {
-        self.0.collect(GLANCE);
-        let is_idle = self.0.live.now().saturating_add(size) <= self.0.held.load(Relaxed) / 2;
-        if is_idle { self.0.take(size) } else { Ok(None) }
+        let shared = &self.0;
+        shared.collect(GLANCE);
+        let is_idle = shared.live.now().saturating_add(size) <= shared.held.load(Relaxed) / 2;
+        if is_idle && shared.lends.load(Relaxed) { shared.take(size) } else { Ok(None) }
     }
 
     /// Frees a block that no queued work uses.
@@ -172,6 +180,25 @@ impl MemoryResource for PinnedPool {
 }
 
 impl Shared {
+    fn allocate(self: &Arc<Self>, size: u64, waits: bool) -> Result<Option<u64>> {
+        let mut found = self.take(size)?;
+        if found.is_none() && size <= self.ceiling() {
+            if waits {
+                found = self.wait_for(size)?;
+            } else {
+                self.demand.lock().note_miss(thread_token(), size);
+            }
+            self.call_keeper();
+        } else if demand::is_nearly_full(self.live.now(), self.held.load(Relaxed)) {
+            self.call_keeper();
+        }
+        Ok(found)
+    }
+
+    fn ceiling(&self) -> u64 {
+        self.source.ceiling.unwrap_or(LARGEST_POOL)
+    }
+
     /// Serves a request from what the pool has.
     fn take(&self, size: u64) -> Result<Option<u64>> {
         for patience in [GLANCE, SEARCH] {
@@ -185,28 +212,27 @@ impl Shared {
         Ok(None)
     }
 
-    /// Grows for a request, or else waits for the blocks that have been freed behind queued work.
+    /// Grows for a request, or else waits for the fenced blocks, if they can make room for it.
     fn wait_for(&self, size: u64) -> Result<Option<u64>> {
-        let (started, rounded) = (Instant::now(), size.next_multiple_of(ALIGNMENT));
+        let (deadline, rounded) = (Instant::now() + self.options.patience, size.next_multiple_of(ALIGNMENT));
         loop {
             let resizing = self.resizing.lock();
-            let has_fenced = !self.fenced.is_empty();
             if let Some(address) = self.take(size)? {
                 return Ok(Some(address));
             }
-            let allowance = self.source.allowance();
-            let plan =
+            let allowance = self.source.allowance(1);
+            let growth =
                 background::run_here(|| self.start(allowance, |stock| demand::plan_for(rounded, stock)));
-            let has_grown = plan > 0
-                && self.source.settle(allowance - plan, LONGEST_WAIT.saturating_sub(started.elapsed()))
-                && self.grow(plan);
-            drop(resizing);
-            if !has_grown {
-                if !has_fenced || started.elapsed() > LONGEST_WAIT {
-                    return self.take(size);
-                }
-                std::thread::sleep(POLL_INTERVAL);
+            if growth > 0 && self.source.settle(allowance - growth, deadline) && self.grow(growth) {
+                continue;
             }
+            drop(resizing);
+            let fenced = self.fenced.bytes();
+            let needed = self.live.now().saturating_sub(fenced) + size;
+            if fenced == 0 || needed > self.held.load(Relaxed).max(allowance) || Instant::now() >= deadline {
+                return self.take(size);
+            }
+            std::thread::sleep(RETRY_INTERVAL);
         }
     }
 
@@ -241,11 +267,18 @@ impl Shared {
     fn tend(&self, now: Instant) {
         let _resizing = self.resizing.lock();
         self.collect(usize::MAX);
-        let (allowance, peak) = (self.source.allowance(), self.live.take_peak());
-        let growth = self.start(allowance, |stock| self.demand.lock().plan(now, peak, stock));
-        if growth > 0 && self.source.settle(self.held.load(Relaxed), KEEPER_PATIENCE) && !self.grow(growth) {
-            self.demand.lock().note_failure(now);
+        // Half of the headroom, or the least change in the host's other memory would take the growth back.
+        let (allowance, peak) = (self.source.allowance(2), self.live.take_peak());
+        if allowance < self.held.load(Relaxed) {
+            self.demand.lock().pause(now);
         }
+        let growth = self.start(allowance, |stock| self.demand.lock().plan(now, peak, stock));
+        let has_settled = || self.source.settle(self.held.load(Relaxed), Instant::now() + KEEPER_PATIENCE);
+        if growth > 0 && has_settled() && !self.grow(growth) {
+            self.demand.lock().pause(now);
+        }
+        let held = self.held.load(Relaxed);
+        self.lends.store(held <= allowance && self.demand.lock().needs_most_of(held), Relaxed);
     }
 
     /// Makes a plan and gives up its regions, which another thread unpins. Returns the growth that is still to do.

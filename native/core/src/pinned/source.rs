@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::account::HostAccount;
 use crate::backend::MemoryKind;
@@ -21,22 +21,21 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// The most that the pool may hold now. It is 0 while the host is short of memory.
-    pub fn allowance(&self) -> u64 {
+    /// The most that the pool may hold now, if it takes one of `parts` of the headroom. It is 0 while the host is short.
+    pub fn allowance(&self, parts: u64) -> u64 {
         let (budget, own) = (&self.account.budget, self.pinned.load(Relaxed));
         let of_others = || self.account.claimed.load(Relaxed).saturating_sub(own);
         let limit = self.ceiling.unwrap_or_else(|| budget.share().saturating_sub(of_others()));
         match budget.headroom() {
             0 => 0,
-            headroom => limit.min(own.saturating_add(headroom)),
+            headroom => limit.min(own.saturating_add(headroom / parts)),
         }
     }
 
     /// Waits until no more than `bytes` are pinned, and returns whether that came in time.
-    pub fn settle(&self, bytes: u64, patience: Duration) -> bool {
-        let started = Instant::now();
+    pub fn settle(&self, bytes: u64, deadline: Instant) -> bool {
         while self.pinned.load(Relaxed) > bytes {
-            if started.elapsed() > patience {
+            if Instant::now() > deadline {
                 return false;
             }
             std::thread::sleep(POLL_INTERVAL);

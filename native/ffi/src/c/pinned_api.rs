@@ -33,7 +33,7 @@ pub extern "C" fn rmm_rs_pinned_free(pointer: *mut c_void, size: usize, stream: 
             None,
             pointer as u64,
             size as u64,
-            Some(&|device| streams::identify(device, stream as u64)),
+            Some(&|device| streams::identify_for_host(device, stream as u64)),
         ),
         // In a forked child the block is the parent's.
         Err(_) => Ok(()),

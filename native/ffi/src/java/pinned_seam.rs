@@ -1,9 +1,11 @@
 //! `rmmrs.cudf.PinnedSeam`
 
+use std::sync::Arc;
+
 use jni::sys::jlong;
-use rmm_core::Stream;
+use rmm_core::Device;
 use rmm_core::pinned::PinnedOptions;
-use rmm_runtime::clients::allocation;
+use rmm_runtime::clients::{allocation, streams};
 use rmm_runtime::host_budget::{self, Plan};
 use rmm_runtime::{pinned_pools, runtime};
 
@@ -11,6 +13,11 @@ use super::boundary::exports;
 use super::convert::non_negative;
 
 const HUGE_PAGE: usize = 2 << 20;
+
+fn device() -> rmm_core::Result<&'static Arc<Device>> {
+    let ordinal = allocation::choose_device(None)?;
+    runtime::get()?.device(ordinal.into())
+}
 
 exports!(
     #[class("rmmrs.cudf.PinnedSeam")]
@@ -24,10 +31,16 @@ exports!(
             Ok(host_budget::capacity().min(i64::MAX as u64))
         }
 
-        fn create(ceiling: jlong, waits: bool) -> Result<u64> {
-            let ordinal = allocation::choose_device(None)?;
-            let options = PinnedOptions::new(ceiling.try_into().ok(), waits);
-            pinned_pools::create(runtime::get()?.device(ordinal.into())?, options)
+        fn create(ceiling: jlong, waits: bool, in_one_piece: bool) -> Result<u64> {
+            let mut options = PinnedOptions::new(ceiling.try_into().ok(), waits);
+            if in_one_piece {
+                options.shortest_region = options.ceiling.unwrap_or(0);
+            }
+            pinned_pools::create(device()?, options)
+        }
+
+        fn blocks_to_fence_device() -> Result<bool> {
+            Ok(device()?.backend().blocks_to_record_device())
         }
 
         fn close(pool: u64) -> Result<()> {
@@ -43,9 +56,13 @@ exports!(
             Ok(allocate(pool, non_negative("the size", size)?)?.map_or(-1, |address| address as jlong))
         }
 
-        fn give_back(pool: u64, address: u64, size: u64, per_thread: bool) -> Result<()> {
-            let stream = if per_thread { Stream::per_thread(0) } else { Stream::LEGACY };
-            pinned_pools::free(Some(pool), address, size, Some(&|_| Ok(stream)))
+        fn give_back(pool: u64, address: u64, size: u64, stream: u64) -> Result<()> {
+            pinned_pools::free(
+                Some(pool),
+                address,
+                size,
+                Some(&|device| streams::identify_for_host(device, stream)),
+            )
         }
 
         fn advise_huge_pages(address: usize, size: usize) -> Result<()> {

@@ -13,7 +13,13 @@ use super::convert::{read_string, snapshot_of};
 exports!(
     #[class("rmmrs.cudf.Seam")]
     impl Cudf {
-        fn create_pool(initial: u64, maximum: u64, remap: bool, dump_on_failure: bool) -> Result<u64> {
+        fn create_pool(
+            initial: u64,
+            maximum: u64,
+            remap: bool,
+            dump_on_failure: bool,
+            maps_later: bool,
+        ) -> Result<u64> {
             let (initial_size, maximum_size) = (Some(initial), Some(maximum));
             let recipe = Recipe {
                 mode: POOL,
@@ -21,6 +27,7 @@ exports!(
                 maximum_size,
                 remap,
                 dump_on_failure,
+                maps_later,
                 ..Recipe::default()
             };
             pools::create(allocation::choose_device(None)?, &recipe)

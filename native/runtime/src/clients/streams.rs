@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
@@ -9,7 +10,7 @@ use rmm_core::backend::StreamHandle;
 use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Device, Result, Stream};
 
-use crate::runtime::PER_THREAD_DEFAULT_STREAM;
+use crate::runtime::{self, PER_THREAD_DEFAULT_STREAM};
 
 /// Not a stream: the block may be used on all of them.
 pub(super) const ANY_STREAM: u64 = u64::MAX;
@@ -23,6 +24,21 @@ pub fn identify(device: &Device, handle: u64) -> Result<Stream> {
         LEGACY_STREAM => Ok(Stream::remembered(Stream::LEGACY.id, handle)),
         PER_THREAD_STREAM => Ok(Stream::per_thread(handle)),
         _ => check_once(device, handle).and_then(|()| device.identify_foreign(handle)),
+    }
+}
+
+/// For the free of host memory, which every device can use, in a pool that fences on `device`. A thread that works on
+/// another one waits here for that stream.
+pub fn identify_for_host(device: &Arc<Device>, handle: u64) -> Result<Stream> {
+    let runtime = runtime::get()?;
+    let others = runtime.in_use_beside(device)?;
+    let current = if others.is_empty() { None } else { Some(runtime.current_ordinal()?) };
+    match others.into_iter().find(|other| Some(runtime::ordinal_of(other)) == current) {
+        Some(other) => other
+            .fence(identify(other, handle)?)?
+            .block_until_passed()
+            .and(identify(device, PER_THREAD_STREAM)),
+        None => identify(device, handle),
     }
 }
 

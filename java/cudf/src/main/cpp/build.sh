@@ -17,6 +17,7 @@ trap 'rm -r "$work"' EXIT
   -I "$here/../../../../../native/ffi/include" -isystem "$JAVA_HOME/include" -isystem "$JAVA_HOME/include/linux" \
   -isystem "$librmm" -isystem "$librmm/rapids" -isystem "$librmm/rapids/libcudacxx" \
   -isystem "$cuda/nvidia/cu13/include" \
-  "$here/seam.cpp" "$here/${interface}_resource.cpp" -Wl,-z,now,--version-script="$here/exports.map" \
+  "$here"/{seam,pinned_resource,"${interface}_resource"}.cpp \
+  -Wl,-z,now,--version-script="$here/exports.map" \
   -Wl,--defsym=_ZSt21ios_base_library_initv=0 \
   -L"$ours" -lrmm_rs -ldl -L"$work" -Wl,--no-as-needed -lcudf -Wl,--as-needed -o "$out"

@@ -1,18 +1,20 @@
-// The natives of rmmrs.cudf.Seam, and those that it puts in place of ai.rapids.cudf.Rmm's. Seam makes every decision.
+// The natives of Seam and PinnedSeam, and those that go in place of ai.rapids.cudf.Rmm's. Java makes every decision.
 
 #include <dlfcn.h>
 #include <jni.h>
 #include <rmm_rs.h>
 
+#include <exception>
 #include <new>
 #include <string>
+#include <type_traits>
 
 #include "resource.hpp"
 
 namespace {
 
-// The global reference also keeps this library loaded for as long as cuDF may call it.
-jclass seam;
+// The global references also keep this library loaded for as long as cuDF may call it.
+jclass seam, pinned_seam;
 
 void raise(JNIEnv* env, char const* type, char const* message) noexcept {
   if (jclass const found = env->FindClass(type)) { env->ThrowNew(found, message); }
@@ -31,10 +33,12 @@ struct binding {
 
 enum native {
   release_cuda, release_pool, release_arena, release_async, new_cuda, new_pool, new_arena, new_async, new_limiter,
-  made_current, all
+  made_current, release_pinned, share_pinned, allocate_pinned, free_pinned, new_pinned, all
 };
 
 extern binding bindings[all];
+
+jclass owner(int which) { return which < release_pinned ? seam : pinned_seam; }
 
 template <class Result, class... Arguments>
 Result call_original(native which, JNIEnv* env, jclass rmm, Arguments... arguments) {
@@ -44,7 +48,7 @@ Result call_original(native which, JNIEnv* env, jclass rmm, Arguments... argumen
 // A hook that answers 0 leaves the resource to cuDF.
 template <native which, class... Arguments>
 jlong make(JNIEnv* env, jclass rmm, Arguments... arguments) {
-  jlong const ours = env->CallStaticLongMethod(seam, bindings[which].hook, arguments...);
+  jlong const ours = env->CallStaticLongMethod(owner(which), bindings[which].hook, arguments...);
   return env->ExceptionCheck() || ours != 0 ? ours : call_original<jlong>(which, env, rmm, arguments...);
 }
 
@@ -70,6 +74,17 @@ void release(JNIEnv* env, jclass rmm, jlong handle) {
   rmm_rs::cudf::release(reinterpret_cast<void*>(handle));
 }
 
+// A pinned pool from before the rebinding stays cuDF's. Its handle is an address, and ours are higher than any.
+template <native which, class Result, class... Arguments>
+Result on_pinned_pool(JNIEnv* env, jclass rmm, jlong pool, Arguments... arguments) {
+  if (pool < jlong{1} << 61) { return call_original<Result>(which, env, rmm, pool, arguments...); }
+  if constexpr (std::is_void_v<Result>) {
+    env->CallStaticVoidMethod(pinned_seam, bindings[which].hook, pool, arguments...);
+  } else {
+    return env->CallStaticLongMethod(pinned_seam, bindings[which].hook, pool, arguments...);
+  }
+}
+
 template <class Function>
 void* address(Function* function) {
   return reinterpret_cast<void*>(function);
@@ -87,10 +102,15 @@ binding bindings[all] = {
   {"newCudaAsyncMemoryResource", "(JJZ)J", address(make<new_async, jlong, jlong, jboolean>), "newAsync", "(JJZ)J"},
   {"newLimitingResourceAdaptor", "(JJJ)J", address(make<new_limiter, jlong, jlong, jlong>), "newLimiter", "(JJJ)J"},
   {"initDefaultCudaDevice", "()V", address(init_device), "noteCurrent", "()V"},
+  {"releasePinnedPoolMemoryResource", "(J)V", address(on_pinned_pool<release_pinned, void>), "release", "(J)V"},
+  {"setCudfPinnedPoolMemoryResource", "(J)J", address(on_pinned_pool<share_pinned, jlong>), "serveReadersFrom", "(J)J"},
+  {"allocFromPinnedPool", "(JJ)J", address(on_pinned_pool<allocate_pinned, jlong, jlong>), "allocate", "(JJ)J"},
+  {"freeFromPinnedPool", "(JJJ)V", address(on_pinned_pool<free_pinned, void, jlong, jlong>), "free", "(JJJ)V"},
+  {"newPinnedPoolMemoryResource", "(JJ)J", address(make<new_pinned, jlong, jlong>), "newPool", "(JJ)J"},
 };
 
 // Changes nothing in cuDF. False, with a Java error pending, if cuDF is not as the table expects.
-bool look_up(JNIEnv* env, jclass hooks, jclass rmm) {
+bool look_up(JNIEnv* env, jclass rmm) {
   // The file is deleted once it is loaded, so only its soname finds it.
   void* const cudf = dlopen("libcudf.so", RTLD_LAZY | RTLD_NOLOAD);
   for (binding& each : bindings) {
@@ -101,11 +121,9 @@ bool look_up(JNIEnv* env, jclass hooks, jclass rmm) {
       return false;
     }
     if (env->GetStaticMethodID(rmm, each.name, each.signature) == nullptr) { return false; }
-    each.hook = env->GetStaticMethodID(hooks, each.hook_name, each.hook_signature);
+    each.hook = env->GetStaticMethodID(owner(&each - bindings), each.hook_name, each.hook_signature);
     if (each.hook == nullptr) { return false; }
   }
-  seam = static_cast<jclass>(env->NewGlobalRef(hooks));
-  if (seam == nullptr) { throw std::bad_alloc{}; }
   return true;
 }
 
@@ -113,8 +131,11 @@ bool look_up(JNIEnv* env, jclass hooks, jclass rmm) {
 
 extern "C" {
 
-JNIEXPORT void JNICALL Java_rmmrs_cudf_Seam_rebind(JNIEnv* env, jclass hooks, jclass rmm) try {
-  if (!look_up(env, hooks, rmm)) { return; }
+JNIEXPORT void JNICALL Java_rmmrs_cudf_Seam_rebind(JNIEnv* env, jclass hooks, jclass rmm, jclass pinned_hooks) try {
+  seam = static_cast<jclass>(env->NewGlobalRef(hooks));
+  pinned_seam = static_cast<jclass>(env->NewGlobalRef(pinned_hooks));
+  if (seam == nullptr || pinned_seam == nullptr) { throw std::bad_alloc{}; }
+  if (!look_up(env, rmm)) { return; }
   for (binding const& each : bindings) {
     JNINativeMethod const method{const_cast<char*>(each.name), const_cast<char*>(each.signature), each.replacement};
     if (env->RegisterNatives(rmm, &method, 1) != JNI_OK) { return; }
@@ -129,5 +150,11 @@ JNIEXPORT jlong JNICALL Java_rmmrs_cudf_Seam_wrap(JNIEnv* env, jclass, jlong poo
   rmm_rs_pool_destroy(pool);
   raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
   return 0;
+}
+
+JNIEXPORT void JNICALL Java_rmmrs_cudf_PinnedSeam_serveReaders(JNIEnv* env, jclass, jboolean per_thread) try {
+  rmm_rs::cudf::serve_readers(per_thread);
+} catch (std::exception const& failure) {
+  raise(env, "java/lang/IllegalStateException", failure.what());
 }
 }

@@ -28,4 +28,5 @@ extern "C" JNIEXPORT void JNICALL Java_rmmrs_cudf_NoGpu_rebind(JNIEnv* env, jcla
   silence_in_place("Java_ai_rapids_cudf_Rmm_initDefaultCudaDevice");
   silence(env, cuda, "getDevice", "()I");
   silence(env, cuda, "setDevice", "(I)V");
+  silence(env, cuda, "freeZero", "()V");
 }

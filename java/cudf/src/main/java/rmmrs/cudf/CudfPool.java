@@ -1,5 +1,9 @@
 package rmmrs.cudf;
 
+import java.util.Collections;
+import java.util.Map;
+import java.util.function.LongSupplier;
+import rmmrs.internal.Figures;
 import rmmrs.internal.Settings;
 
 /**
@@ -19,19 +23,28 @@ public final class CudfPool {
   /**
    * Gives every later {@code Rmm.initialize} in {@code POOL}, {@code ARENA} or {@code CUDA_ASYNC} mode an rmm-rs pool,
    * until the JVM ends. cuDF's log, tracker, limiter and handlers stay on top of it, and managed and fabric memory stay
-   * cuDF's. This call needs no GPU, and repeating it does nothing.
+   * cuDF's. From the first {@code Rmm.initialize}, host buffers and cuDF's readers also get a pinned pool that needs no
+   * size. This call needs no GPU, and repeating it does nothing.
    *
    * @throws IllegalStateException if cuDF is missing, of an unsupported version or initialized already; the message
    *     says what to do, and cuDF is unchanged
-   * @throws IllegalArgumentException if {@code ai.rapids.cudf.pool.remap} is not a boolean
+   * @throws IllegalArgumentException if {@code ai.rapids.cudf.pool.remap} or {@code ai.rapids.cudf.pinned-pool.enabled}
+   *     is not a boolean
    */
   public static synchronized void install() {
     if (!installed) {
       CudfRelease release = CudfRelease.onClassPath();
       Settings.remap();
+      HostPlan plan = new HostPlan();
       Seam.install(release);
+      PinnedSeam.follow(plan);
       installed = true;
     }
+  }
+
+  /** Returns a gauge for each figure of the pool and of pinned memory, by name. There are none before installing. */
+  public static Map<String, LongSupplier> getGauges() {
+    return installed ? Figures.gauges(Seam::figureOfCurrentPool) : Collections.emptyMap();
   }
 
   /** Returns the state of the rmm-rs pool under {@code Rmm}'s current resource, or null if there is none. */

@@ -8,7 +8,6 @@ import java.util.function.LongSupplier;
 import org.apache.spark.api.plugin.ExecutorPlugin;
 import org.apache.spark.api.plugin.PluginContext;
 import org.slf4j.LoggerFactory;
-import rmmrs.internal.Figures;
 import rmmrs.internal.GaugeBean;
 
 /** Installs the pool before spark-rapids starts, and publishes its figures. */
@@ -21,8 +20,10 @@ final class ExecutorSide implements ExecutorPlugin {
     RapidsSettings settings = new RapidsSettings(context.conf());
     CudfPool.install();
     Seam.contiguousBecause = settings.contiguousBecause;
+    Seam.mapsLater = settings.hasSqlPlugin;
+    PinnedSeam.follow(settings.host.plan);
     poolIsDue.set(settings.hasSqlPlugin);
-    Map<String, LongSupplier> gauges = Figures.gauges(Seam::figureOfCurrentPool);
+    Map<String, LongSupplier> gauges = CudfPool.getGauges();
     gauges.forEach((name, gauge) -> context.metricRegistry().register(name, (Gauge<Long>) gauge::getAsLong));
     ownsBean = GaugeBean.register(gauges, Collections.emptyList());
   }

@@ -11,12 +11,14 @@ import scala.Tuple2;
 final class RapidsSettings {
   static final String SQL_PLUGIN = "com.nvidia.spark.SQLPlugin";
   private static final String REMAP = "spark.rmm.pool.remap";
+  private static final List<String> OURS = Arrays.asList(REMAP, RapidsHostSettings.ENABLED);
   private static final String SHUFFLE_MODE = "spark.rapids.shuffle.mode";
   private static final String DIRECT_STORAGE = "spark.rapids.memory.gpu.direct.storage.spill.enabled";
 
   final boolean hasSqlPlugin;
   /** Why the pool must not remap, or null. */
   final String contiguousBecause;
+  final RapidsHostSettings host;
 
   RapidsSettings(SparkConf conf) {
     // Spark starts the plugins of the default list first.
@@ -30,12 +32,14 @@ final class RapidsSettings {
           + "Spark starts first");
     }
     for (Tuple2<String, String> given : conf.getAll()) {
-      if (given._1().toLowerCase(Locale.ROOT).startsWith("spark.rmm.") && !given._1().equals(REMAP)) {
-        throw new IllegalArgumentException(given._1() + " is not a setting of RapidsPoolPlugin, which has only " + REMAP
+      if (given._1().toLowerCase(Locale.ROOT).startsWith("spark.rmm.") && !OURS.contains(given._1())) {
+        throw new IllegalArgumentException(given._1() + " is not a setting of RapidsPoolPlugin, which has only "
+            + String.join(" and ", OURS)
             + ". spark-rapids sizes the pool and spills, by its own spark.rapids.memory.* settings");
       }
     }
     contiguousBecause = whyContiguous(conf);
+    host = new RapidsHostSettings(conf, hasSqlPlugin);
   }
 
   /** UCX and GPUDirect Storage register address ranges with other hardware, which a remap would leave stale. */

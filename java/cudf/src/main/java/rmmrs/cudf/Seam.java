@@ -32,6 +32,8 @@ final class Seam {
 
   /** Why new pools must not remap, or null. */
   static volatile String contiguousBecause;
+  /** Whether a new pool maps its memory in the background, as suits a program that has much else to start. */
+  static volatile boolean mapsLater;
   private static volatile String cudfVersion;
 
   private static final class Pool {
@@ -67,7 +69,7 @@ final class Seam {
       // Not from ai.rapids.cudf.lib-native-dir, which here is cuDF's own setting.
       LibraryLoader.loadFromJar("librmm_rs");
       LibraryLoader.loadFromJar("librmm_rs_cudf_" + release.series);
-      rebind(Rmm.class);
+      rebind(Rmm.class, PinnedSeam.class);
     } catch (IOException | LinkageError e) {
       throw new IllegalStateException("rmm-rs-cudf could not load its libraries under cuDF " + release.version + ": "
           + e + ". It needs NVIDIA's own build of cuDF, a glibc no older than this jar was built for, and "
@@ -94,7 +96,7 @@ final class Seam {
 
   static long figureOfCurrentPool(String name) {
     Pool pool = currentPool();
-    return pool == null ? 0 : readFigure(pool.handle, name);
+    return readFigure(pool == null ? 0 : pool.handle, name);
   }
 
   private static Pool currentPool() {
@@ -116,6 +118,7 @@ final class Seam {
       LOG.info(pool.news);
       pool.news = null;
     }
+    PinnedSeam.noteDeviceChosen();
   }
 
   private static long newPool(long child, long initialSize, long maximumSize) {
@@ -153,8 +156,8 @@ final class Seam {
     String reason = Settings.remap() ? contiguousBecause : "ai.rapids.cudf.pool.remap is false";
     boolean isAsync = mode.equals("CUDA_ASYNC");
     selectDevice();
-    long pool = createPool(
-        size(initialSize), Math.max(size(maximumSize), isAsync ? TWO_CHUNKS : 0), reason == null, dumpOnFailure);
+    long pool = createPool(size(initialSize), Math.max(size(maximumSize), isAsync ? TWO_CHUNKS : 0), reason == null,
+        dumpOnFailure, mapsLater);
     long handle = wrap(pool, Cuda.isPtdsEnabled());
     String news = "cuDF " + cudfVersion + " has an rmm-rs pool of " + (maximumSize >> 20) + " MiB in " + mode
         + " mode, which " + (readFigure(pool, "poolChunkBytes") > 0 ? "remaps" : "is contiguous")
@@ -166,9 +169,12 @@ final class Seam {
     return handle;
   }
 
-  private static void selectDevice() {
-    String backend = System.getenv().getOrDefault("RMM_RS_BACKEND", "").trim();
-    if (backend.equalsIgnoreCase("host")) {
+  static boolean isOnHostBackend() {
+    return System.getenv().getOrDefault("RMM_RS_BACKEND", "").trim().equalsIgnoreCase("host");
+  }
+
+  static void selectDevice() {
+    if (isOnHostBackend()) {
       LOG.warn("RMM_RS_BACKEND is host, so cuDF gets memory that its kernels cannot use. Unset it, except in tests");
     } else {
       // Switches to cuDF's device, or fails in cuDF's words; ours would recommend the host backend.
@@ -185,11 +191,12 @@ final class Seam {
 
   // These two are in seam.cpp, and the rest in seam.rs.
 
-  private static native void rebind(Class<?> rmm);
+  private static native void rebind(Class<?> rmm, Class<?> pinnedHooks);
 
   private static native long wrap(long pool, boolean perThreadDefaultStream);
 
-  private static native long createPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure);
+  private static native long createPool(
+      long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure, boolean mapsLater);
 
   /** It is never more than the device's memory. */
   private static native void setMaximum(long pool, long maximumSize);

@@ -7,10 +7,13 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
+import ai.rapids.cudf.HostMemoryBuffer;
+import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
 import java.io.StringWriter;
 import java.lang.management.ManagementFactory;
+import java.util.Arrays;
 import java.util.List;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
@@ -32,6 +35,9 @@ import org.junit.jupiter.params.provider.CsvSource;
 class RapidsPoolPluginTest {
   private static final String OURS = "rmmrs.cudf.RapidsPoolPlugin";
   private static final String THEIRS = "com.nvidia.spark.SQLPlugin";
+  private static final String PINNED_SIZE = "spark.rapids.memory.pinnedPool.size";
+  private static final long MIB = 1 << 20;
+  private static final long GIB = 1 << 30;
   private static final StringWriter LOG = new StringWriter();
 
   private final SparkConf conf = new SparkConf().setMaster("local[1]").setAppName("test")
@@ -95,6 +101,68 @@ class RapidsPoolPluginTest {
   }
 
   @Test
+  void withNoSizeThePinnedPoolGrowsBehindAFallbackAndLendsWhatIsIdle() throws Exception {
+    try (JavaSparkContext spark = new JavaSparkContext(conf)) {
+      assertFalse(spark.getConf().contains(PINNED_SIZE));
+      assertFalse(Pinned.isServed(64 * MIB, true));
+      Pinned.awaitServed(64 * MIB, true);
+      long fallbacks = Pinned.gauge("pinnedFallbacks");
+      Pinned.awaitServed(16 * MIB, false);
+      assertFalse(Pinned.isServed(64 * MIB, false));
+      assertEquals(fallbacks, Pinned.gauge("pinnedFallbacks"));
+    }
+    assertTrue(LOG.toString().contains("cuDF has an rmm-rs pinned pool"), LOG.toString());
+  }
+
+  @Test
+  void aSizeIsACeiling() throws Exception {
+    try (JavaSparkContext spark = new JavaSparkContext(conf.set(PINNED_SIZE, "48m"))) {
+      assertTrue(spark.isLocal());
+      assertFalse(Pinned.isServed(50 * MIB, true));
+      Pinned.awaitServed(40 * MIB, true);
+      assertFalse(Pinned.isServed(50 * MIB, true));
+      assertFalse(Pinned.isServed(2 * MIB, false));
+    }
+  }
+
+  @Test
+  void underAnOffHeapLimitNothingIsAddedAndASizeIsThereInOnePiece() {
+    new JavaSparkContext(conf.set("spark.rapids.memory.host.offHeapLimit.enabled", "true")).close();
+    assertTrue(LOG.toString().contains("pinned only up to " + PINNED_SIZE), LOG.toString());
+    assertFalse(LOG.toString().contains("has an rmm-rs pinned pool"), LOG.toString());
+    try (JavaSparkContext spark = new JavaSparkContext(conf.set(PINNED_SIZE, "256m"));
+        HostMemoryBuffer small = PinnedMemoryPool.tryAllocate(1024)) {
+      assertTrue(spark.isLocal());
+      PinnedMemoryPool.tryAllocate(256 * MIB - small.getLength()).close();
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({PINNED_SIZE + ", 0", "spark.rmm.pinned.enabled, false"})
+  void thePinnedPoolCanBeTurnedOff(String name, String value) {
+    try (JavaSparkContext spark = new JavaSparkContext(conf.set(name, value))) {
+      assertTrue(spark.isLocal());
+      assertFalse(PinnedMemoryPool.isInitialized());
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource(delimiter = '|', value = {
+    "spark.executor.memoryOverhead=10g | 4096",
+    "spark.executor.memoryOverhead=' 6144 ' | 2048",
+    "spark.executor.memory=40G | 1024",
+    "spark.executor.memory=12g,spark.executor.memoryOverheadFactor=0.5 | 2048",
+    "spark.executor.memoryOverhead=9g,spark.rapids.memory.host.spillStorageSize=6g | 1024",
+    "spark.executor.memoryOverhead=4g,spark.executor.pyspark.memory=2g,spark.memory.offHeap.size=9g | 1024",
+    "spark.executor.memory=2g | 0",
+  })
+  void onYarnTheBudgetIsHalfOfWhatTheOverheadLeaves(String settings, long mebibytes) {
+    Arrays.stream(settings.replace("'", "").split(",")).forEach(it -> conf.set(it.split("=")[0], it.split("=")[1]));
+    HostPlan plan = new RapidsSettings(conf.setMaster("yarn")).host.plan;
+    assertEquals(mebibytes * MIB, Math.max(0, plan.containerBytes - plan.reservedBytes - plan.spillBytes - GIB) / 2);
+  }
+
+  @Test
   void withoutSparkRapidsTheDriverWarns() {
     new JavaSparkContext(conf.set("spark.plugins", OURS)).close();
     assertTrue(LOG.toString().contains("does not name " + THEIRS), LOG.toString());
@@ -106,6 +174,8 @@ class RapidsPoolPluginTest {
     "spark.plugins.defaultList | " + THEIRS + " | keep that order in spark.plugins.defaultList",
     "spark.rmm.pool.size | 8g | spark.rmm.pool.size is not a setting",
     "spark.rmm.pool.remap | off | spark.rmm.pool.remap is 'off'",
+    "spark.rmm.pinned.enabled | no | spark.rmm.pinned.enabled is 'no'",
+    "spark.rapids.memory.host.spillStorageSize | 1.5g | spark.rapids.memory.host.spillStorageSize is '1.5g'",
   })
   void aMistakeStopsTheDriver(String name, String value, String words) {
     String message =
@@ -114,9 +184,10 @@ class RapidsPoolPluginTest {
     assertFalse(Rmm.isInitialized());
   }
 
-  /** Apart from the warning that these tests earn. */
+  /** Apart from the warning that these tests earn, and the pinned pool's line. */
   private static String onlyLine() {
-    List<String> lines = LOG.toString().lines().filter(line -> !line.startsWith("RMM_RS_BACKEND is host")).toList();
+    List<String> lines = LOG.toString().lines()
+        .filter(line -> !line.startsWith("RMM_RS_BACKEND is host") && !line.contains("rmm-rs pinned pool")).toList();
     assertEquals(1, lines.size(), LOG.toString());
     return lines.get(0);
   }

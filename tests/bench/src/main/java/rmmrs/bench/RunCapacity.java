@@ -71,7 +71,7 @@ public final class RunCapacity {
     Rmm.shutdown();
     start = System.nanoTime();
     PinnedMemoryPool.initialize(8 * Inputs.GIB);
-    PinnedMemoryPool.tryAllocate(256).close();
+    PinnedMemoryPool.tryAllocate(8 * Inputs.GIB).close();
     Results.print("java", "ready 8 GiB pinned", millisSince(start), "ms");
     PinnedMemoryPool.shutdown();
   }

@@ -31,6 +31,7 @@ public final class Checks {
     checks.put("tables", () -> Pools.inEachMode(unused -> TableChecks.resultsAreThoseWithoutUs(folder)));
     checks.put("streams", () -> Pools.inEachMode(unused -> StreamCheck.threadsKeepTheirData()));
     checks.put("graphs", () -> Pools.inEachMode(unused -> GraphCheck.aGraphKeepsItsMemory()));
+    checks.put("pinned", () -> Pools.in(Pools.Mode.POOL, null, unused -> PinnedChecks.all(folder)));
     List<String> chosen = List.copyOf(arguments[1].equals("all") ? checks.keySet() : List.of(arguments[1].split(",")));
     require(checks.keySet().containsAll(chosen), "Choose among " + checks.keySet());
 

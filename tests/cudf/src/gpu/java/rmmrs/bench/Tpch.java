@@ -82,7 +82,11 @@ public final class Tpch {
     // Without the release, so that all releases must agree.
     new Sample(Subject.NAME, "scale factor " + scale + ": " + query, Metric.CHECKSUM, checksum(rows))
         .appendTo(Subject.SAMPLES);
-    if (!Subject.NAME.equals("cpu") && !plan.queryExecution().executedPlan().toString().contains("Gpu")) {
+    String executed = plan.queryExecution().executedPlan().toString();
+    // Adaptive execution chooses joins by which stages finish first, so a query's plan can differ from run to run.
+    System.out.printf(Locale.ROOT, "%s: %.0f ms, with %d broadcast joins%n", query, millis,
+        executed.split("GpuBroadcastHashJoin").length - 1);
+    if (!Subject.NAME.equals("cpu") && !executed.contains("Gpu")) {
       throw new IllegalStateException(query + " did not run on the GPU");
     }
     shuffles.finish(context);

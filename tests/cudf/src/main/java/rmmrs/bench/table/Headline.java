@@ -1,5 +1,9 @@
 package rmmrs.bench.table;
 
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.joining;
+import static java.util.stream.Collectors.toList;
+
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -9,7 +13,6 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.StringJoiner;
-import java.util.stream.Collectors;
 
 /** Prints the TPC-H-derived runs as medians with their ranges. Fails if any rows differ. Argument: the samples. */
 public final class Headline {
@@ -37,8 +40,8 @@ public final class Headline {
     StringBuilder table = new StringBuilder("| workload | measure | " + String.join(" | ", setups) + " | "
         + String.join(" over ours | ", BASELINES) + " over ours |\n| --- | --- |"
         + " ---: |".repeat(setups.size() + BASELINES.size()) + "\n");
-    Map<String, List<Sample>> rows = samples.stream().filter(sample -> sample.metric() != Metric.CHECKSUM).collect(
-        Collectors.groupingBy(it -> it.workload() + " | " + it.metric().label, LinkedHashMap::new, Collectors.toList()));
+    Map<String, List<Sample>> rows = samples.stream().filter(sample -> sample.metric() != Metric.CHECKSUM)
+        .collect(groupingBy(it -> it.workload() + " | " + it.metric().label, LinkedHashMap::new, toList()));
     rows.forEach((name, row) -> {
       StringJoiner cells = new StringJoiner(" | ", "| ", " |\n").add(name);
       setups.forEach(setup -> cells.add(withRange(values(row, setup))));
@@ -55,7 +58,7 @@ public final class Headline {
 
   private static String withRange(double[] sorted) {
     if (sorted.length < 2) {
-      return Arrays.stream(sorted).mapToObj(Comparison::format).collect(Collectors.joining());
+      return Arrays.stream(sorted).mapToObj(Comparison::format).collect(joining());
     }
     return Comparison.format(Metric.median(sorted)) + " (" + Comparison.format(sorted[0]) + " to "
         + Comparison.format(sorted[sorted.length - 1]) + ")";
