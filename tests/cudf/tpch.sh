@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # The part `tpch` of run.sh: the 22 TPC-H-derived queries, in alternating JVMs.
 
 tpch_generator=tpchgen-cli==4.0.0

@@ -139,11 +139,11 @@ fn rising_demand_finds_the_pool_ahead_of_it() {
 }
 
 #[test]
-fn a_rare_peak_adds_a_fifth_at_most() {
+fn a_rare_peak_adds_a_sixth_at_most() {
     let mut rig = Rig::new(None, false);
     rig.burst(16, 128 * MIB);
     assert_eq!(rig.burst(28, 128 * MIB), 16);
-    assert!(rig.account.held.peak() <= 2 * GIB * 6 / 5);
+    assert!(rig.account.held.peak() <= 2 * GIB * 7 / 6);
 }
 
 #[test]
@@ -311,7 +311,7 @@ fn threads_and_the_keeper_never_share_a_byte_and_leave_nothing() {
                 (fastrand::Rng::with_seed(seed), rig.pool.device().create_stream(true));
             let (stream, mut served) = (stream.unwrap(), 0);
             while served < 500 {
-                let Some(block) = rig.take(random.u64(1..64 * MIB << (served / 200))) else {
+                let Some(block) = rig.take(random.u64(1..(64 * MIB) << (served / 200))) else {
                     rig.checker.finish_all_streams();
                     std::thread::sleep(Duration::from_millis(1));
                     continue;

@@ -112,7 +112,7 @@ impl Demand {
     fn worth_holding(&self, at_once: u64, stock: &Stock) -> u64 {
         let peak = self.highest(|period| period.peak);
         let missed = self.recent.iter().fold(0, |sum, period| period.missed.saturating_add(sum));
-        let in_step = peak + (peak / 5).max(stock.shortest_region);
+        let in_step = peak + (peak / 6).max(stock.shortest_region);
         in_step.max(at_once).max((2 * peak).min(missed / 4)).min(stock.allowance)
     }
 

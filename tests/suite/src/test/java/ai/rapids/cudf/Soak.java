@@ -62,7 +62,7 @@ final class Soak extends Recorder {
       });
       long resident = 4096 * Long.parseLong(Files.readString(Path.of("/proc/self/statm")).split(" ")[1]);
       // The pinned pool grows with the spills.
-      resident -= onRealDevice() ? Rmm.getGauges().get("pinnedHeldBytes").getAsLong() : 0;
+      resident -= DeviceTest.onRealDevice() ? Rmm.getGauges().get("pinnedHeldBytes").getAsLong() : 0;
       samples.add(new long[] {resident, NativeCuda.fenceEventCount()});
       System.out.printf("%2d/%d: %d%% full, resident %d MiB, %d events, %d lanes%n", sample, SAMPLES,
           100 * Rmm.getTotalBytesAllocated() / poolSize, resident >> 20, NativeCuda.fenceEventCount(),
