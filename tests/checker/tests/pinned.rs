@@ -142,7 +142,7 @@ fn rising_demand_finds_the_pool_ahead_of_it() {
 fn a_rare_peak_adds_a_sixth_at_most() {
     let mut rig = Rig::new(None, false);
     rig.burst(16, 128 * MIB);
-    assert_eq!(rig.burst(28, 128 * MIB), 16);
+    assert_eq!(rig.burst(40, 128 * MIB), 16);
     assert!(rig.account.held.peak() <= 2 * GIB * 7 / 6);
 }
 
@@ -223,10 +223,10 @@ fn requests_that_wait_get_every_byte_of_a_ceiling() {
 }
 
 #[test]
-fn buffers_that_need_no_pinning_get_half_and_cause_no_growth() {
+fn buffers_that_need_no_pinning_get_three_quarters_and_cause_no_growth() {
     let mut rig = Rig::new(None, false);
     rig.burst(16, 64 * MIB);
-    assert_eq!((0..100).filter_map(|_| rig.pool.allocate_if_idle(64 * MIB).unwrap()).count(), 8);
+    assert_eq!((0..100).filter_map(|_| rig.pool.allocate_if_idle(64 * MIB).unwrap()).count(), 12);
     rig.pass(TICK);
     assert_eq!(rig.account.held.peak(), GIB);
 }

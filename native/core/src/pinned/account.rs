@@ -25,12 +25,11 @@ impl Level {
         self.peak.load(Relaxed)
     }
 
-    pub(super) fn raise(&self, bytes: u64) -> u64 {
+    pub(super) fn raise(&self, bytes: u64) {
         let now = self.now.fetch_add(bytes, Relaxed) + bytes;
         if now > self.peak() {
             self.peak.fetch_max(now, Relaxed);
         }
-        now
     }
 
     pub(super) fn lower(&self, bytes: u64) {

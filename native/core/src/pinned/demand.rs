@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::placement::{ALIGNMENT, Extent, total_len};
 
 /// Memory that no peak has needed for this long goes back.
-pub const DECAY: Duration = Duration::from_secs(20);
+pub const DECAY: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_secs(5);
 /// Other threads' driver calls wait while a region is registered, for about 30 ms a GiB.
 const LONGEST_REGION: u64 = 2 << 30;
@@ -17,6 +17,8 @@ const HUGE_PAGE: u64 = 2 << 20;
 /// What a pool looks like when a plan is made.
 pub struct Stock {
     pub held: u64,
+    /// Here and in every peak, this leaves out what has only been lent.
+    pub live: u64,
     /// The regions without a live block.
     pub idle: Vec<Extent>,
     /// The most that it may hold.
@@ -74,7 +76,8 @@ impl Demand {
         self.recent.push_back(Period { end: now, peak, missed, grown_to: 0 });
         stock.idle.sort_by_key(|region| region.len());
         self.paused_at.take_if(|&mut then| now.saturating_duration_since(then) >= PAUSE);
-        let is_wanted = self.paused_at.is_none() && (!sizes.is_empty() || is_nearly_full(peak, stock.held));
+        let is_wanted =
+            self.paused_at.is_none() && (!sizes.is_empty() || is_nearly_full(stock.live, stock.held));
         let Some(plan) = is_wanted.then(|| self.growth(missed, &sizes, &stock)).flatten() else {
             return self.decay(&stock);
         };
@@ -100,7 +103,9 @@ impl Demand {
         let kept = stock.held - total_len(release.iter().copied());
         // A request that is larger than all else cannot be measured by what the pool has served so far.
         let outsize = if largest > self.highest(|period| period.peak) { kept + largest } else { 0 };
-        let room = self.worth_holding(outsize.max(sizes.iter().sum()), stock).saturating_sub(kept);
+        // Nor can a burst that dwarfs the pool, as a job's first one does.
+        let burst = Some(sizes.iter().sum()).filter(|&burst| burst >= 4 * stock.held).unwrap_or(0);
+        let room = self.worth_holding(outsize.max(burst), stock).saturating_sub(kept);
         let grow = wanted.next_multiple_of(HUGE_PAGE).min(room / HUGE_PAGE * HUGE_PAGE);
         let least = sizes.iter().copied().min().unwrap_or(0).max(stock.held / 16);
         (grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1))
@@ -109,11 +114,11 @@ impl Demand {
 
     /// Growth pays while the pool uses what it has. A rare peak is cheaper to serve from ordinary memory, which goes back
     /// at once. Only misses that go on and on let the pool double.
-    fn worth_holding(&self, at_once: u64, stock: &Stock) -> u64 {
+    fn worth_holding(&self, on_trust: u64, stock: &Stock) -> u64 {
         let peak = self.highest(|period| period.peak);
         let missed = self.recent.iter().fold(0, |sum, period| period.missed.saturating_add(sum));
         let in_step = peak + (peak / 6).max(stock.shortest_region);
-        in_step.max(at_once).max((2 * peak).min(missed / 4)).min(stock.allowance)
+        in_step.max(on_trust).max((2 * peak).min(missed / 4)).min(stock.allowance)
     }
 
     fn decay(&self, stock: &Stock) -> Plan {

@@ -10,6 +10,7 @@ mod account;
 pub mod demand;
 mod fenced;
 mod keeper;
+mod loans;
 mod source;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use self::account::{HostAccount, HostBudget, Level};
 use self::demand::{Demand, Plan, Stock};
 use self::fenced::Fenced;
 use self::keeper::Keeper;
+use self::loans::Loans;
 use self::source::Source;
 use crate::backend::MemoryKind;
 use crate::device::LONGEST_WAIT;
@@ -78,8 +80,9 @@ struct Shared {
     source: Arc<Source>,
     /// What the pool has, without its lock.
     held: AtomicU64,
-    /// With the fenced blocks. Its peak is since the last plan.
+    /// With the fenced blocks, and without the loans. Its peak is since the last plan.
     live: Level,
+    loans: Loans,
     fenced: Fenced,
     demand: Mutex<Demand>,
     keeper: Keeper,
@@ -105,6 +108,7 @@ impl PinnedPool {
             source,
             held,
             live: Level::default(),
+            loans: Loans::default(),
             fenced: Fenced::default(),
             demand: Mutex::default(),
             keeper: Keeper::default(),
@@ -129,13 +133,16 @@ impl PinnedPool {
         self.0.allocate(size, false)
     }
 
-    /// For a request that is as well off in ordinary memory, but for the page faults. It leaves half of the pool to the
-    /// others, and is no reason to grow if it fails.
+    /// For a request that is as well off in ordinary memory, but for the page faults. Lending also keeps idle regions
+    /// from adding to the process's peak. It leaves a quarter of the pool to the others, and never makes it grow.
     pub fn allocate_if_idle(&self, size: u64) -> Result<Option<u64>> {
         let shared = &self.0;
         shared.collect(GLANCE);
-        let is_idle = shared.live.now().saturating_add(size) <= shared.held.load(Relaxed) / 2;
-        if is_idle && shared.lends.load(Relaxed) { shared.take(size) } else { Ok(None) }
+        let used = (shared.live.now() + shared.loans.bytes()).saturating_add(size);
+        if size == 0 || used > shared.held.load(Relaxed) / 4 * 3 || !shared.lends.load(Relaxed) {
+            return Ok(None);
+        }
+        Ok(shared.find(size)?.inspect(|&address| shared.loans.add(Extent::at(address, size))))
     }
 
     /// Frees a block that no queued work uses.
@@ -199,12 +206,15 @@ impl Shared {
         self.source.ceiling.unwrap_or(LARGEST_POOL)
     }
 
-    /// Serves a request from what the pool has.
     fn take(&self, size: u64) -> Result<Option<u64>> {
+        Ok(self.find(size)?.inspect(|_| self.live.raise(size)))
+    }
+
+    /// Serves a request from what the pool has.
+    fn find(&self, size: u64) -> Result<Option<u64>> {
         for patience in [GLANCE, SEARCH] {
             self.collect(patience);
             if let Some(address) = self.pool.allocate_without_growth(size)? {
-                self.live.raise(size);
                 self.source.account.live.raise(size);
                 return Ok(Some(address));
             }
@@ -237,7 +247,9 @@ impl Shared {
     }
 
     fn reuse(&self, block: Extent) -> Result<()> {
-        self.live.lower(block.len());
+        if !self.loans.end(block) {
+            self.live.lower(block.len());
+        }
         self.pool.deallocate(block.start, block.len(), Stream::LEGACY)
     }
 
@@ -286,8 +298,9 @@ impl Shared {
         let mut growth = 0;
         let released = self.pool.release_idle_regions(|idle| {
             let PinnedOptions { initial_size, shortest_region, .. } = self.options;
-            let held = self.held.load(Relaxed);
-            let Plan { release, grow } = plan(Stock { held, idle, allowance, initial_size, shortest_region });
+            let (held, live) = (self.held.load(Relaxed), self.live.now());
+            let Plan { release, grow } =
+                plan(Stock { held, live, idle, allowance, initial_size, shortest_region });
             self.held.fetch_sub(total_len(release.iter().copied()), Relaxed);
             growth = grow;
             release

@@ -7,7 +7,7 @@ import org.slf4j.LoggerFactory;
 
 /**
  * The process's pool of page-locked host memory, which the device copies to and from at full speed. It starts empty,
- * grows as it is used, and gives memory back that has been idle for 20 seconds.
+ * grows as it is used, and gives memory back that has been idle for ten seconds.
  */
 public final class PinnedMemoryPool implements AutoCloseable {
   private static final int MOST_DEFAULT_THREADS = 16;
