@@ -83,9 +83,8 @@ public final class Tpch {
     new Sample(Subject.NAME, "scale factor " + scale + ": " + query, Metric.CHECKSUM, checksum(rows))
         .appendTo(Subject.SAMPLES);
     String executed = plan.queryExecution().executedPlan().toString();
-    // Adaptive execution chooses joins by which stages finish first, so a query's plan can differ from run to run.
-    System.out.printf(Locale.ROOT, "%s: %.0f ms, with %d broadcast joins%n", query, millis,
-        executed.split("GpuBroadcastHashJoin").length - 1);
+    // For the log, since adaptive execution may choose another plan in the next run.
+    System.out.printf(Locale.ROOT, "%s took %.0f ms:%n%s%n", query, millis, executed);
     if (!Subject.NAME.equals("cpu") && !executed.contains("Gpu")) {
       throw new IllegalStateException(query + " did not run on the GPU");
     }
