@@ -66,8 +66,7 @@ pub fn allocate(number: u64, size: u64) -> Result<Option<u64>> {
 /// For a buffer that need not be pinned. `None` unless the pool has memory to spare.
 pub fn allocate_if_idle(number: u64, size: u64) -> Result<Option<u64>> {
     let pool = find(number)?;
-    let found = if size < SMALL_BLOCK { None } else { pool.allocate_if_idle(size)? };
-    Ok(found.map(|address| enter(address, (Some(number), size, pool))))
+    Ok(pool.allocate_if_idle(size)?.map(|address| enter(address, (Some(number), size, pool))))
 }
 
 /// Makes a pool, or with 0 none, the first that the fallback tries. Returns the previous one.

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use rmm_runtime::clients::{allocation, streams};
-use rmm_runtime::{environment, pinned_pools, runtime};
+use rmm_runtime::{environment, pinned_pools};
 
 use super::boundary::{Status, guard, required};
 
@@ -15,10 +15,7 @@ pub extern "C" fn rmm_rs_pinned_allocate(size: usize, pointer: Option<&mut *mut 
         let pointer = required(pointer, "pointer")?;
         *pointer = std::ptr::null_mut();
         environment::require_no_fork()?;
-        let device = || {
-            let ordinal = allocation::choose_device(None)?;
-            runtime::get()?.device(ordinal.into()).cloned()
-        };
+        let device = || allocation::chosen_device().cloned();
         *pointer = pinned_pools::allocate_with_fallback(size as u64, &device)? as *mut c_void;
         Ok(())
     })

@@ -1,23 +1,15 @@
 //! `rmmrs.cudf.PinnedSeam`
 
-use std::sync::Arc;
-
 use jni::sys::jlong;
-use rmm_core::Device;
 use rmm_core::pinned::PinnedOptions;
 use rmm_runtime::clients::{allocation, streams};
 use rmm_runtime::host_budget::{self, Plan};
-use rmm_runtime::{pinned_pools, runtime};
+use rmm_runtime::pinned_pools;
 
 use super::boundary::exports;
 use super::convert::non_negative;
 
 const HUGE_PAGE: usize = 2 << 20;
-
-fn device() -> rmm_core::Result<&'static Arc<Device>> {
-    let ordinal = allocation::choose_device(None)?;
-    runtime::get()?.device(ordinal.into())
-}
 
 exports!(
     #[class("rmmrs.cudf.PinnedSeam")]
@@ -36,11 +28,11 @@ exports!(
             if in_one_piece {
                 options.shortest_region = options.ceiling.unwrap_or(0);
             }
-            pinned_pools::create(device()?, options)
+            pinned_pools::create(allocation::chosen_device()?, options)
         }
 
         fn blocks_to_fence_device() -> Result<bool> {
-            Ok(device()?.backend().blocks_to_record_device())
+            Ok(allocation::chosen_device()?.backend().blocks_to_record_device())
         }
 
         fn close(pool: u64) -> Result<()> {

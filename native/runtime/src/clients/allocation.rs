@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use rmm_core::error::unless_exiting;
 use rmm_core::hooks::FailureHandlers;
-use rmm_core::{Error, Fault, Resource, Result, Stream, chain};
+use rmm_core::{Device, Error, Fault, Resource, Result, Stream, chain};
 
 use super::blocks::{self, BLOCKS, Block, Users};
 use super::streams::{self, ANY_STREAM};
@@ -24,6 +24,12 @@ pub fn choose_device(choice: Option<u32>) -> Result<u32> {
     }
     let ordinal = choice.map_or_else(|| runtime.current_ordinal(), Ok)?;
     runtime.device(ordinal.into()).map(|_| ordinal)
+}
+
+/// The calling thread's device, chosen in the same way.
+pub fn chosen_device() -> Result<&'static Arc<Device>> {
+    let ordinal = choose_device(None)?;
+    runtime::get()?.device(ordinal.into())
 }
 
 /// Without a device, the calling thread's.

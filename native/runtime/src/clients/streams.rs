@@ -31,15 +31,17 @@ pub fn identify(device: &Device, handle: u64) -> Result<Stream> {
 /// another one waits here for that stream.
 pub fn identify_for_host(device: &Arc<Device>, handle: u64) -> Result<Stream> {
     let runtime = runtime::get()?;
-    let others = runtime.in_use_beside(device)?;
-    let current = if others.is_empty() { None } else { Some(runtime.current_ordinal()?) };
-    match others.into_iter().find(|other| Some(runtime::ordinal_of(other)) == current) {
-        Some(other) => other
-            .fence(identify(other, handle)?)?
-            .block_until_passed()
-            .and(identify(device, PER_THREAD_STREAM)),
-        None => identify(device, handle),
+    // Looking for devices in use asks the driver about each, so that is left to a thread that may be on one of them.
+    if runtime.device_count() > 1
+        && let current = runtime.current_ordinal()?
+        && current != runtime::ordinal_of(device)
+        && let Some(other) =
+            runtime.in_use_beside(device)?.into_iter().find(|it| runtime::ordinal_of(it) == current)
+    {
+        other.fence(identify(other, handle)?)?.block_until_passed()?;
+        return identify(device, PER_THREAD_STREAM);
     }
+    identify(device, handle)
 }
 
 /// The legacy stream cannot capture, so it and 0 only end an earlier announcement.

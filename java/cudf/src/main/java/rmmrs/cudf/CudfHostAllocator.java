@@ -31,13 +31,7 @@ final class CudfHostAllocator implements HostMemoryAllocator {
   public HostMemoryBuffer allocate(long bytes, boolean preferPinned) {
     boolean isOurs = preferPinned && bytes > 0 && !PinnedMemoryPool.isInitialized();
     long address = isOurs ? PinnedSeam.allocate(pool, bytes) : -1;
-    if (address != -1) {
-      return wrap(address, bytes);
-    }
-    Request request = Request.current();
-    request.isPinned = false;
-    HostMemoryBuffer buffer = cudf.allocate(bytes, preferPinned);
-    return request.isPinned ? buffer : Request.onHugePages(buffer);
+    return address != -1 ? wrap(address, bytes) : Request.current().allocateFrom(cudf, bytes, preferPinned);
   }
 
   @Override

@@ -13,8 +13,7 @@ import org.slf4j.LoggerFactory;
 /** Where cuDF makes and uses its pinned pools. {@code seam.cpp} sends those natives of {@code Rmm} here. */
 final class PinnedSeam {
   private static final Logger LOG = LoggerFactory.getLogger(CudfPool.class);
-  private static final long LEFT_TO_CUDF = 0;
-  /** With less, queries of any size lose most of their gain. */
+  /** A smaller budget earns a warning, since one stage's tasks can easily want this much at once. */
   private static final long SCANT_BUDGET = 1L << 30;
   private static final long LEGACY_STREAM = 1;
   private static final long PER_THREAD_STREAM = 2;
@@ -101,7 +100,7 @@ final class PinnedSeam {
   private static long newPool(long initialSize, long maximumSize) {
     HostPlan now = plan;
     if (now == null || !now.isEnabled || maximumSize < 0) {
-      return LEFT_TO_CUDF;
+      return Seam.LEFT_TO_CUDF;
     }
     long offered = OFFERED.getAndSet(0);
     if (offered != 0) {

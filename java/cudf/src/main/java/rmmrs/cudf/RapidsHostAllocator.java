@@ -9,6 +9,9 @@ import rmmrs.internal.Settings;
  * counts each by the kind that it turns out to be.
  */
 final class RapidsHostAllocator implements HostMemoryAllocator {
+  /** A smaller buffer has few pages to fault, and could keep a long region from going back. */
+  private static final long LEAST_LOAN = 1 << 20;
+
   private final HostMemoryAllocator rapids;
   private final boolean lendsIdleMemory = Settings.preferPinned();
 
@@ -20,11 +23,9 @@ final class RapidsHostAllocator implements HostMemoryAllocator {
   public HostMemoryBuffer allocate(long bytes, boolean preferPinned) {
     Request request = Request.current();
     boolean outer = request.onlyIfIdle;
-    request.onlyIfIdle = !preferPinned && lendsIdleMemory && PinnedSeam.hasAddedPool();
-    request.isPinned = false;
+    request.onlyIfIdle = !preferPinned && bytes >= LEAST_LOAN && lendsIdleMemory && PinnedSeam.hasAddedPool();
     try {
-      HostMemoryBuffer buffer = rapids.allocate(bytes, preferPinned || request.onlyIfIdle);
-      return request.isPinned ? buffer : Request.onHugePages(buffer);
+      return request.allocateFrom(rapids, bytes, preferPinned || request.onlyIfIdle);
     } finally {
       request.onlyIfIdle = outer;
     }

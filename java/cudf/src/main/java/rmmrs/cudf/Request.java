@@ -1,5 +1,6 @@
 package rmmrs.cudf;
 
+import ai.rapids.cudf.HostMemoryAllocator;
 import ai.rapids.cudf.HostMemoryBuffer;
 
 /** A thread's request for a host buffer, on its way through allocators that have no parameter for these facts. */
@@ -17,10 +18,12 @@ final class Request {
   }
 
   /** A large pageable buffer is new memory, whose page faults cost a third as much on huge pages. */
-  static HostMemoryBuffer onHugePages(HostMemoryBuffer pageable) {
-    if (pageable.getLength() >= TWO_HUGE_PAGES) {
-      PinnedSeam.adviseHugePages(pageable.getAddress(), pageable.getLength());
+  HostMemoryBuffer allocateFrom(HostMemoryAllocator allocator, long bytes, boolean preferPinned) {
+    isPinned = false;
+    HostMemoryBuffer buffer = allocator.allocate(bytes, preferPinned);
+    if (!isPinned && buffer.getLength() >= TWO_HUGE_PAGES) {
+      PinnedSeam.adviseHugePages(buffer.getAddress(), buffer.getLength());
     }
-    return pageable;
+    return buffer;
   }
 }

@@ -23,7 +23,7 @@ final class Seam {
   private static final String INSTALLED_MARK = "rmmrs.cudf.installed";
   /** A pool of one chunk would never remap, however large it became. */
   private static final long TWO_CHUNKS = 4 << 20;
-  private static final long LEFT_TO_CUDF = 0;
+  static final long LEFT_TO_CUDF = 0;
 
   /** cuDF's handles of plain device memory. A pool over anything else would have to allocate through it. */
   private static final Set<Long> PLAIN_MEMORY = ConcurrentHashMap.newKeySet();

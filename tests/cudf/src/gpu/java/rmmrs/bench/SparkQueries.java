@@ -35,16 +35,11 @@ public final class SparkQueries {
   }
 
   public static void main(String[] arguments) {
-    int status = 1;
-    try {
+    SparkMain.haltAfter(() -> {
       SparkQueries queries = new SparkQueries(Long.parseLong(arguments[1]), Long.parseLong(arguments[2]));
       queries.run(arguments[0], Integer.parseInt(arguments[3]), arguments[4]);
-      status = Subject.OURS && queries.failures > 0 ? 1 : 0;
-    } catch (Throwable failure) {
-      failure.printStackTrace();
-    }
-    // After a failed query, spark-rapids' shutdown waits for the buffers that it left.
-    Runtime.getRuntime().halt(status);
+      return !Subject.OURS || queries.failures == 0;
+    });
   }
 
   private static List<Query> parse(String list) {

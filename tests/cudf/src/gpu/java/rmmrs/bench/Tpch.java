@@ -15,7 +15,6 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
-import rmmrs.bench.table.Headline;
 import rmmrs.bench.table.Metric;
 import rmmrs.bench.table.Sample;
 
@@ -37,21 +36,16 @@ public final class Tpch {
   }
 
   public static void main(String[] arguments) {
-    int status = 1;
-    try {
+    SparkMain.haltAfter(() -> {
       new Tpch(Path.of(arguments[0]), arguments[1]).run(arguments[2].split(","), Integer.parseInt(arguments[3]));
-      status = 0;
-    } catch (Throwable failure) {
-      failure.printStackTrace();
-    }
-    // After a failed query, spark-rapids' shutdown waits for the buffers that it left.
-    Runtime.getRuntime().halt(status);
+      return true;
+    });
   }
 
   private void run(String[] queries, int idleSeconds) throws Exception {
     spark.sparkContext().setLogLevel("ERROR");
     double total = ManagementFactory.getRuntimeMXBean().getUptime();
-    record(Headline.START_UP, Metric.TIME, total);
+    record("start-up", Metric.TIME, total);
     long start = System.nanoTime();
     for (String table : TABLES) {
       spark.read().parquet(data.resolve("tpch-" + scale).resolve(table).toString()).createOrReplaceTempView(table);

@@ -16,7 +16,6 @@ import java.util.StringJoiner;
 
 /** Prints the TPC-H-derived runs as medians with their ranges. Fails if any rows differ. Argument: the samples. */
 public final class Headline {
-  public static final String START_UP = "start-up";
   private static final List<String> BASELINES = List.of("defaults", "pinned");
 
   private final List<Sample> samples;

@@ -150,7 +150,7 @@ class DriverCodesTest extends StandInTest {
   static void refuseToRegister() {
     StandIn.failOnce("cuMemHostRegister_v2", 1, StandIn.UNKNOWN);
     PinnedMemoryPool.initialize(32 * MIB);
-    assertNull(PinnedMemoryPool.tryAllocate(MIB));
+    assertNull(PinnedMemoryPool.tryAllocate(1));
     PinnedMemoryPool.shutdown();
     assertEquals(Map.of(), StandIn.held());
 
