@@ -254,17 +254,28 @@ fn a_large_request_is_served_beside_a_smaller_buffer_that_stays() {
     }
 }
 
+/// Runs bursts that want more than `limit`, which wavers by `percent`. The pool must come to rest with half of it or more.
+fn assert_settles_under(limit: fn(&Host) -> &AtomicU64, percent: u64) {
+    for (bytes, size) in [(1024, 128), (1024, 70), (700, 50), (5120, 400), (300, 64), (200, 32)] {
+        let (mut rig, bytes, size) = (Rig::new(None, false), bytes * MIB, size * MIB);
+        // Unpinning is late, so the driver's bytes would hide a pool that has just let go.
+        let rounds = Vec::from_iter((0..30).map(|round| {
+            limit(&rig.host).store(bytes - round % 2 * bytes / 100 * percent, Relaxed);
+            (rig.burst(16, size) as u64 * size, rig.account.growth_nanos.load(Relaxed))
+        }));
+        let is_at_rest = rounds[10..].iter().all(|&round| round == rounds[10]);
+        assert!(is_at_rest && rounds[10].0 >= bytes / 2, "{size} in {bytes}: {rounds:?}");
+    }
+}
+
 #[test]
 fn a_pool_near_the_end_of_the_host_stays_as_it_is() {
-    let mut rig = Rig::new(None, false);
-    let held = (0..40).map(|round| {
-        let noise = round % 2 * 16 * MIB;
-        rig.host.memory.store(GIB - noise, Relaxed);
-        rig.burst(16, 128 * MIB);
-        rig.checker.used_bytes()
-    });
-    let held = Vec::from_iter(held);
-    assert!(held[10] >= GIB / 2 && held[10..].iter().all(|&bytes| bytes == held[10]), "{held:?}");
+    assert_settles_under(|host| &host.memory, 5);
+}
+
+#[test]
+fn a_pool_at_its_budget_pins_nothing_twice() {
+    assert_settles_under(|host| &host.share, 0);
 }
 
 #[test]

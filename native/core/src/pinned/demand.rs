@@ -108,7 +108,10 @@ impl Demand {
         let room = self.worth_holding(outsize.max(burst), stock).saturating_sub(kept);
         let grow = wanted.next_multiple_of(HUGE_PAGE).min(room / HUGE_PAGE * HUGE_PAGE);
         let least = sizes.iter().copied().min().unwrap_or(0).max(stock.held / 16);
-        (grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1))
+        let is_long_enough = grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1);
+        // Otherwise a pool at its limit would unpin and pin the same bytes after every burst.
+        let serves_more = |&size: &u64| grow / size > release.iter().map(|region| region.len() / size).sum();
+        (is_long_enough && (release.is_empty() || sizes.iter().any(serves_more)))
             .then_some(Plan { release, grow })
     }
 
