@@ -256,12 +256,13 @@ fn a_large_request_is_served_beside_a_smaller_buffer_that_stays() {
 
 /// Runs bursts that want more than `limit`, which wavers by `percent`. The pool must come to rest with half of it or more.
 fn assert_settles_under(limit: fn(&Host) -> &AtomicU64, percent: u64) {
-    for (bytes, size) in [(1024, 128), (1024, 70), (700, 50), (5120, 400), (300, 64), (200, 32)] {
+    for (bytes, size) in [(1024, 128), (1024, 70), (700, 50), (5120, 400), (300, 64), (200, 32), (1024, 12)] {
         let (mut rig, bytes, size) = (Rig::new(None, false), bytes * MIB, size * MIB);
+        let threads = (2 * bytes / size).max(16) as usize;
         // Unpinning is late, so the driver's bytes would hide a pool that has just let go.
         let rounds = Vec::from_iter((0..30).map(|round| {
             limit(&rig.host).store(bytes - round % 2 * bytes / 100 * percent, Relaxed);
-            (rig.burst(16, size) as u64 * size, rig.account.growth_nanos.load(Relaxed))
+            (rig.burst(threads, size) as u64 * size, rig.account.growth_nanos.load(Relaxed))
         }));
         let is_at_rest = rounds[10..].iter().all(|&round| round == rounds[10]);
         assert!(is_at_rest && rounds[10].0 >= bytes / 2, "{size} in {bytes}: {rounds:?}");
