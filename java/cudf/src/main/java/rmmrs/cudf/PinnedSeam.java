@@ -5,6 +5,7 @@ import ai.rapids.cudf.DefaultHostMemoryAllocator;
 import ai.rapids.cudf.HostMemoryAllocator;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
+import java.lang.reflect.Field;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
 import org.slf4j.Logger;
@@ -44,7 +45,7 @@ final class PinnedSeam {
         } else {
           startForCudf(plan);
         }
-      } catch (RuntimeException | OutOfMemoryError e) {
+      } catch (ReflectiveOperationException | RuntimeException | OutOfMemoryError e) {
         LOG.warn("cuDF's host buffers get no pinned pool from rmm-rs", e);
       }
     }
@@ -64,8 +65,8 @@ final class PinnedSeam {
   }
 
   /** Not through {@link PinnedMemoryPool}, which the program may still want to initialize. */
-  private static void startForCudf(HostPlan plan) {
-    if (PinnedMemoryPool.isInitialized()) {
+  private static void startForCudf(HostPlan plan) throws ReflectiveOperationException {
+    if (hasProgramsPool()) {
       return;
     }
     addPool(plan);
@@ -77,6 +78,22 @@ final class PinnedSeam {
     if (allocator.getClass() == DefaultHostMemoryAllocator.class && !blocksToFenceDevice()) {
       DefaultHostMemoryAllocator.set(new CudfHostAllocator(allocator, addedPool));
     }
+  }
+
+  /**
+   * {@link PinnedMemoryPool#isInitialized} may take that class's lock. Another thread can hold it while it waits for
+   * the lock of {@link Rmm}, which this one has.
+   */
+  private static boolean hasProgramsPool() throws ReflectiveOperationException {
+    // cuDF sets the second before it clears the first.
+    for (String name : new String[] {"initFuture", "singleton_"}) {
+      Field field = PinnedMemoryPool.class.getDeclaredField(name);
+      field.setAccessible(true);
+      if (field.get(null) != null) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Returns the budget. */
