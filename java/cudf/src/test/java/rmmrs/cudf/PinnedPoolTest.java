@@ -12,9 +12,13 @@ import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.MethodOrderer.OrderAnnotation;
+import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestMethodOrder;
 
 /** NVIDIA's host buffers after {@link CudfPool#install()}. */
+@TestMethodOrder(OrderAnnotation.class)
 class PinnedPoolTest {
   private static final long MIB = 1 << 20;
 
@@ -40,6 +44,7 @@ class PinnedPoolTest {
   }
 
   @Test
+  @Order(0) // Before the other pool grows in the background, which the gauge would show too.
   void aProgramsOwnPoolStartsEmptyAndHasItsWholeSize() {
     long held = Pinned.gauge("pinnedHeldBytes");
     PinnedMemoryPool.initialize(100 * MIB);

@@ -108,7 +108,8 @@ class RapidsPoolPluginTest {
       Pinned.awaitServed(64 * MIB, true);
       long fallbacks = Pinned.gauge("pinnedFallbacks");
       Pinned.awaitServed(16 * MIB, false);
-      assertFalse(Pinned.isServed(64 * MIB, false));
+      // Far more than the pool, which may have grown ahead while it was full.
+      assertFalse(Pinned.isServed(256 * MIB, false));
       assertEquals(fallbacks, Pinned.gauge("pinnedFallbacks"));
     }
     assertTrue(LOG.toString().contains("cuDF has an rmm-rs pinned pool"), LOG.toString());

@@ -7,12 +7,15 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.sun.management.OperatingSystemMXBean;
 import java.io.File;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -139,7 +142,7 @@ class PinnedPoolTest extends DeviceTest {
     List<HostMemoryBuffer> buffers = Stream.generate(() -> PinnedMemoryPool.tryAllocate(4 * MIB)).limit(80).toList();
     assertEquals(320 * MIB, gauge("pinnedLiveBytes"));
     assertTrue(gauge("pinnedHeldBytes") <= 400 * MIB);
-    assertNull(PinnedMemoryPool.tryAllocate(gauge("pinnedBudgetBytes") * 3 / 2));
+    assertNull(PinnedMemoryPool.tryAllocate(hostBytes() / 2));
     assertEquals(1, gauge("pinnedFallbacks"));
     buffers.forEach(HostMemoryBuffer::close);
     assertEquals(0, gauge("pinnedLiveBytes"));
@@ -150,30 +153,26 @@ class PinnedPoolTest extends DeviceTest {
   @Tag("process")
   void processesOnOneHostShareItsMemory() throws Exception {
     Jvm jvm = new Jvm(folder).option("-Xmx64m");
-    long alone = Long.parseLong(jvm.run(PinnedPoolTest.class, "printBudget").succeeded().out().trim());
-    long[] together = new long[2];
-    jvm.option("-Dneighbours=2");
-    inThreads(2, index ->
-        together[index] = Long.parseLong(jvm.run(PinnedPoolTest.class, "printBudget").succeeded().out().trim()));
-    // Other tests may have processes of their own.
-    assertTrue(together[0] < alone * 0.9 && together[1] < alone * 0.9, alone + " " + Arrays.toString(together));
+    inThreads(2, index -> jvm.run(PinnedPoolTest.class, "awaitASmallerShare").succeeded());
   }
 
-  static void printBudget() throws Exception {
+  /** Alone, a process has nearly half of the host. Other tests' processes may come and go, so this sets no floor. */
+  static void awaitASmallerShare() throws Exception {
     PinnedMemoryPool.initialize();
-    assertTrue(PinnedMemoryPool.isInitialized());
-    if (Integer.getInteger("neighbours") != null) {
-      Files.createTempFile(Path.of(""), "started", "");
-      while (new File(".").list((parent, name) -> name.startsWith("started")).length < 2) {
-        Thread.sleep(10);
-      }
-      // A share is kept for a second, and the other process needs this one for as long.
-      Thread.sleep(1100);
-      System.out.println(PinnedMemoryPool.getTotalPoolSizeBytes());
-      Thread.sleep(1000);
-    } else {
-      System.out.println(PinnedMemoryPool.getTotalPoolSizeBytes());
+    await(() -> PinnedMemoryPool.getTotalPoolSizeBytes() <= hostBytes() / 4, "The share stays as it was");
+    Files.createTempFile(Path.of(""), "shared", "");
+    await(() -> new File(".").list((parent, name) -> name.startsWith("shared")).length == 2, "The other has no share");
+  }
+
+  private static void await(BooleanSupplier condition, String failure) throws InterruptedException {
+    for (int tries = 0; !condition.getAsBoolean(); tries++) {
+      assertTrue(tries < 4000, failure);
+      Thread.sleep(10);
     }
+  }
+
+  private static long hostBytes() {
+    return ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
   }
 
   private static long gauge(String name) {
