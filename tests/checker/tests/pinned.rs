@@ -255,9 +255,9 @@ fn a_large_request_is_served_beside_a_smaller_buffer_that_stays() {
 }
 
 /// Runs bursts that want more than `limit`, which wavers by `percent`. The pool must come to rest with half of it or more.
-fn assert_settles_under(limit: fn(&Host) -> &AtomicU64, percent: u64) {
+fn assert_settles_under(limit: fn(&Host) -> &AtomicU64, percent: u64, waits: bool) {
     for (bytes, size) in [(1024, 128), (1024, 70), (700, 50), (5120, 400), (300, 64), (200, 32), (1024, 12)] {
-        let (mut rig, bytes, size) = (Rig::new(None, false), bytes * MIB, size * MIB);
+        let (mut rig, bytes, size) = (Rig::new(None, waits), bytes * MIB, size * MIB);
         let threads = (2 * bytes / size).max(16) as usize;
         // Unpinning is late, so the driver's bytes would hide a pool that has just let go.
         let rounds = Vec::from_iter((0..30).map(|round| {
@@ -271,12 +271,44 @@ fn assert_settles_under(limit: fn(&Host) -> &AtomicU64, percent: u64) {
 
 #[test]
 fn a_pool_near_the_end_of_the_host_stays_as_it_is() {
-    assert_settles_under(|host| &host.memory, 5);
+    assert_settles_under(|host| &host.memory, 5, false);
+    assert_settles_under(|host| &host.memory, 5, true);
 }
 
 #[test]
 fn a_pool_at_its_budget_pins_nothing_twice() {
-    assert_settles_under(|host| &host.share, 0);
+    assert_settles_under(|host| &host.share, 0, false);
+}
+
+#[test]
+fn a_budget_that_shrinks_a_little_costs_one_burst() {
+    let mut rig = Rig::new(None, false);
+    rig.host.share.store(GIB, Relaxed);
+    rig.burst(16, 64 * MIB);
+    rig.host.share.store(GIB - 4 * MIB, Relaxed);
+    rig.pass(TICK);
+    rig.await_held(0);
+    assert_eq!([(); 2].map(|()| rig.burst(16, 64 * MIB)), [0, 15]);
+}
+
+#[test]
+fn a_loop_over_two_buffers_is_soon_served_in_full() {
+    for sizes in [[16, 32], [64, 80], [100, 128], [100, 70], [300, 20]] {
+        for loops in [1, 3, 20] {
+            let mut rig = Rig::new(None, false);
+            let is_served = (0..30).any(|_| {
+                rig.pass(TICK);
+                let served = (0..loops).map(|_| {
+                    let blocks = Vec::from_iter(sizes.iter().filter_map(|size| rig.take(size * MIB)));
+                    let served = blocks.len();
+                    rig.free(blocks);
+                    served
+                });
+                served.sum::<usize>() == 2 * loops
+            });
+            assert!(is_served, "{sizes:?}, {loops} times a period");
+        }
+    }
 }
 
 #[test]

@@ -91,28 +91,30 @@ impl Demand {
         let largest = sizes.iter().copied().max().unwrap_or(0);
         let longest = LONGEST_REGION.max(largest);
         let mut wanted = missed.max(stock.held / 8).max(stock.shortest_region).min(longest);
-        let mut release = Vec::new();
+        let (mut release, mut merged) = (Vec::new(), 0);
         for &region in stock.idle.iter().filter(|_| largest > 0) {
             if region.len() < largest {
                 release.push(region);
             } else if region.len() <= wanted / 2 && wanted + region.len() <= longest {
                 release.push(region);
                 wanted += region.len();
+                merged += region.len();
             }
         }
-        let kept = stock.held - total_len(release.iter().copied());
+        let released = total_len(release.iter().copied());
+        let kept = stock.held - released;
         // A request that is larger than all else cannot be measured by what the pool has served so far.
-        let outsize = if largest > self.highest(|period| period.peak) { kept + largest } else { 0 };
+        let outsize = if largest > self.highest(|period| period.peak) { kept + merged + largest } else { 0 };
         // Nor can a burst that dwarfs the pool, as a job's first one does.
         let burst = Some(sizes.iter().sum()).filter(|&burst| burst >= 4 * stock.held).unwrap_or(0);
         let room = self.worth_holding(outsize.max(burst), stock).saturating_sub(kept);
         let grow = wanted.next_multiple_of(HUGE_PAGE).min(room / HUGE_PAGE * HUGE_PAGE);
         let least = sizes.iter().copied().min().unwrap_or(0).max(stock.held / 16);
         let is_long_enough = grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1);
-        // Otherwise a pool at its limit would unpin and pin the same bytes after every burst.
+        // Without a gain, a pool at its limit would unpin and pin the same bytes after every burst.
         let serves_more = |&size: &u64| grow / size > release.iter().map(|region| region.len() / size).sum();
-        (is_long_enough && (release.is_empty() || sizes.iter().any(serves_more)))
-            .then_some(Plan { release, grow })
+        let gains = grow >= released + stock.held / 16 || sizes.iter().any(serves_more);
+        (is_long_enough && gains).then_some(Plan { release, grow })
     }
 
     /// Growth pays while the pool uses what it has. A rare peak is cheaper to serve from ordinary memory, which goes back

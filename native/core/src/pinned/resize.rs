@@ -22,7 +22,7 @@ impl Shared {
             if let Some(address) = self.take(size)? {
                 return Ok(Some(address));
             }
-            let allowance = self.source.allowance();
+            let allowance = self.source.allowance(1);
             let growth =
                 background::run_here(|| self.start(allowance, |stock| demand::plan_for(rounded, stock)));
             if growth > 0 && self.source.settle(allowance - growth, deadline) && self.grow(growth) {
@@ -46,8 +46,9 @@ impl Shared {
     pub(super) fn tend(&self, now: Instant) {
         let _resizing = self.resizing.lock();
         self.collect(usize::MAX);
-        let (allowance, peak) = (self.source.allowance_ahead(), self.live.take_peak());
-        if allowance < self.held.load(Relaxed) {
+        // Half of the headroom, since other processes may be growing too.
+        let (allowance, peak) = (self.source.allowance(2), self.live.take_peak());
+        if allowance == 0 {
             self.demand.lock().pause(now);
         }
         let growth = self.start(allowance, |stock| self.demand.lock().plan(now, peak, stock));

@@ -10,6 +10,8 @@ use crate::device::POLL_INTERVAL;
 use crate::error::Bytes;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
+const MOST_SLACK: u64 = 1 << 30;
+
 pub(super) struct Source {
     pub device: Arc<Device>,
     pub account: Arc<HostAccount>,
@@ -21,28 +23,16 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// The most that the pool may hold now, for a request that waits. It is 0 while the host is short.
-    pub fn allowance(&self) -> u64 {
-        self.limit_with(|_, headroom| headroom)
-    }
-
-    /// The same for growth in advance. A step takes half of the headroom, since other processes may be growing too. An
-    /// eighth of all that the pool could have stays free, or the least change in the host would take the growth back.
-    pub fn allowance_ahead(&self) -> u64 {
-        self.limit_with(|own, headroom| {
-            (headroom / 2).min(headroom.saturating_sub(own.saturating_add(headroom) / 8))
-        })
-    }
-
-    /// `step` says how much of the headroom the pool may add to what it owns.
-    fn limit_with(&self, step: fn(u64, u64) -> u64) -> u64 {
+    /// The most that the pool may hold now, if it takes one of `parts` of the headroom. It is 0 while the host is short.
+    pub fn allowance(&self, parts: u64) -> u64 {
         let (budget, own) = (&self.account.budget, self.pinned.load(Relaxed));
         let of_others = || self.account.claimed.load(Relaxed).saturating_sub(own);
         let limit = self.ceiling.unwrap_or_else(|| budget.share().saturating_sub(of_others()));
-        match budget.headroom() {
-            0 => 0,
-            headroom => limit.min(own.saturating_add(step(own, headroom))),
-        }
+        let headroom = budget.headroom();
+        // Without some slack, the least change in the host's other memory would take all growth back.
+        let slack = (own.saturating_add(headroom) / 8).min(MOST_SLACK);
+        let step = (headroom / parts).min(headroom.saturating_sub(slack));
+        if headroom == 0 { 0 } else { limit.min(own.saturating_add(step)) }
     }
 
     /// Waits until no more than `bytes` are pinned, and returns whether that came in time.

@@ -159,6 +159,7 @@ class PinnedPoolTest extends DeviceTest {
   /** Alone, a process has nearly half of the host. Other tests' processes may come and go, so this sets no floor. */
   static void awaitASmallerShare() throws Exception {
     PinnedMemoryPool.initialize();
+    assertTrue(PinnedMemoryPool.isInitialized());
     await(() -> PinnedMemoryPool.getTotalPoolSizeBytes() <= hostBytes() / 4, "The share stays as it was");
     Files.createTempFile(Path.of(""), "shared", "");
     await(() -> new File(".").list((parent, name) -> name.startsWith("shared")).length == 2, "The other has no share");
