@@ -292,8 +292,8 @@ fn a_budget_that_shrinks_a_little_costs_one_burst() {
 }
 
 #[test]
-fn a_loop_over_two_buffers_is_soon_served_in_full() {
-    for sizes in [[16, 32], [64, 80], [100, 128], [100, 70], [300, 20]] {
+fn a_loop_over_a_few_buffers_is_soon_served_in_full() {
+    for sizes in [&[16, 32][..], &[64, 80], &[100, 128], &[100, 70], &[300, 20], &[18, 16], &[40, 72, 98]] {
         for loops in [1, 3, 20] {
             let mut rig = Rig::new(None, false);
             let is_served = (0..30).any(|_| {
@@ -304,11 +304,23 @@ fn a_loop_over_two_buffers_is_soon_served_in_full() {
                     rig.free(blocks);
                     served
                 });
-                served.sum::<usize>() == 2 * loops
+                served.sum::<usize>() == sizes.len() * loops
             });
             assert!(is_served, "{sizes:?}, {loops} times a period");
         }
     }
+}
+
+#[test]
+fn a_region_that_a_request_waited_for_outlasts_the_next_plan() {
+    let mut rig = Rig::new(None, true);
+    let pinning_times = [(); 8].map(|()| {
+        // These fit their regions so badly that the pool holds well over its peak.
+        rig.free([5, 5, 11, 20].map(|size| rig.take(size * MIB).unwrap()));
+        rig.pass(TICK);
+        rig.account.growth_nanos.load(Relaxed)
+    });
+    assert_eq!(pinning_times[3], pinning_times[7]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ struct Period {
     /// The most that was live.
     peak: u64,
     missed: u64,
-    /// What the pool grew to at its end, or 0.
+    /// What the pool grew to in it or at its end, or 0.
     grown_to: u64,
 }
 
@@ -52,6 +52,8 @@ pub struct Demand {
     /// Each thread's largest request among them. Only these are likely to have been wanted at the same time, since a
     /// loop that frees each buffer before the next misses any number of bytes.
     largest: FxHashMap<u64, u64>,
+    /// What requests that wait have grown the pool to since the last plan, or 0.
+    grown_to: u64,
     paused_at: Option<Instant>,
 }
 
@@ -60,6 +62,10 @@ impl Demand {
         self.missed = self.missed.saturating_add(size);
         let largest = self.largest.entry(thread).or_default();
         *largest = size.max(*largest);
+    }
+
+    pub fn note_growth(&mut self, held: u64) {
+        self.grown_to = held;
     }
 
     /// After a failure to pin, or while the host is short, more growth would only cost time.
@@ -73,7 +79,12 @@ impl Demand {
         let missed = std::mem::take(&mut self.missed);
         let sizes = self.largest.drain().map(|(_, size)| size.next_multiple_of(HUGE_PAGE));
         let sizes: Vec<_> = sizes.filter(|&size| size <= stock.allowance).collect();
-        self.recent.push_back(Period { end: now, peak, missed, grown_to: 0 });
+        self.recent.push_back(Period {
+            end: now,
+            peak,
+            missed,
+            grown_to: std::mem::take(&mut self.grown_to),
+        });
         stock.idle.sort_by_key(|region| region.len());
         self.paused_at.take_if(|&mut then| now.saturating_duration_since(then) >= PAUSE);
         let is_wanted =
@@ -107,7 +118,7 @@ impl Demand {
         let outsize = if largest > self.highest(|period| period.peak) { kept + merged + largest } else { 0 };
         // Nor can a burst that dwarfs the pool, as a job's first one does.
         let burst = Some(sizes.iter().sum()).filter(|&burst| burst >= 4 * stock.held).unwrap_or(0);
-        let room = self.worth_holding(outsize.max(burst), stock).saturating_sub(kept);
+        let room = self.worth_holding(outsize.max(burst), largest, stock).saturating_sub(kept);
         let grow = wanted.next_multiple_of(HUGE_PAGE).min(room / HUGE_PAGE * HUGE_PAGE);
         let least = sizes.iter().copied().min().unwrap_or(0).max(stock.held / 16);
         let is_long_enough = grow >= least.max(stock.shortest_region.min(stock.allowance / 2)).max(1);
@@ -118,12 +129,13 @@ impl Demand {
     }
 
     /// Growth pays while the pool uses what it has. A rare peak is cheaper to serve from ordinary memory, which goes back
-    /// at once. Only misses that go on and on let the pool double.
-    fn worth_holding(&self, on_trust: u64, stock: &Stock) -> u64 {
+    /// at once. Only misses that go on and on let the pool double, or gain a region for the `largest` of them.
+    fn worth_holding(&self, on_trust: u64, largest: u64, stock: &Stock) -> u64 {
         let peak = self.highest(|period| period.peak);
         let missed = self.recent.iter().fold(0, |sum, period| period.missed.saturating_add(sum));
         let in_step = peak + (peak / 6).max(stock.shortest_region);
-        in_step.max(on_trust).max((2 * peak).min(missed / 4)).min(stock.allowance)
+        let under_pressure = (2 * peak).max(stock.held + largest.max(stock.shortest_region));
+        in_step.max(on_trust).max(under_pressure.min(missed / 4)).min(stock.allowance)
     }
 
     fn decay(&self, stock: &Stock) -> Plan {

@@ -26,6 +26,7 @@ impl Shared {
             let growth =
                 background::run_here(|| self.start(allowance, |stock| demand::plan_for(rounded, stock)));
             if growth > 0 && self.source.settle(allowance - growth, deadline) && self.grow(growth) {
+                self.demand.lock().note_growth(self.held.load(Relaxed));
                 continue;
             }
             drop(resizing);
