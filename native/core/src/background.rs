@@ -12,6 +12,15 @@ pub(crate) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> std::io:
 }
 
 pub(crate) fn run_here<T>(job: impl FnOnce() -> T) -> T {
+    run_as(true, job)
+}
+
+/// For the part of a job that has made sure that such a fence is worth the risk.
+pub(crate) fn allowing_device_fences<T>(job: impl FnOnce() -> T) -> T {
+    run_as(false, job)
+}
+
+fn run_as<T>(is_background: bool, job: impl FnOnce() -> T) -> T {
     struct Restore(bool);
 
     impl Drop for Restore {
@@ -20,7 +29,7 @@ pub(crate) fn run_here<T>(job: impl FnOnce() -> T) -> T {
         }
     }
 
-    let _restore = Restore(IS_RUNNING.replace(true));
+    let _restore = Restore(IS_RUNNING.replace(is_background));
     job()
 }
 

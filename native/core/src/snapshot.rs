@@ -25,6 +25,8 @@ pub struct Counters {
 pub struct Snapshot {
     pub maximum_bytes: u64,
     pub mapped_bytes: u64,
+    /// The part of the free bytes that other libraries in the process can have at once.
+    pub parked_bytes: u64,
     pub live_bytes: u64,
     pub free_bytes: u64,
     pub largest_free_block: u64,

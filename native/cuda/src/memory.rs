@@ -33,16 +33,6 @@ impl CudaDevice {
             false => Err(Error::Unsupported(format!("device {} does not support {feature}", self.device))),
         }
     }
-
-    fn reserved_by(&self, pool: PoolHandle) -> Result<u64> {
-        let mut bytes = 0u64;
-        let attribute = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
-        // SAFETY: the pool is live, and this attribute is 64 bits wide.
-        self.call(|driver| unsafe {
-            driver.cuMemPoolGetAttribute(raw_pool(pool), attribute, (&raw mut bytes).cast())
-        })?;
-        Ok(bytes)
-    }
 }
 
 impl Memory for CudaDevice {
@@ -142,11 +132,21 @@ impl Memory for CudaDevice {
         unless_exiting(self.call(|driver| unsafe { driver.cuMemFreeAsync(address, raw_stream(stream)) }))
     }
 
+    fn pool_size(&self, pool: PoolHandle) -> Result<u64> {
+        let mut bytes = 0u64;
+        let attribute = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+        // SAFETY: the pool is live, and this attribute is 64 bits wide.
+        self.call(|driver| unsafe {
+            driver.cuMemPoolGetAttribute(raw_pool(pool), attribute, (&raw mut bytes).cast())
+        })?;
+        Ok(bytes)
+    }
+
     fn trim_pool(&self, pool: PoolHandle, keep: u64) -> Result<u64> {
-        let before = self.reserved_by(pool)?;
+        let before = self.pool_size(pool)?;
         // SAFETY: the pool is live.
         self.call(|driver| unsafe { driver.cuMemPoolTrimTo(raw_pool(pool), keep as usize) })?;
-        Ok(before.saturating_sub(self.reserved_by(pool)?))
+        Ok(before.saturating_sub(self.pool_size(pool)?))
     }
 
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {

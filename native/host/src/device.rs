@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use rmm_core::backend::EventHandle;
+use rmm_core::backend::{EventHandle, PoolHandle};
 use rmm_core::error::Bytes;
 use rmm_core::{Error, Result};
 
@@ -33,14 +33,28 @@ pub struct Handles {
 }
 
 impl HostDevice {
-    /// Takes `size` bytes of the capacity for whatever `make` makes.
-    pub fn within_capacity<T>(&self, size: u64, make: impl FnOnce(&mut Heap) -> Result<T>) -> Result<T> {
+    pub fn free_bytes(&self, heap: &Heap) -> u64 {
+        self.capacity - heap.used[self.ordinal as usize] - heap.pools.idle_bytes(self.ordinal)
+    }
+
+    /// Takes `size` bytes of the capacity for whatever `make` makes, first from the idle memory of `pool`. Where too
+    /// little is free, every driver pool gives up its idle memory, as on a GPU.
+    pub fn within_capacity<T>(
+        &self,
+        size: u64,
+        pool: Option<PoolHandle>,
+        make: impl FnOnce(&mut Heap) -> Result<T>,
+    ) -> Result<T> {
         let mut heap = self.heap.lock();
         if size > self.capacity - heap.used[self.ordinal as usize] {
             let capacity = Bytes(self.capacity);
             return Err(Error::OutOfMemory(format!(
                 "the host backend's capacity of {capacity} does not allow it"
             )));
+        }
+        pool.inspect(|&pool| heap.pools.take_idle(pool, size));
+        if size > self.free_bytes(&heap) {
+            heap.pools.release_idle(self.ordinal);
         }
         let made = make(&mut heap)?;
         heap.used[self.ordinal as usize] += size;

@@ -11,6 +11,7 @@ use rmm_core::placement::Extent;
 use rmm_core::{Error, Fault, Result};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 
+use crate::driver_pools::DriverPools;
 use crate::mapping::{Mapping, is_mapped};
 
 /// No address space is larger, and sums of sizes below this do not overflow.
@@ -25,6 +26,7 @@ pub struct Heap {
     /// Managed bytes, which all devices together keep on the host.
     pub managed: u64,
     pub chunks: ChunkFile,
+    pub pools: DriverPools,
     /// The end of each range of the caller's own memory that counts as pinned, by its start.
     pub pinned_ranges: BTreeMap<u64, u64>,
 }

@@ -4,6 +4,7 @@
 //! remapped through a memory file. A wrong address or handle is an error, never a crash.
 
 mod device;
+mod driver_pools;
 mod heap;
 mod mapping;
 mod memory;

@@ -25,14 +25,11 @@ fn managed_size(kind: MemoryKind, size: u64) -> u64 {
 
 impl Memory for HostDevice {
     fn memory_info(&self) -> Result<MemoryInfo> {
-        Ok(MemoryInfo {
-            free: self.capacity - self.heap.lock().used[self.ordinal as usize],
-            total: self.capacity,
-        })
+        Ok(MemoryInfo { free: self.free_bytes(&self.heap.lock()), total: self.capacity })
     }
 
     fn allocate(&self, kind: MemoryKind, size: u64) -> Result<u64> {
-        self.within_capacity(counted_size(kind, size), |heap| {
+        self.within_capacity(counted_size(kind, size), None, |heap| {
             let limit = self.capacity.saturating_mul(MANAGED_PER_CAPACITY);
             if managed_size(kind, size) > limit - heap.managed {
                 let message = format!("the host backend has no more than {} of managed memory", Bytes(limit));
@@ -55,29 +52,39 @@ impl Memory for HostDevice {
         heap.used[device as usize] -= counted_size(kind, extent.len());
         heap.managed -= managed_size(kind, extent.len());
         heap.blocks.remove(&address);
+        heap.pools.remove_block(address);
         Ok(())
     }
 
-    // Freed memory is never handed out again while queued work holds it, so a driver pool is trivial.
+    // Freed memory is never handed out again while queued work holds it, so a driver pool only counts its bytes.
 
-    fn create_pool(&self, _: u64, _: PoolExport) -> Result<PoolHandle> {
-        Ok(PoolHandle(0))
+    fn create_pool(&self, release_threshold: u64, _: PoolExport) -> Result<PoolHandle> {
+        Ok(self.heap.lock().pools.create(self.ordinal, release_threshold))
     }
 
-    fn destroy_pool(&self, _: PoolHandle) -> Result<()> {
+    fn destroy_pool(&self, pool: PoolHandle) -> Result<()> {
+        self.heap.lock().pools.destroy(pool);
         Ok(())
     }
 
-    fn pool_allocate(&self, _: PoolHandle, size: u64, _: StreamHandle) -> Result<u64> {
-        self.allocate(MemoryKind::Device, size)
+    fn pool_allocate(&self, pool: PoolHandle, size: u64, _: StreamHandle) -> Result<u64> {
+        self.within_capacity(size, Some(pool), |heap| {
+            let mapping = map_anonymous(size)?;
+            heap.pools.add_block(pool, Extent::at(mapping.extent().start, size));
+            Ok(heap.add(mapping.extent(), mapping, Contents::Allocation(MemoryKind::Device), self.ordinal))
+        })
     }
 
     fn pool_free(&self, address: u64, _: StreamHandle) -> Result<()> {
         self.free(MemoryKind::Device, address, 0)
     }
 
-    fn trim_pool(&self, _: PoolHandle, _: u64) -> Result<u64> {
-        Ok(0)
+    fn pool_size(&self, pool: PoolHandle) -> Result<u64> {
+        Ok(self.heap.lock().pools.size(pool))
+    }
+
+    fn trim_pool(&self, pool: PoolHandle, keep: u64) -> Result<u64> {
+        Ok(self.heap.lock().pools.trim(pool, keep))
     }
 
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
@@ -102,7 +109,7 @@ impl VirtualMemory for HostDevice {
     }
 
     fn create_chunk(&self, size: u64) -> Result<ChunkHandle> {
-        self.within_capacity(size, |heap| {
+        self.within_capacity(size, None, |heap| {
             heap.chunks
                 .append(size)
                 .map_err(|error| Error::io("cannot extend the host backend's memory file", error))

@@ -1,6 +1,7 @@
 //! The one way from a mode and options to a chain, for `Rmm`, the C API and independent pools.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmm_core::adaptors::{LimitingAdaptor, LogTarget, LoggingAdaptor, TrackingAdaptor};
 use rmm_core::backend::{MemoryKind, PoolExport};
@@ -20,6 +21,10 @@ pub const FABRIC: u32 = 16;
 /// The driver's pool consumes memory in these units.
 const ASYNC_UNIT: u64 = 512;
 const FEW_CHUNKS: u64 = 512;
+/// With the time until the next look at the pool, this gives idle memory to other libraries within a second.
+const LENDING_DELAY: Duration = Duration::from_millis(800);
+/// What a pool that holds more than its size leaves for the driver, which needs memory to load and launch kernels.
+const OVERDRAFT_HEADROOM: u64 = 256 << 20;
 
 #[derive(Clone, Default)]
 pub struct Recipe {
@@ -32,6 +37,12 @@ pub struct Recipe {
     pub dump_on_failure: bool,
     /// Whether a new pool leaves nearly all of its mapping to the upkeep thread, for a program that has more to start.
     pub maps_later: bool,
+    /// Otherwise the default, which is shorter for a pool that lends.
+    pub decay: Option<Duration>,
+    /// Whether the pool stands in for the driver's, and so lends its idle memory to other libraries.
+    pub lends: bool,
+    /// What a pool leaves free on the device when it grows.
+    pub device_headroom: u64,
     pub log: Option<LogTarget>,
     /// Whether a log file keeps its name, instead of getting `.dev<N>` before its extension.
     pub exact_log_name: bool,
@@ -89,11 +100,14 @@ impl Recipe {
             chain.push(Kind::Device, DirectResource::new(device.clone(), MemoryKind::Device));
         }
         if let Some(kind @ (Kind::Pool | Kind::Arena)) = self.pool_kind() {
-            let Self { remap, dump_on_failure, .. } = *self;
+            let Self { remap, dump_on_failure, lends, .. } = *self;
             let usual = PoolOptions::new(initial, maximum);
             let first_chunks = if self.maps_later { FEW_CHUNKS } else { usual.first_chunks };
-            let options = PoolOptions { remap, dump_on_failure, first_chunks, ..usual };
-            chain.push(kind, Pool::new(chain.top(), options)?);
+            let decay = self.decay.unwrap_or(if lends { LENDING_DELAY } else { usual.decay });
+            let device_headroom = if lends { OVERDRAFT_HEADROOM } else { self.device_headroom };
+            let options =
+                PoolOptions { remap, dump_on_failure, first_chunks, decay, lends, device_headroom, ..usual };
+            chain.layers.push((kind, Pool::new(chain.top(), options)?));
         }
         if let Some(mut target) = self.log.clone() {
             if let (LogTarget::File(path), false) = (&mut target, self.exact_log_name) {

@@ -1,6 +1,8 @@
 //! How settings are read, whether from system properties or from the environment.
 //!
-//! Java reads sizes and booleans without this library too. `tests/data/setting-values.txt` holds both to one rule.
+//! Java reads sizes, delays and booleans without this library too. `tests/data/setting-values.txt` holds both to one rule.
+
+use std::time::Duration;
 
 use rmm_core::{Error, Result};
 
@@ -29,6 +31,22 @@ pub fn choose<T: Copy>(text: &str, options: &[(&str, T)]) -> Result<T> {
         let names: Vec<_> = options.iter().map(|&(name, _)| name).collect();
         Error::InvalidArgument(format!("it must be one of: {}", names.join(", ")))
     })
+}
+
+/// `never` is the longest.
+pub fn parse_delay(text: &str) -> Result<Duration> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let units = [("ms", 1e0), ("s", 1e3), ("m", 6e4), ("min", 6e4), ("h", 36e5)];
+    match (number.parse::<f64>(), choose(unit.trim_start(), &units)) {
+        _ if text.eq_ignore_ascii_case("never") => Ok(Duration::MAX),
+        (Ok(number), Ok(unit)) if number * unit < 1e12 => {
+            Ok(Duration::from_millis((number * unit).round() as u64))
+        }
+        _ => Err(Error::InvalidArgument(format!(
+            "'{text}' is not a delay; write a number and one of ms, s, min, h, as in 30s, or write never"
+        ))),
+    }
 }
 
 pub fn parse_size(text: &str) -> Result<u64> {

@@ -158,6 +158,10 @@ impl Memory for Checker {
         })
     }
 
+    fn pool_size(&self, _: PoolHandle) -> Result<u64> {
+        self.call(|_| Ok(0))
+    }
+
     fn trim_pool(&self, _: PoolHandle, _: u64) -> Result<u64> {
         self.call(|_| Ok(0))
     }

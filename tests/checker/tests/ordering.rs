@@ -3,8 +3,6 @@
 
 mod rig;
 
-use std::sync::Arc;
-
 use rig::{CHUNK, Rig};
 use rmm_checker::Failure;
 use rmm_core::backend::StreamHandle;
@@ -225,7 +223,7 @@ fn a_new_region_waits_for_its_earlier_users() {
     let outer = Rig::pool(false, POOL, POOL);
     outer.dirty(POOL, outer.stream());
     let pool = Pool::new(outer.resource, PoolOptions::new(POOL, POOL)).unwrap();
-    let inner = Rig { checker: outer.checker, resource: Arc::new(pool) };
+    let inner = Rig { checker: outer.checker, resource: pool };
     assert!(inner.checker.is_all_awaited());
     inner.take(POOL, inner.stream()).unwrap();
 }

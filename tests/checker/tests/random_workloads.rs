@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -12,7 +12,7 @@ use rmm_checker::workload::{Block, Step, World, steps};
 use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
 use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::placement::{Extent, total_len};
-use rmm_core::pool::{Pool, PoolOptions};
+use rmm_core::pool::{DECAY, Pool, PoolOptions};
 use rmm_core::resources::{BinningResource, DirectResource, DriverPoolResource, FixedSizeResource};
 use rmm_core::{Device, MemoryResource, Stream};
 
@@ -34,7 +34,7 @@ fn direct(device: Arc<Device>) -> Arc<dyn MemoryResource> {
     Arc::new(DirectResource::new(device, MemoryKind::Device))
 }
 
-/// Upkeep is done between the steps, and a large initial size is partly spare memory.
+/// Upkeep and decay are done between the steps, and a large initial size is partly spare memory.
 fn options(initial: u64, maximum: u64) -> PoolOptions {
     PoolOptions {
         upkeep_thread: false,
@@ -55,16 +55,18 @@ fn footprints(world: &World) -> Vec<Extent> {
 }
 
 /// Runs the steps, then checks that the whole pool is allocatable and that closing gives everything back.
-fn exercise(checker: Arc<Checker>, pool: Pool, steps: &[Step], mut on_failure: impl FnMut(&World, u64)) {
-    let pool = Arc::new(pool);
+fn exercise(checker: Arc<Checker>, pool: Arc<Pool>, steps: &[Step], mut on_failure: impl FnMut(&World, u64)) {
     let tracker = Arc::new(TrackingAdaptor::new(pool.clone()));
-    let mut world = World::new(checker.clone(), tracker.clone());
+    let (mut world, start) = (World::new(checker.clone(), tracker.clone()), Instant::now());
     for (index, step) in steps.iter().enumerate() {
         if let Some(size) = world.run(step).filter(|_| !world.disturbed) {
             on_failure(&world, size.next_multiple_of(256));
         }
         if index % 16 == 15 {
             assert!(pool.do_some_upkeep().is_ok() || world.disturbed);
+        }
+        if index % 128 > 64 && index % 5 == 0 {
+            assert!(pool.decay(start + DECAY / 8 * index as u32).is_ok() || world.disturbed);
         }
         pool.validate(footprints(&world));
         assert_eq!(tracker.peak(), world.peak);
@@ -101,6 +103,15 @@ proptest! {
     }
 
     #[test]
+    fn a_pool_that_lends_fails_only_when_it_is_full(is_old: bool, steps in steps(POOL / 2, false)) {
+        let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
+        is_old.then(|| checker.become_old_driver());
+        let pool = Pool::new(direct(device), PoolOptions { lends: true, ..options(POOL, POOL) }).unwrap();
+        exercise(checker.clone(), pool, &steps, |world, size| assert!(size > POOL - total_len(footprints(world))));
+        prop_assert_eq!(checker.held_objects(), 0);
+    }
+
+    #[test]
     fn a_contiguous_pool_fails_only_without_a_long_enough_hole((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, None);
         let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
@@ -133,7 +144,7 @@ proptest! {
     #[test]
     fn a_pool_on_a_smaller_device_stays_ordered(remap: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(POOL, Some(CHUNK));
-        let pool = Arc::new(Pool::new(direct(device), PoolOptions { remap, ..options(0, u64::MAX) }).unwrap());
+        let pool = Pool::new(direct(device), PoolOptions { remap, ..options(0, u64::MAX) }).unwrap();
         let mut world = World::new(checker.clone(), pool.clone());
         for step in &steps {
             world.run(step);
@@ -148,7 +159,7 @@ proptest! {
     fn a_pool_over_a_stream_ordered_resource_stays_ordered(over_pool: bool, steps in steps(POOL / 4, false)) {
         let (checker, device) = Checker::new(8 * POOL, Some(CHUNK));
         let upstream: Arc<dyn MemoryResource> = match over_pool {
-            true => Arc::new(Pool::new(direct(device), options(0, 4 * POOL)).unwrap()),
+            true => Pool::new(direct(device), options(0, 4 * POOL)).unwrap(),
             false => Arc::new(DriverPoolResource::new(device, POOL, POOL, PoolExport::Never).unwrap()),
         };
         // The upstream's memory arrives with another user's work still queued on it.
@@ -165,7 +176,7 @@ proptest! {
     #[test]
     fn fixed_blocks_and_bins_stay_ordered(binning: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
-        let upstream = Arc::new(Pool::new(direct(device), options(0, 400 * POOL)).unwrap());
+        let upstream = Pool::new(direct(device), options(0, 400 * POOL)).unwrap();
         let bins = Arc::new(BinningResource::new(upstream.clone()));
         let fixed = Arc::new(FixedSizeResource::new(upstream.clone(), POOL + 256, 3, 3).unwrap());
         let mut world = World::new(checker.clone(), if binning { bins.clone() } else { fixed.clone() });

@@ -49,7 +49,7 @@ fn over_callback() -> (Rig<Pool>, Arc<Calling>) {
     let upstream =
         Arc::new(Calling { inner: DirectResource::new(device, MemoryKind::Device), callback: None.into() });
     let pool = Pool::new(upstream.clone(), PoolOptions::new(POOL, 8 * POOL)).unwrap();
-    (Rig { checker, resource: Arc::new(pool) }, upstream)
+    (Rig { checker, resource: pool }, upstream)
 }
 
 #[test]

@@ -44,7 +44,8 @@ impl LimitingAdaptor {
 impl MemoryResource for LimitingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let counted = self.counted(size);
-        self.ledger.probe(counted).map_err(|live| self.refusal(size, live))?;
+        let probe = || (self.ledger.probe(counted).map_err(|live| self.refusal(size, live)), false);
+        self.device().retry_with_idle_memory(std::ptr::from_ref(self).cast(), size, probe)?;
         // Charged only once it exists, or a request that the upstream refuses would crowd out others.
         let address = self.upstream.allocate(size, stream)?;
         match self.ledger.charge(counted) {

@@ -104,6 +104,8 @@ pub trait Memory {
     fn destroy_pool(&self, pool: PoolHandle) -> Result<()>;
     fn pool_allocate(&self, pool: PoolHandle, size: u64, stream: StreamHandle) -> Result<u64>;
     fn pool_free(&self, address: u64, stream: StreamHandle) -> Result<()>;
+    /// The bytes that the pool holds, live or not.
+    fn pool_size(&self, pool: PoolHandle) -> Result<u64>;
     /// Releases unused memory down to `keep` bytes and returns how much went.
     fn trim_pool(&self, pool: PoolHandle, keep: u64) -> Result<u64>;
 

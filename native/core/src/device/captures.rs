@@ -26,6 +26,7 @@ pub(super) struct Captures {
     pub none_announced: RwLock<()>,
     /// False if `known` is empty.
     may_have_any: AtomicBool,
+    has_had_any: AtomicBool,
     known: Mutex<Known>,
 }
 
@@ -89,7 +90,12 @@ impl Device {
         let (mut known, thread) = (self.captures.known.lock(), thread_token());
         known.announced.retain(|earlier| earlier.thread != thread);
         known.announced.extend(stream.map(|stream| Announcement { stream, thread, time: Instant::now() }));
+        self.captures.has_had_any.store(true, Relaxed);
         self.captures.may_have_any.store(true, Relaxed);
+    }
+
+    pub(crate) fn has_seen_a_capture(&self) -> bool {
+        self.captures.has_had_any.load(Relaxed)
     }
 
     pub(crate) fn is_capture_under_way(&self) -> Result<bool> {
@@ -148,6 +154,7 @@ impl Device {
                 Err(error) => return Err(error),
             };
             known.captures.push(Sightings { capture, handles: Vec::new(), threads: Vec::new() });
+            self.captures.has_had_any.store(true, Relaxed);
             self.captures.may_have_any.store(true, Relaxed);
         }
         let seen = known.captures.iter_mut().find(|seen| seen.capture.id == id).expect("it was just listed");

@@ -4,6 +4,7 @@ mod captures;
 mod collector;
 mod events;
 mod fences;
+mod holders;
 mod last_work;
 mod owned_stream;
 mod streams;
@@ -19,6 +20,8 @@ pub(crate) use self::captures::Capture;
 use self::captures::Captures;
 use self::events::Events;
 pub use self::fences::Fence;
+pub(crate) use self::holders::Holder;
+use self::holders::Holders;
 use self::last_work::ClosedStreams;
 use self::owned_stream::OwnedStream;
 use self::whole_device::Postponed;
@@ -43,6 +46,7 @@ pub struct Device {
     events: Events,
     captures: Captures,
     postponed: Postponed,
+    holders: Holders,
     /// Where the driver cannot record the whole device: a stream that is made to wait for all of ours.
     collector: Mutex<Option<Arc<OwnedStream>>>,
     /// On such a driver, the closed streams that running calls may still use.
@@ -62,6 +66,7 @@ impl Device {
             events: Events::default(),
             captures: Captures::default(),
             postponed: Postponed::default(),
+            holders: Holders::default(),
             collector: Mutex::default(),
             closing: Mutex::default(),
         })

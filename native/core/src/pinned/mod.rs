@@ -74,7 +74,7 @@ pub struct PinnedPool(Arc<Shared>);
 
 struct Shared {
     options: PinnedOptions,
-    pool: Pool,
+    pool: Arc<Pool>,
     source: Arc<Source>,
     /// What the pool has, without its lock.
     held: AtomicU64,

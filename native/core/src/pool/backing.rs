@@ -19,8 +19,8 @@ pub(super) trait Backing: Any + Send {
     /// Every address that the pool may hand out.
     fn usable(&self) -> Vec<Extent>;
 
-    /// How much to grow by for a request, if the upstream can give more than that.
-    fn growth_step(&self, options: &PoolOptions, request: u64) -> u64;
+    /// How much to grow by for a request, if the upstream can give more than that. `room` would be in proportion.
+    fn growth_step(&self, options: &PoolOptions, request: u64, room: u64) -> u64;
     /// The least growth that could help when `space` is all free memory and has no room for `size`; 0 if none.
     /// With `true`, unused regions should be given back instead, and the search repeated.
     fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool);
@@ -29,8 +29,12 @@ pub(super) trait Backing: Any + Send {
 
     /// The wholly free units of `space` that can go while `keep` bytes stay.
     fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent>;
-    /// Takes what [`Self::unused`] returned out of the pool's size, once all work that was queued before the backing
-    /// was locked has finished. It calls nothing outside the pool; [`Self::release_detached`] does.
+    /// Whether a unit can go once the work at its present address has finished.
+    fn may_detach(&self, unit: Extent) -> bool;
+    /// Says that all work has finished that was queued before the backing was locked.
+    fn note_all_work_done(&mut self) {}
+    /// Takes units that no work uses out of the pool's size. It calls nothing outside the pool;
+    /// [`Self::release_detached`] does.
     fn detach(&mut self, unused: &[Extent], keep: u64);
     fn release_detached(&mut self) -> Result<()>;
     /// No queued work may still use the pool's memory.

@@ -50,9 +50,29 @@ pub(super) struct Request {
     pub stream: Stream,
     /// Whether it has waited for old addresses to become unused, which it does only once.
     pub has_waited: bool,
+    pub column: Option<Column>,
+}
+
+/// Of a request that seems to be part of a table.
+#[derive(Clone, Copy)]
+pub(super) struct Column {
+    /// How many more of its size to leave room for. Columns of one width then lie together, in case only they are kept.
+    pub siblings: u8,
+    /// The end of the latest column of its size.
+    pub follows: Option<u64>,
 }
 
 impl Request {
+    /// The band whose free memory it prefers. Columns of all widths share one, so that a table lies in one piece.
+    pub fn place(self) -> Band {
+        if self.column.is_some() { Band(1) } else { self.band }
+    }
+
+    /// With the room for its siblings.
+    pub fn span(self) -> u64 {
+        self.size * self.column.map_or(1, |column| 1 + u64::from(column.siblings))
+    }
+
     #[inline]
     pub fn block_at(self, address: u64) -> Piece {
         Piece { extent: Extent::at(address, self.size), band: self.band }

@@ -4,10 +4,13 @@ use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::backing::Backing;
 use super::depot::Layout;
 use super::free_space::FreeSpace;
 use super::options::PoolOptions;
+use super::parking::Parking;
 use super::pending::Batch;
 use crate::backend::{ChunkHandle, MemoryInfo, VirtualMemory};
 use crate::error::{Bytes, retry_once};
@@ -22,6 +25,9 @@ const MOST_SMALL_CHUNKS: u64 = 16384;
 const CHUNKS_PER_SPARE: u64 = 32;
 /// Addresses per byte of pool in each reservation. Another is made if live data blocks every window.
 const ADDRESS_FACTOR: u64 = 4;
+/// A growing pool reserves addresses as if it were this many times its present size, and had at least so many chunks.
+const FORESEEN_GROWTH: u64 = 4;
+const LEAST_FORESEEN_CHUNKS: u64 = 256;
 /// Each takes about 20 µs to unmap, with the backing locked.
 const CHUNKS_UNMAPPED_AT_ONCE: u64 = 8;
 /// Beyond this many, whoever remaps also unmaps.
@@ -33,6 +39,8 @@ const STALE_FACTOR: u64 = 2;
 struct Stale {
     extents: Vec<Extent>,
     users: Vec<Arc<Batch>>,
+    /// The chunks that are mapped elsewhere too.
+    moved: FxHashSet<ChunkHandle>,
 }
 
 /// Each reserved chunk address is mapped, stale or in a gap.
@@ -41,6 +49,10 @@ pub(super) struct Chunks {
     chunk: u64,
     maximum: u64,
     device_total: u64,
+    initial_size: u64,
+    device_headroom: u64,
+    /// For a pool that lends its memory.
+    parking: Option<Parking>,
     reservations: Vec<Extent>,
     mapped: BTreeMap<u64, ChunkHandle>,
     gaps: ExtentSet,
@@ -62,7 +74,8 @@ impl dyn Backing {
 
 impl Chunks {
     /// `None` if the device cannot remap, or the pool is too small to gain from it.
-    pub fn new(device: &Arc<Device>, maximum: u64) -> Result<Option<Self>> {
+    pub fn new(device: &Arc<Device>, options: &PoolOptions) -> Result<Option<Self>> {
+        let &PoolOptions { initial_size, maximum_size: maximum, device_headroom, lends, .. } = options;
         let granularity = device.backend().virtual_memory().map(VirtualMemory::granularity);
         let Some(granularity) = granularity.filter(|&smallest| maximum > smallest) else { return Ok(None) };
         let device_total = device.backend().memory_info()?.total;
@@ -73,6 +86,9 @@ impl Chunks {
             chunk,
             maximum,
             device_total,
+            initial_size,
+            device_headroom,
+            parking: lends.then(|| Parking::new(device.clone(), initial_size)),
             reservations: Vec::new(),
             mapped: BTreeMap::new(),
             gaps: ExtentSet::default(),
@@ -103,7 +119,7 @@ impl Chunks {
     /// How much of a new pool is held as spare memory at first. Fails if the device has no room for all of the pool.
     pub fn spare_part_of(&self, size: u64, first_chunks: u64) -> Result<u64> {
         let spare = size.saturating_sub(first_chunks * self.chunk) / self.spare_size() * self.spare_size();
-        if spare > 0 { self.require_free(size).map(|()| spare) } else { Ok(0) }
+        if spare > 0 { self.require_free(size, 0).map(|()| spare) } else { Ok(0) }
     }
 
     pub fn hold_spare(&mut self, size: u64) -> Result<()> {
@@ -111,6 +127,44 @@ impl Chunks {
             self.spares.push(self.memory().create_chunk(self.spare_size())?);
         }
         Ok(())
+    }
+
+    /// Fails if the device has no room for the initial size. A driver without pools of its own leaves that memory free.
+    pub fn park_initial_size(&mut self) -> Result<()> {
+        self.require_free(self.initial_size, 0)?;
+        while self.park_some(self.initial_size)? > 0 {}
+        Ok(())
+    }
+
+    /// Returns how much of `bytes` it has parked.
+    pub fn park_some(&mut self, bytes: u64) -> Result<u64> {
+        let held = self.held();
+        match self.parking.as_mut().map_or(Ok(0), |parking| parking.park_some(bytes, held)) {
+            Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => Ok(0),
+            outcome => outcome,
+        }
+    }
+
+    /// Returns how much the device got.
+    pub fn unpark(&mut self, bytes: u64) -> Result<u64> {
+        self.parking
+            .as_mut()
+            .map_or(Ok(0), |parking| parking.unpark_to(parking.bytes().saturating_sub(bytes)))
+    }
+
+    /// Makes sure that the device has `len` bytes for the pool to grow by.
+    fn secure(&mut self, len: u64) -> Result<()> {
+        let size = self.held() + len;
+        let headroom =
+            if size > self.initial_size.next_multiple_of(self.chunk) { self.device_headroom } else { 0 };
+        if let Some(parking) = &mut self.parking {
+            parking.unpark_to(parking.reserve.saturating_sub(size))?;
+        }
+        match self.require_free(len, headroom) {
+            // Others have taken memory that the reserve counts on.
+            Err(Error::OutOfMemory(_)) if self.unpark(len)? > 0 => self.secure(len),
+            outcome => outcome,
+        }
     }
 
     fn map_new_chunks(&mut self, len: u64) -> Result<Extent> {
@@ -151,7 +205,11 @@ impl Chunks {
         let handles: Vec<ChunkHandle> = sources.iter().map(|address| self.mapped[address]).collect();
         self.map_all(&plan.targets, &handles).inspect_err(|_| self.clean_up_after_failure())?;
         sources.iter().for_each(|address| _ = self.mapped.remove(address));
-        self.stale.push_back(Stale { extents: plan.sources.clone(), users });
+        self.stale.push_back(Stale {
+            extents: plan.sources.clone(),
+            users,
+            moved: handles.into_iter().collect(),
+        });
         Ok(())
     }
 
@@ -161,6 +219,7 @@ impl Chunks {
 
     fn release_addresses(&mut self) -> Result<()> {
         self.release_detached()?;
+        self.parking.as_mut().map_or(Ok(()), Parking::release)?;
         self.gaps = ExtentSet::default();
         while let Some(&reservation) = self.reservations.last() {
             self.memory().unreserve(reservation.start, reservation.len())?;
@@ -214,21 +273,22 @@ impl Chunks {
         }
     }
 
-    fn require_free(&self, len: u64) -> Result<()> {
+    fn require_free(&self, len: u64, headroom: u64) -> Result<()> {
         let backend = self.device.backend();
         let MemoryInfo { free, total } = backend.memory_info()?;
-        match len <= if backend.understates_free_memory() { total } else { free } {
-            true => Ok(()),
-            false => {
-                Err(Error::OutOfMemory(format!("{} are needed, device free {}", Bytes(len), Bytes(free))))
-            }
+        if len.saturating_add(headroom) <= if backend.understates_free_memory() { total } else { free } {
+            return Ok(());
         }
+        let kept =
+            if headroom > 0 { format!(", of which {} stay free", Bytes(headroom)) } else { String::new() };
+        Err(Error::OutOfMemory(format!("{} are needed, device free {}{kept}", Bytes(len), Bytes(free))))
     }
 
     fn ensure_gap(&mut self, len: u64) -> Result<()> {
         if self.gaps.find(0, len, Effort::Thorough).is_none() {
-            let usable =
-                (ADDRESS_FACTOR * self.maximum.min(self.device_total)).max(len).next_multiple_of(self.chunk);
+            let foreseen = (FORESEEN_GROWTH * (self.held() + len)).max(LEAST_FORESEEN_CHUNKS * self.chunk);
+            let size = foreseen.max(self.initial_size).min(self.maximum).min(self.device_total);
+            let usable = (ADDRESS_FACTOR * size).max(len).next_multiple_of(self.chunk);
             // The extra chunk keeps extents of neighbouring reservations from merging.
             let reserved = usable + self.chunk;
             let start = self.memory().reserve(reserved, self.chunk)?;
@@ -251,7 +311,11 @@ impl Chunks {
         extents.iter().for_each(|&used| self.gaps.carve_out(used));
         match outcome {
             Ok(()) => self.mapped.extend(made),
-            Err(_) => self.stale.push_back(Stale { extents, users: Vec::new() }),
+            Err(_) => self.stale.push_back(Stale {
+                extents,
+                users: Vec::new(),
+                moved: handles.iter().copied().collect(),
+            }),
         }
         outcome
     }
@@ -272,7 +336,8 @@ impl Backing for Chunks {
 
     fn layout(&self) -> Layout {
         let (held, spare, ranges) = (self.held(), self.spare(), self.reservations.clone());
-        Layout { maximum: self.maximum, held, spare, seams: Vec::new(), ranges }
+        let parked = self.parking.as_ref().map_or(0, Parking::bytes);
+        Layout { maximum: self.maximum, held, spare, parked, seams: Vec::new(), ranges }
     }
 
     fn set_maximum(&mut self, maximum: u64) {
@@ -284,14 +349,20 @@ impl Backing for Chunks {
     }
 
     /// Chunks join up whenever they are added, so small steps do. Spare memory needs no securing.
-    fn growth_step(&self, _: &PoolOptions, _: u64) -> u64 {
-        if self.spare() > 0 { 0 } else { (self.held() / 8).max(8 * self.chunk).min(self.headroom()) }
+    fn growth_step(&self, _: &PoolOptions, _: u64, room: u64) -> u64 {
+        let step = (self.held() / 32).min(room).min(self.headroom()) / self.chunk * self.chunk;
+        if self.spare() > 0 { 0 } else { step }
     }
 
     fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
         let lacking = size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()));
         // The device cannot refuse spare memory, and that may turn out to be enough.
-        (lacking.min(if self.spares.is_empty() { self.headroom() } else { self.spare() }), false)
+        let most = match self.parking {
+            _ if !self.spares.is_empty() => self.spare(),
+            Some(_) => u64::MAX,
+            None => self.headroom(),
+        };
+        (lacking.min(most), false)
     }
 
     /// Maps at least `size` more bytes, from spare memory as far as that goes. Failure may lose what it has exchanged,
@@ -303,7 +374,7 @@ impl Backing for Chunks {
         let exchanged = size.next_multiple_of(self.spare_size()).min(self.spare());
         let len = size.next_multiple_of(self.chunk).max(exchanged);
         if len > exchanged {
-            self.require_free(len - exchanged)?;
+            self.secure(len - exchanged)?;
         }
         self.ensure_gap(len)?;
         let kept = ((self.spare() - exchanged) / self.spare_size()) as usize;
@@ -321,13 +392,25 @@ impl Backing for Chunks {
         take_bytes(space.whole_chunks(), excess)
     }
 
-    fn detach(&mut self, extents: &[Extent], keep: u64) {
+    fn may_detach(&self, unit: Extent) -> bool {
+        let has_old_address = |chunk| self.stale.iter().any(|stale| stale.moved.contains(chunk));
+        self.mapped.get(&unit.start).is_some_and(|chunk| !has_old_address(chunk))
+    }
+
+    fn note_all_work_done(&mut self) {
         self.stale.iter_mut().for_each(|stale| stale.users.clear());
+    }
+
+    fn detach(&mut self, extents: &[Extent], keep: u64) {
         self.discarded.extend(self.spares.drain(..self.spares_above(keep)));
         for address in extents.iter().flat_map(|extent| extent.chunk_starts(self.chunk)) {
             self.discarded.extend(self.mapped.remove(&address));
         }
-        self.stale.push_back(Stale { extents: extents.to_vec(), users: Vec::new() });
+        self.stale.push_back(Stale {
+            extents: extents.to_vec(),
+            users: Vec::new(),
+            moved: FxHashSet::default(),
+        });
     }
 
     /// Unmaps what it can and destroys discarded chunks. Whatever fails is kept for the next call.
@@ -337,11 +420,15 @@ impl Backing for Chunks {
     }
 
     fn release_everything(&mut self) -> Result<()> {
+        self.note_all_work_done();
         self.detach(&self.usable(), 0);
         retry_once(|| self.release_addresses())
     }
 
     fn is_released(&self) -> bool {
-        self.reservations.is_empty() && self.spares.is_empty() && self.discarded.is_empty()
+        self.parking.as_ref().is_none_or(Parking::is_released)
+            && self.reservations.is_empty()
+            && self.spares.is_empty()
+            && self.discarded.is_empty()
     }
 }

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use super::band::{Band, Piece, Request};
 use super::budget::{Budget, Demand};
+use super::chunk_set::ChunkSet;
 use super::free_space::{Fit, FreeSpace};
 use super::lane::Lane;
 use super::pending::{Batch, Pending, Reach};
+use super::proportion::Proportion;
 use super::sweep::SweepClock;
+use super::tables::Tables;
 use crate::placement::{Effort, Extent, total_len};
 use crate::snapshot::Counters;
 use crate::{Error, Result, Stream};
@@ -26,6 +29,10 @@ pub(super) struct Depot {
     moving: u64,
     lane_count: usize,
     demand: Demand,
+    pub proportion: Proportion,
+    tables: Tables,
+    /// The chunks that were handed out since the last look for idle memory, if there has been one.
+    used: Option<ChunkSet>,
     sweeps: SweepClock,
     closed: bool,
     counters: Counters,
@@ -39,6 +46,8 @@ pub(super) struct Layout {
     pub held: u64,
     /// The part of `held` that has no addresses yet.
     pub spare: u64,
+    /// Beside `held`, in the driver's pools.
+    pub parked: u64,
     /// The addresses that no block may span.
     pub seams: Vec<u64>,
     /// The addresses that are this pool's alone, whether or not memory is mapped there.
@@ -113,12 +122,16 @@ impl Depot {
     pub fn settle(&mut self, layout: Layout, added: &[Extent]) {
         self.space.set.set_seams(&layout.seams);
         added.iter().for_each(|&extent| _ = self.space.set.insert(extent));
+        if layout.held < self.layout.held {
+            self.proportion.shrink_to(layout.held);
+        }
         (self.layout, self.moving) = (layout, 0);
     }
 
     /// For a closed pool whose last block has come back.
     pub fn give_up_everything(&mut self) {
-        (self.layout.held, self.layout.spare, self.layout.ranges, self.space.set) = Default::default();
+        self.layout = Layout { maximum: self.layout.maximum, ..Layout::default() };
+        self.space.set = Default::default();
     }
 
     /// Takes free parts out of reach. All but the `live` bytes count as free until [`Self::settle`], and a thread that
@@ -135,6 +148,50 @@ impl Depot {
             }
         }
         self.moving = total_len(parts.iter().copied()) - live;
+    }
+
+    pub fn note_handed_out(&mut self, extent: Extent) {
+        self.used.iter_mut().for_each(|used| used.add(extent));
+    }
+
+    /// The chunks that were handed out since the last call.
+    pub fn take_used(&mut self) -> ChunkSet {
+        let empty = || ChunkSet::new(self.space.chunk());
+        self.used.replace(empty()).unwrap_or_else(empty)
+    }
+
+    pub fn forget_use(&mut self) {
+        self.used = None;
+    }
+
+    /// Claims those of the `units` that are free and clear, and have not been handed out since [`Self::take_used`], up
+    /// to `most` bytes.
+    pub fn claim_idle(&mut self, mut units: Vec<Extent>, mut most: u64) -> Vec<Extent> {
+        let shortest = units.iter().map(|unit| unit.len()).min().unwrap_or(self.space.chunk());
+        let mut holes: Vec<Extent> = self.space.set.iter_from(shortest).collect();
+        holes.sort_unstable();
+        units.retain(|&unit| {
+            let hole = holes.get(holes.partition_point(|hole| hole.end <= unit.start));
+            let goes = unit.len() <= most
+                && hole.is_some_and(|hole| hole.overlap(unit) == Some(unit))
+                && self.used.as_ref().is_some_and(|used| !used.touches(unit))
+                && self.pending.touching(&[unit]).iter().all(|batch| batch.has_passed());
+            most -= if goes { unit.len() } else { 0 };
+            goes
+        });
+        units.sort_unstable();
+        self.claim(&units, &holes, 0);
+        units
+    }
+
+    /// Notes a request that has come to the depot, and returns it with the band to place it in.
+    pub fn classify(&mut self, request: Request) -> Request {
+        let column = self.space.remaps().then(|| self.tables.classify(request, self.space.chunk())).flatten();
+        Request { column, ..request }
+    }
+
+    pub fn note_free(&mut self, block: Piece) {
+        self.tables.note_free(block.extent.len());
     }
 
     /// Counts memory that a band got by a remap.
@@ -217,7 +274,10 @@ impl Depot {
 
     /// Takes at least the request, and up to `wanted` bytes.
     pub fn take(&mut self, fit: Fit, request: Request, wanted: u64) -> Extent {
-        self.space.take(fit, request, wanted.min(self.available()))
+        let taken = self.space.take(fit, request, wanted.min(self.available()));
+        self.note_handed_out(taken);
+        request.column.inspect(|_| self.tables.note_placed(taken));
+        taken
     }
 
     /// Counts a call that its lane could not finish, and returns whether it is time to retire unused lanes.

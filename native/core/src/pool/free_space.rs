@@ -39,6 +39,10 @@ impl FreeSpace {
         self.chunk
     }
 
+    pub fn remaps(&self) -> bool {
+        self.remaps
+    }
+
     /// Takes back memory that a band was using.
     pub fn add(&mut self, Piece { extent, band }: Piece) {
         self.usage[band.index()].bytes -= extent.len();
@@ -65,11 +69,33 @@ impl FreeSpace {
 
     /// The tightest fit in the request's own band, or else in large memory, or else anywhere.
     pub fn find(&self, request: Request, effort: Effort) -> Option<Fit> {
+        if let Some(extent) = request.column.and_then(|column| self.set.starting_at(column.follows?))
+            && extent.len() >= request.size
+        {
+            return Some(Fit {
+                member: Piece { extent, band: request.place() },
+                usable: extent.head(request.size),
+            });
+        }
+        if request.place() != request.band
+            && let Some(extent) = self.set.find(request.band.index(), request.size, effort)
+        {
+            return Some(Fit {
+                member: Piece { extent, band: request.band },
+                usable: extent.tail(request.size),
+            });
+        }
+        let with_siblings =
+            (request.span() > request.size).then(|| self.find_hole(request, request.span(), effort));
+        with_siblings.flatten().or_else(|| self.find_hole(request, request.size, effort))
+    }
+
+    fn find_hole(&self, request: Request, len: u64, effort: Effort) -> Option<Fit> {
         let find = |band: Band| {
-            let extent = self.set.find(band.index(), request.size, effort)?;
+            let extent = self.set.find(band.index(), len, effort)?;
             Some(Fit { member: Piece { extent, band }, usable: extent })
         };
-        find(request.band)
+        find(request.place())
             .or_else(|| find(Band::LARGE))
             .or_else(|| Band::all().filter_map(find).min_by_key(|fit| fit.usable.len()))
     }
@@ -77,7 +103,8 @@ impl FreeSpace {
     /// The members that are long enough, in about the order that [`Self::find`] prefers. `most` limits those of each
     /// band, apart from its longest.
     pub fn candidates(&self, request: Request, most: usize) -> impl Iterator<Item = Piece> {
-        let bands = [request.band].into_iter().chain(Band::all().filter(move |&band| band != request.band));
+        let bands =
+            [request.place()].into_iter().chain(Band::all().filter(move |&band| band != request.place()));
         bands.flat_map(move |band| {
             let shortest = self.set.shortest_first(band.index(), request.size).take(most);
             let members = shortest.chain(self.set.longest_first(band.index()).take(1));
@@ -92,19 +119,21 @@ impl FreeSpace {
         let len = usable.len().min((wanted / request.size).max(1) * request.size);
         // What is left on either side goes to these bands.
         let (mut taken, mut below, mut above) = (usable.tail(len), member.band, member.band);
-        if request.band == Band::LARGE {
+        if request.span() > request.size && request.span() <= usable.len() {
+            (taken, above) = (usable.tail(request.span()).head(len), request.place());
+        } else if request.place() == Band::LARGE {
             taken = self.place_large(member.extent, usable, len);
             self.usage[Band::LARGE.index()].frontier = Some((taken.end, request.size));
         } else if member.band == Band::LARGE {
             if let Some((band, room)) =
-                self.room_for_neighbour(taken.end, request.band, (usable.len() - len) / 2)
+                self.room_for_neighbour(taken.end, request.place(), (usable.len() - len) / 2)
             {
                 (taken, above) = (Extent::at(taken.start - room, len), band);
             }
-            if taken.start - member.extent.start < request.band.longest_hole(self.chunk) {
-                below = request.band;
+            if taken.start - member.extent.start < request.place().longest_hole(self.chunk) {
+                below = request.place();
             }
-            self.usage[request.band.index()].frontier = Some((taken.start, request.size));
+            self.usage[request.place().index()].frontier = Some((taken.start, request.size));
         }
         self.note_use(request.band, len);
         self.set.carve_into(member.extent, taken, below.index(), above.index());

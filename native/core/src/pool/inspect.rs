@@ -38,7 +38,8 @@ impl Pool {
 
     /// The part of a last chunk that is beyond the maximum is not shown.
     pub(super) fn mapped_bytes(&self, depot: &Depot) -> u64 {
-        depot.layout().held.min(depot.maximum())
+        let (held, maximum) = (depot.layout().held, depot.maximum());
+        if held >= maximum + self.chunk { held } else { held.min(maximum) }
     }
 
     /// Its cost depends on the number of lanes, and not on that of holes.
@@ -59,10 +60,13 @@ impl Pool {
         let largest =
             coalesce(extents, &depot.layout().seams).into_iter().map(Extent::len).max().unwrap_or(0);
 
-        let (mapped_bytes, live_bytes) = (self.mapped_bytes(depot), depot.taken_bytes() - in_lanes);
+        let parked_bytes = depot.layout().parked;
+        let (mapped_bytes, live_bytes) =
+            (self.mapped_bytes(depot) + parked_bytes, depot.taken_bytes() - in_lanes);
         Snapshot {
             maximum_bytes: depot.maximum(),
             mapped_bytes,
+            parked_bytes,
             live_bytes,
             free_bytes: mapped_bytes - live_bytes,
             largest_free_block: largest.min(mapped_bytes - live_bytes),
@@ -127,7 +131,10 @@ impl Pool {
         assert_eq!(live, self.live_bytes(&depot));
         assert_eq!(depot.space().used_bytes(), depot.taken_bytes());
         assert!(live <= maximum, "more is live than the maximum");
-        assert!(held < maximum + if self.remaps { self.chunk } else { 1 }, "more is held than the maximum");
+        assert!(
+            self.lends || held < maximum + if self.remaps { self.chunk } else { 1 },
+            "more is held than the maximum"
+        );
         assert_eq!(coalesce(covered, &[]), coalesce(backing.usable(), &[]), "blocks overlap or stray");
     }
 }

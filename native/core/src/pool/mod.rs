@@ -17,15 +17,21 @@
 mod backing;
 mod band;
 mod budget;
+mod chunk_set;
 mod chunks;
+mod decay;
 mod depot;
 mod foresight;
 mod free_space;
+mod growth;
+mod idle;
 mod inspect;
 mod lane;
 mod options;
 mod outcome;
+mod parking;
 mod pending;
+mod proportion;
 mod reclaim;
 mod regions;
 mod regulated;
@@ -34,9 +40,11 @@ mod resize;
 mod spread;
 mod store;
 mod sweep;
+mod tables;
 mod transfer;
 mod waiting;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -48,8 +56,9 @@ use self::budget::Budget;
 use self::chunks::Chunks;
 use self::depot::Depot;
 use self::free_space::FreeSpace;
+use self::idle::Idleness;
 use self::lane::Lanes;
-pub use self::options::PoolOptions;
+pub use self::options::{DECAY, PoolOptions};
 use self::regions::Regions;
 use self::store::Store;
 use crate::backend::MemoryKind;
@@ -66,6 +75,8 @@ pub struct Pool {
     /// The scale of the size bands, and the unit that is moved if the pool remaps.
     chunk: u64,
     remaps: bool,
+    /// Only a pool that remaps can.
+    lends: bool,
     /// As given. The depot has the present maximum.
     options: PoolOptions,
     upstream: Resource,
@@ -75,20 +86,23 @@ pub struct Pool {
     backing_holder: CachePadded<AtomicU64>,
     /// What the device last said of its free memory, and when.
     device_free: CachePadded<parking_lot::Mutex<Option<(Instant, String)>>>,
+    /// Whether the device's keeper looks for idle memory here. It changes under the backing's lock.
+    is_watched: AtomicBool,
+    idleness: parking_lot::Mutex<Idleness>,
     /// Those of the trackers above.
     pub(crate) observers: parking_lot::Mutex<Vec<Weak<Observers>>>,
 }
 
 impl Pool {
     /// Sizes are rounded down to the unit.
-    pub fn new(upstream: Resource, mut options: PoolOptions) -> Result<Self> {
+    pub fn new(upstream: Resource, mut options: PoolOptions) -> Result<Arc<Self>> {
         options.validate()?;
         let asked = options.initial_size;
         options.initial_size = asked.min(LARGEST_POOL) / options.unit * options.unit;
         options.maximum_size = options.maximum_size.min(LARGEST_POOL) / options.unit * options.unit;
         let device = upstream.device().clone();
         let may_remap = options.remap && upstream.direct_kind() == Some(MemoryKind::Device);
-        let chunks = if may_remap { Chunks::new(&device, options.maximum_size)? } else { None };
+        let chunks = if may_remap { Chunks::new(&device, &options)? } else { None };
         let remaps = chunks.is_some();
         let backing: Box<dyn Backing> = match chunks {
             Some(chunks) => Box::new(chunks),
@@ -96,11 +110,12 @@ impl Pool {
         };
         let chunk = backing.grain();
         let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, backing.layout());
-        let pool = Self {
+        let pool = Arc::new(Self {
             lanes: PerThread::default(),
             budget: Budget::default(),
             chunk,
             remaps,
+            lends: remaps && options.lends,
             options,
             upstream,
             device: device.clone(),
@@ -113,21 +128,26 @@ impl Pool {
             }),
             backing_holder: CachePadded::new(AtomicU64::new(0)),
             device_free: CachePadded::default(),
+            is_watched: AtomicBool::new(false),
+            idleness: Default::default(),
             observers: Default::default(),
-        };
+        });
         pool.secure_initial_size().map_err(|error| match error {
             Error::OutOfMemory(cause) => {
                 Error::OutOfMemory(format!("cannot create a pool of {}: {cause}", Bytes(asked)))
             }
             other => other,
         })?;
+        if options.stream_ordered {
+            pool.device.add_holder(Arc::<Self>::downgrade(&pool));
+        }
         Ok(pool)
     }
 
     #[inline]
     fn request(&self, size: u64, stream: Stream) -> Request {
         let size = (size.min(LARGEST_POOL + 1) + ALIGNMENT - 1) & !(ALIGNMENT - 1);
-        Request { size, band: Band::of(size, self.chunk), stream, has_waited: false }
+        Request { size, band: Band::of(size, self.chunk), stream, has_waited: false, column: None }
     }
 
     /// Locks the depot of an open pool, and brings what it knows of finished work up to date.
@@ -184,7 +204,12 @@ impl MemoryResource for Pool {
         if self.options.stream_ordered {
             self.device.await_captures()?;
         }
-        let released = self.with_backing(|backing| self.shrink(backing, keep)).unwrap_or(Ok(0));
+        let released = self.with_backing(|backing| {
+            let released = self.shrink(backing, keep)?;
+            let excess = (backing.held() + backing.layout().parked).saturating_sub(keep);
+            Ok(released + self.unpark(backing, excess)?)
+        });
+        let released = released.unwrap_or(Ok(0));
         // The upstream's callback may have closed the pool.
         self.release_if_unused().and(released).map(Some)
     }

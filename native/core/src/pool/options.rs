@@ -7,6 +7,9 @@ use crate::error::Bytes;
 use crate::placement::ALIGNMENT;
 use crate::{Error, Result};
 
+/// How long memory beyond a pool's initial size may stay idle.
+pub const DECAY: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy, Debug)]
 pub struct PoolOptions {
     pub initial_size: u64,
@@ -16,7 +19,14 @@ pub struct PoolOptions {
     /// False for host memory, which is reusable as soon as it is freed.
     pub stream_ordered: bool,
     pub dump_on_failure: bool,
-    /// Whether a short-lived thread may map and unmap chunks ahead of need. Deterministic tests turn it off.
+    /// Idle memory beyond the initial size is gone after about this long. `Duration::MAX` keeps it.
+    pub decay: Duration,
+    /// Whether a pool that remaps behaves as the driver's does: other libraries in the process can have its idle memory,
+    /// even within the initial size, and it holds more than the maximum before it refuses a request that is within it.
+    pub lends: bool,
+    /// Growth beyond the initial size leaves this much of the device free, if the pool remaps.
+    pub device_headroom: u64,
+    /// Whether threads may map and unmap chunks ahead of need, and give idle ones back. Deterministic tests turn it off.
     pub upkeep_thread: bool,
     /// A new pool maps at most about this many chunks, at 45 µs each, and holds the rest as spare memory.
     pub first_chunks: u64,
@@ -36,6 +46,9 @@ impl PoolOptions {
             remap: true,
             stream_ordered: true,
             dump_on_failure: false,
+            decay: DECAY,
+            lends: false,
+            device_headroom: 0,
             upkeep_thread: !cfg!(loom),
             first_chunks: 8192,
             longest_wait: if cfg!(loom) { Duration::ZERO } else { LONGEST_WAIT },

@@ -93,7 +93,7 @@ impl Batch {
         self.has_passed.load(Acquire) == 1
     }
 
-    fn overlaps(&self, range: Extent) -> impl Iterator<Item = Extent> {
+    pub fn overlaps(&self, range: Extent) -> impl Iterator<Item = Extent> {
         let first = self.extents.partition_point(|extent| extent.end <= range.start);
         self.extents[first..].iter().map_while(move |extent| extent.overlap(range))
     }

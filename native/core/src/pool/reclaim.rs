@@ -32,14 +32,30 @@ struct Outlook {
 impl Pool {
     #[cold]
     pub(super) fn allocate_from_depot(&self, size: u64, stream: Stream) -> Result<u64> {
+        self.device.retry_with_idle_memory(std::ptr::from_ref(self).cast(), size, || {
+            let mut is_device_full = false;
+            (self.allocate_alone(size, stream, &mut is_device_full), is_device_full)
+        })
+    }
+
+    fn allocate_alone(&self, size: u64, stream: Stream, is_device_full: &mut bool) -> Result<u64> {
         // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
         let mut request = self.request(size, self.device.on(stream, |_| Ok(stream))?);
+        let mut is_new = true;
         let mut held_up_since = None;
         let outcome = loop {
-            let Err(end) = self.reclaim(request);
+            let mut depot = self.store.depot.lock();
+            if std::mem::take(&mut is_new) {
+                request = depot.classify(request);
+            }
+            let Err(end) = self.take_clear_hole_in(depot, request).and_then(|()| self.reclaim(request)); // 1
             let outcome = match end {
                 End::Served(grant) => self.hand_out(grant, request),
-                End::Short(shortage) => Err(self.refuse(size, shortage)),
+                End::Short(shortage) => {
+                    // An upstream that refuses a region has asked the other pools itself.
+                    *is_device_full = self.remaps && shortage.cause.is_some();
+                    Err(self.refuse(size, shortage))
+                }
                 End::Behind(batches) => match self.wait_for_addresses(&batches, request) {
                     Ok(()) => {
                         request.has_waited = true;
@@ -69,7 +85,6 @@ impl Pool {
     fn reclaim(&self, request: Request) -> Step<'_, Infallible> {
         let mut wait = Duration::ZERO;
         loop {
-            self.take_clear_hole(request)?; // 1
             let may_grow = self.require_room(request)?; // 2
             if self.holds_backing() {
                 return Err(End::short(
@@ -78,22 +93,18 @@ impl Pool {
                 ));
             }
             self.try_with_backing(wait, |backing| self.grow_or_search(backing, request)).transpose()?;
-            if !may_grow {
+            if !may_grow && !self.lends {
                 self.require_movable_chunks(self.search(None, false, request)?, request)?;
             }
             wait = (2 * wait).clamp(FIRST_WAIT, LONGEST_WAIT);
+            self.take_clear_hole(request)?;
         }
     }
 
     /// The steps of a thread that holds the backing. They repeat while giving back or adding memory could still help.
     fn grow_or_search(&self, backing: &mut dyn Backing, request: Request) -> Step<'_, Infallible> {
-        let mut growth = backing.growth_for(request.size);
-        // The last growth that the upstream turned down, with its reason.
-        let mut denied: Option<(u64, String)> = None;
+        let mut denied = self.grow_in_proportion(backing, request)?; // 3
         loop {
-            if let Some(least) = growth {
-                denied = self.grow_for(request, backing, least)?.map(|cause| (least, cause)).or(denied); // 3
-            }
             let depot = match self.search(backing.chunks(), true, request) {
                 // Mapping takes a little of the device's memory, which a wait does not.
                 Err(End::Failed(error)) if error.is_out_of_memory() => {
@@ -108,10 +119,14 @@ impl Pool {
                 return Err(End::short(depot, denied.map(|(_, cause)| cause)));
             }
             drop(depot);
-            growth = match exchange {
+            let growth = match exchange {
                 true => self.shrink(backing, 0).map(|_| backing.growth_for(request.size))?,
                 false => Some(least),
             };
+            if let Some(least) = growth {
+                let step = backing.growth_step(&self.options, request.size, 0);
+                denied = self.grow_for(request, backing, least, step)?.or(denied);
+            }
         }
     }
 
@@ -153,19 +168,6 @@ impl Pool {
             }
         }
         Ok(depot.may_grow())
-    }
-
-    /// Returns the upstream's reason if it has no memory.
-    fn grow_for(&self, request: Request, backing: &mut dyn Backing, least: u64) -> Step<'_, Option<String>> {
-        // The thread that had the backing before this one may have grown the pool already.
-        self.take_clear_hole(request)?;
-        let step = backing.growth_step(&self.options, request.size);
-        let mut depot = match self.grow(backing, least, step) {
-            Err(Error::OutOfMemory(cause)) => return Ok(Some(cause)),
-            grown => grown?,
-        };
-        depot.require_open()?;
-        self.take_clear_fit(&mut depot, request, Effort::Thorough).map(|()| None)
     }
 
     fn drain_and_poll(&self, is_final: bool, request: Request) -> Step<'_, (BriefGuard<'_, Depot>, Outlook)> {

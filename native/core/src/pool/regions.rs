@@ -43,7 +43,7 @@ impl Backing for Regions {
     }
 
     /// Regions never join, so they double in whole requests, and a trimmed pool comes back in one piece.
-    fn growth_step(&self, options: &PoolOptions, request: u64) -> u64 {
+    fn growth_step(&self, options: &PoolOptions, request: u64, _: u64) -> u64 {
         let (held, headroom) = (self.held(), self.headroom());
         // Blocks of one size fit any region, so there is no need to double.
         if options.least_growth > 0 {
@@ -72,7 +72,14 @@ impl Backing for Regions {
     fn layout(&self) -> Layout {
         let starts = self.held.iter().map(|region| region.start);
         let seams = starts.filter(|&start| self.held.iter().any(|region| region.end == start)).collect();
-        Layout { maximum: self.maximum, held: self.held(), spare: 0, seams, ranges: self.held.clone() }
+        Layout {
+            maximum: self.maximum,
+            held: self.held(),
+            spare: 0,
+            parked: 0,
+            seams,
+            ranges: self.held.clone(),
+        }
     }
 
     fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent> {
@@ -89,6 +96,10 @@ impl Backing for Regions {
     fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
         let idle = total_len(self.unused(space, 0));
         if size <= self.headroom() + idle { (size, idle > 0) } else { (0, false) }
+    }
+
+    fn may_detach(&self, unit: Extent) -> bool {
+        self.held.contains(&unit)
     }
 
     fn detach(&mut self, unused: &[Extent], _: u64) {

@@ -66,10 +66,12 @@ impl Pool {
         let last_user = if waits.unfenced.is_empty() { request.stream } else { Stream::UNKNOWN };
         let leftovers = plan.targets.iter().flat_map(|target| target.without(plan.window));
         let leftovers: Vec<Piece> = leftovers.map(|extent| Piece { extent, band: Band::LARGE }).collect();
+        depot.note_handed_out(plan.window);
         depot.note_use(request.band, request.size);
         depot.note_use(Band::LARGE, total_len(leftovers.iter().map(|piece| piece.extent)));
         let batch = depot.deposit(last_user, &leftovers);
         let (bytes, time) = (total_len(plan.sources), started.elapsed());
+        depot.proportion.note_remap(bytes);
         depot.count(|counters| {
             counters.cross_stream_waits += u64::from(waits.any);
             counters.remaps += 1;

@@ -8,7 +8,7 @@ use super::backing::Backing;
 use super::depot::Depot;
 use crate::error::Bytes;
 use crate::snapshot::LARGEST_POOL;
-use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token};
+use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token, unlock_fair};
 use crate::{Error, Result, Stream};
 
 struct ClearOnDrop<'a>(&'a AtomicU64);
@@ -27,7 +27,15 @@ impl Pool {
 
     /// `None` if this thread holds the backing already.
     pub(super) fn with_backing<T>(&self, action: impl FnOnce(&mut dyn Backing) -> T) -> Option<T> {
-        (!self.holds_backing()).then(|| self.holding(self.store.backing.lock(), action))
+        (!self.holds_backing()).then(|| self.holding(&mut self.store.backing.lock(), action))
+    }
+
+    /// For one of many steps in a row, between which a waiting request gets its turn.
+    pub(super) fn with_backing_fairly<T>(&self, action: impl FnOnce(&mut dyn Backing) -> T) -> T {
+        let mut backing = self.store.backing.lock();
+        let outcome = self.holding(&mut backing, action);
+        unlock_fair(backing);
+        outcome
     }
 
     /// `None` if another thread holds the backing for longer than `wait`.
@@ -38,17 +46,17 @@ impl Pool {
     ) -> Option<T> {
         let backing = &self.store.backing;
         let locked = if wait.is_zero() { backing.try_lock() } else { backing.try_lock_for(wait) };
-        locked.map(|backing| self.holding(backing, action))
+        locked.map(|mut backing| self.holding(&mut backing, action))
     }
 
     fn holding<T>(
         &self,
-        mut backing: MutexGuard<'_, Box<dyn Backing>>,
+        backing: &mut MutexGuard<'_, Box<dyn Backing>>,
         action: impl FnOnce(&mut dyn Backing) -> T,
     ) -> T {
         self.backing_holder.store(thread_token(), Relaxed);
         let _holding = ClearOnDrop(&self.backing_holder);
-        action(&mut **backing)
+        action(&mut ***backing)
     }
 
     /// Does one step of what the upkeep thread does, and returns whether there was any. For tests.
@@ -58,6 +66,11 @@ impl Pool {
 
     pub(super) fn secure_initial_size(&self) -> Result<()> {
         let (size, mut backing) = (self.options.initial_size, self.store.backing.lock());
+        if let Some(chunks) = backing.chunks().filter(|_| self.lends) {
+            let parked = chunks.park_initial_size();
+            self.store.account_for(&**backing, &[]).update(&self.budget);
+            return parked;
+        }
         let spare =
             backing.chunks().map_or(Ok(0), |chunks| chunks.spare_part_of(size, self.options.first_chunks))?;
         if size > 0 {
@@ -98,6 +111,7 @@ impl Pool {
         };
         if backing.held() > before {
             log::info!("a pool grew by {} to {}", Bytes(backing.held() - before), Bytes(backing.held()));
+            self.start_decay(backing.held());
         }
         let mut depot = self.store.account_for(backing, grown.as_ref().ok().copied().as_slice());
         grown?;
@@ -125,6 +139,7 @@ impl Pool {
 
         let waited = self.store.wait_for_all_work();
         if waited.is_ok() {
+            backing.note_all_work_done();
             backing.detach(&detached, keep);
         }
         let depot = self.store.account_for(backing, if waited.is_ok() { &[] } else { &detached });
@@ -135,6 +150,13 @@ impl Pool {
         backing.release_detached()?;
         log::info!("a pool gave back {}", Bytes(released));
         Ok(released)
+    }
+
+    /// Returns how much of the parked memory the device got.
+    pub(super) fn unpark(&self, backing: &mut dyn Backing, bytes: u64) -> Result<u64> {
+        let unparked = backing.chunks().map_or(Ok(0), |chunks| chunks.unpark(bytes));
+        drop(self.store.account_for(backing, &[]));
+        unparked
     }
 
     /// Returns a closed pool's memory once its last block has come back.

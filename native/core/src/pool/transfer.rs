@@ -20,7 +20,14 @@ const BLOCKS_PER_REFILL: u64 = 8;
 impl Pool {
     /// Serves a request from memory that its stream can use as it is, or that an old driver cannot fence.
     pub(super) fn take_clear_hole(&self, request: Request) -> Step<'_> {
-        let mut depot = self.store.depot.lock();
+        self.take_clear_hole_in(self.store.depot.lock(), request)
+    }
+
+    pub(super) fn take_clear_hole_in<'a>(
+        &'a self,
+        mut depot: BriefGuard<'a, Depot>,
+        request: Request,
+    ) -> Step<'a> {
         depot.require_open()?;
         self.note_visit(&mut depot);
         let Some(best) = depot.best_fit(request, Effort::Quick) else { return Ok(()) };
@@ -72,7 +79,7 @@ impl Pool {
         depot.count(|counters| counters.refills += 1);
         let allowed = self.budget.largest_refill().min(depot.space().allowance(request.band, request.size));
         let wanted = allowed.min(BLOCKS_PER_REFILL * request.size);
-        if !self.budget.covers(request.size) || wanted < 2 * request.size {
+        if !self.budget.covers(request.size) || request.column.is_some() || wanted < 2 * request.size {
             return depot.take(fit, request, 0).start;
         }
         self.with_lane(depot, request.stream, |lane, depot| {
@@ -108,6 +115,7 @@ impl Pool {
             drop(depot);
             return self.release_if_unused();
         }
+        depot.note_free(block);
         let (mut mark, mut surplus) = (None, Vec::new());
         if passes_lane {
             depot.put(block, own.filter(|batch| !batch.has_passed()));

@@ -34,7 +34,10 @@ impl MemoryResource for DirectResource {
         if size == 0 {
             return Ok(0);
         }
-        self.device.backend().allocate(self.kind, size).map_err(|error| explain(error, size, &self.device))
+        let attempt = || (self.device.backend().allocate(self.kind, size), self.kind == MemoryKind::Device);
+        self.device
+            .retry_with_idle_memory(std::ptr::null(), size, attempt)
+            .map_err(|error| explain(error, size, &self.device))
     }
 
     fn deallocate(&self, address: u64, size: u64, _: Stream) -> Result<()> {

@@ -119,9 +119,10 @@ impl MemoryResource for DriverPoolResource {
             return Ok(0);
         }
         self.0.enter()?;
-        self.0
-            .allocate(size, stream)
-            .or_else(|error| self.0.leave().and(Err(explain(error, size, self.device()))))
+        (self
+            .device()
+            .retry_with_idle_memory(std::ptr::null(), size, || (self.0.allocate(size, stream), true)))
+        .or_else(|error| self.0.leave().and(Err(explain(error, size, self.device()))))
     }
 
     fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Blocks of one size.
 
+use std::sync::Arc;
+
 use crate::error::Bytes;
 use crate::placement::ALIGNMENT;
 use crate::pool::{Pool, PoolOptions};
@@ -8,7 +10,7 @@ use crate::{Error, MemoryResource, Resource, Result, Stream};
 
 /// The pool with every request rounded up to one block, so it cannot fragment.
 pub struct FixedSizeResource {
-    pool: Pool,
+    pool: Arc<Pool>,
     block_size: u64,
 }
 

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use rmm_core::adaptors::TrackingAdaptor;
 use rmm_core::{Error, chain};
 use rmm_runtime::builder::{POOL, Recipe};
-use rmm_runtime::clients::pools;
+use rmm_runtime::clients::{pools, standalone};
 use rmm_runtime::{figures, logs};
 
 use super::api::{OutOfMemoryCallback, ordinal, path, read_figure, recipe, set_callback, text};
@@ -55,6 +55,7 @@ pub extern "C" fn rmm_rs_pool_create(
         let recipe = Recipe {
             remap: flags & RMM_RS_POOL_CONTIGUOUS == 0,
             dump_on_failure: flags & RMM_RS_POOL_DUMP_ON_FAILURE != 0,
+            decay: standalone::decay()?,
             ..recipe(POOL, initial_size, maximum_size)
         };
         *pool = pools::create(ordinal(device)?, &recipe)?;

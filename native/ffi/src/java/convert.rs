@@ -1,6 +1,7 @@
 //! Between Java's values and ours.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jni::objects::{JLongArray, JObject, JString};
 use jni::sys::{jint, jlong};
@@ -112,4 +113,13 @@ pub fn log_target(env: &Env<'_>, path: &JString<'_>, to_stdout: bool) -> Result<
 
 pub fn from_jni(error: jni::errors::Error) -> Error {
     Error::Internal(format!("a JNI call failed: {error}"))
+}
+
+/// What `Settings.decayMillis` returned.
+pub fn decay(millis: jlong) -> Option<Duration> {
+    match millis {
+        ..0 => None,
+        jlong::MAX => Some(Duration::MAX),
+        _ => Some(Duration::from_millis(millis as u64)),
+    }
 }

@@ -72,16 +72,18 @@ exports!(
             Ok(export(CallbackResource::new(convert::device(choice)?.clone(), callbacks)))
         }
 
-        fn new_pool(
+        fn make_pool(
             upstream: Self,
             initial: jlong,
             maximum: jlong,
             remap: jboolean,
             dump_on_failure: jboolean,
+            decay_millis: jlong,
         ) -> Result<Pointer> {
             let initial = non_negative("the pool size", initial)?;
             let sizes = PoolOptions::new(initial, non_negative("the maximum pool size", maximum)?);
-            Pool::new(upstream, PoolOptions { remap, dump_on_failure, ..sizes }).map(export)
+            let decay = convert::decay(decay_millis).unwrap_or(sizes.decay);
+            Ok(Some(Box::new(Pool::new(upstream, PoolOptions { remap, dump_on_failure, decay, ..sizes })?)))
         }
 
         fn new_fixed_size(upstream: Self, block_size: jlong, blocks: jlong) -> Result<Pointer> {

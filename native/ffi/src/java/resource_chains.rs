@@ -2,12 +2,12 @@
 
 use jni::Env;
 use jni::objects::{JLongArray, JString};
-use jni::sys::{jboolean, jint};
+use jni::sys::{jboolean, jint, jlong};
 use rmm_core::Result;
 use rmm_runtime::builder::Recipe;
 
 use super::boundary::exports;
-use super::convert::{device, log_target, non_negative, read_longs, to_long_array};
+use super::convert::{decay, device, log_target, non_negative, read_longs, to_long_array};
 
 exports!(
     #[class("ai.rapids.cudf.ResourceChains")]
@@ -27,14 +27,17 @@ exports!(
             mode: u32,
             initial: JLongArray<'local>,
             maximum: JLongArray<'local>,
+            device_headroom: u64,
             remap: jboolean,
+            decay_millis: jlong,
             logs: jboolean,
             exact_log_name: jboolean,
             path: JString<'local>,
             to_stdout: jboolean,
         ) -> Result<JLongArray<'local>> {
             let log = logs.then(|| log_target(env, &path, to_stdout)).transpose()?;
-            let recipe = Recipe { remap, log, exact_log_name, ..recipe(env, mode, &initial, &maximum)? };
+            let (sized, decay) = (recipe(env, mode, &initial, &maximum)?, decay(decay_millis));
+            let recipe = Recipe { remap, decay, device_headroom, log, exact_log_name, ..sized };
             let built = recipe.build(device(choice)?)?;
             let mut answer = vec![built.initial_size, built.maximum_size];
             for (kind, layer) in built.layers {

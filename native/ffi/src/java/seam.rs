@@ -1,6 +1,7 @@
 //! `rmmrs.cudf.Seam`
 
 use jni::objects::{JLongArray, JString};
+use jni::sys::jlong;
 use rmm_core::chain;
 use rmm_core::pool::Pool;
 use rmm_runtime::builder::{POOL, Recipe};
@@ -8,7 +9,7 @@ use rmm_runtime::clients::{allocation, pools};
 use rmm_runtime::figures;
 
 use super::boundary::exports;
-use super::convert::{read_string, snapshot_of};
+use super::convert::{decay, read_string, snapshot_of};
 
 exports!(
     #[class("rmmrs.cudf.Seam")]
@@ -19,6 +20,8 @@ exports!(
             remap: bool,
             dump_on_failure: bool,
             maps_later: bool,
+            lends: bool,
+            decay_millis: jlong,
         ) -> Result<u64> {
             let (initial_size, maximum_size) = (Some(initial), Some(maximum));
             let recipe = Recipe {
@@ -28,6 +31,8 @@ exports!(
                 remap,
                 dump_on_failure,
                 maps_later,
+                lends,
+                decay: decay(decay_millis),
                 ..Recipe::default()
             };
             pools::create(allocation::choose_device(None)?, &recipe)

@@ -2,6 +2,7 @@
 
 use std::collections::btree_map::Entry;
 use std::sync::Once;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmm_core::adaptors::LogTarget;
@@ -12,7 +13,7 @@ use crate::builder::{ASYNC, MANAGED, POOL, Recipe};
 use crate::environment::{self, variable};
 use crate::installed::{self, Installed};
 use crate::runtime;
-use crate::settings::{choose, parse_boolean, parse_size};
+use crate::settings::{choose, parse_boolean, parse_delay, parse_size};
 
 /// What a device without a chain will get; `None` for what the environment says.
 static RECIPE: Mutex<Option<Recipe>> = Mutex::new(None);
@@ -39,8 +40,11 @@ fn from_environment() -> Result<Recipe> {
 /// The environment decides what a program leaves open, so that an operator's cap holds.
 fn complete(given: Recipe) -> Result<Recipe> {
     let cap = variable("RMM_RS_MAXIMUM_POOL_SIZE");
-    let mut recipe =
-        Recipe { remap: variable("RMM_RS_POOL_REMAP").parse(parse_boolean)?.unwrap_or(true), ..given };
+    let mut recipe = Recipe {
+        remap: variable("RMM_RS_POOL_REMAP").parse(parse_boolean)?.unwrap_or(true),
+        decay: decay()?,
+        ..given
+    };
     if recipe.maximum_size.is_none() {
         cap.parse(|text| {
             recipe.maximum_size = Some(parse_size(text)?);
@@ -48,6 +52,10 @@ fn complete(given: Recipe) -> Result<Recipe> {
         })?;
     }
     recipe.validate().map(|()| recipe)
+}
+
+pub fn decay() -> Result<Option<Duration>> {
+    variable("RMM_RS_POOL_DECAY").parse(parse_delay)
 }
 
 pub fn initialize(ordinal: u32) -> Result<()> {

@@ -28,7 +28,7 @@ impl Rig<Pool> {
         let (checker, device) = Checker::new(capacity, Some(granularity));
         let upstream = Arc::new(DirectResource::new(device, MemoryKind::Device));
         let options = PoolOptions { upkeep_thread: false, ..options };
-        Self { checker, resource: Arc::new(Pool::new(upstream, options).unwrap()) }
+        Self { checker, resource: Pool::new(upstream, options).unwrap() }
     }
 
     /// A pool of `size` that has mapped one chunk, or as few more as it can.
