@@ -4,7 +4,7 @@
 #   suite            the device suite, with legacy and with per-thread default streams
 #   clients          the C API, the kernel example, and the Python package with PyTorch, CuPy and Numba
 #   sort[=POOL]      the merge sort of six times a pool (256MiB)
-#   train            a transformer on PyTorch's allocator and on ours
+#   train[=limits]   a transformer on PyTorch's allocators and on ours, or the smallest limit for it on each
 #   replay           the recorded traces in POOL mode
 #   bench[=PATTERN]  the benchmark, or the workloads that match, beside the peers
 #   mixes[=GIB,...]  a search for the sizes that fill pools of 8, 38 and 78 GiB worst
@@ -64,7 +64,7 @@ sort() {
 }
 
 train() {
-  with_package "$bundle/python/train.py" | tee "$results/train.md"
+  with_package "$bundle/python/train.py" ${1:+"$1"} | tee "$results/train.md"
 }
 
 replay() {

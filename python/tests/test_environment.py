@@ -14,6 +14,18 @@ def test_the_first_allocation_follows_the_environment(run_python, tmp_path):
     assert ",allocate," in (tmp_path / "log.dev0").read_text()
 
 
+@pytest.mark.parametrize(("delay", "seconds", "held"), [("0.05s", 8, 0), ("never", 0.5, 64 << 20)])
+def test_idle_memory_goes_back_after_the_delay(run_python, delay, seconds, held):
+    code = f"""import rmm_rs, time
+rmm_rs.free(rmm_rs.allocate(64 << 20))
+end = time.monotonic() + {seconds}
+while rmm_rs.counters().pool_mapped_bytes and time.monotonic() < end:
+    time.sleep(0.01)
+print(rmm_rs.counters().pool_mapped_bytes)"""
+    result = run_python(code, RMM_RS_POOL_DECAY=delay)
+    assert (result.stdout, result.stderr) == (f"{held}\n", "")
+
+
 def test_processes_that_share_a_log_setting_keep_each_others_rows(run_python, tmp_path):
     settings = {"RMM_LOG_FILE": str(tmp_path / "log.csv")}
     code = "import rmm_rs; rmm_rs.allocate({}); print(flush=True); input(); rmm_rs.allocate({})"

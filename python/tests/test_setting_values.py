@@ -18,12 +18,15 @@ def test_a_value_is_read_as_the_table_says(monkeypatch, kind, text, value):
     def read():
         if kind == "size":
             return _arguments.size("size", text)
-        monkeypatch.setenv("RMM_RS_POOL_REMAP", text)
+        monkeypatch.setenv("RMM_RS_POOL_DECAY" if kind == "delay" else "RMM_RS_POOL_REMAP", text)
         rmm_rs.reinitialize(pool_allocator=True, initial_pool_size=0, maximum_pool_size="8MiB")
         return rmm_rs.counters().pool_chunk_bytes > 0
 
     if value == "refused":
         with pytest.raises(ValueError, match=re.escape(f"'{text}'")):
             read()
+    elif kind == "delay":
+        # A pool does not tell its delay.
+        assert read()
     else:
         assert str(read()).lower() == value.replace("unset", "true")

@@ -3,7 +3,7 @@
 #
 #   run.sh --cudf JAR --rapids JAR --spark HOME [OPTION VALUE]... [PART]...
 #
-# Parts run in the order given. With none: tpch check submit churn steady pinning card queries.
+# Parts run in the order given. With none: tpch check submit churn steady pinning card columns neighbours queries.
 #
 #   tpch      the 22 TPC-H-derived queries, in a table of their own (--rapids, --spark)
 #   fetch     only the download of their generator and texts, into --data; generate also writes the tables
@@ -13,6 +13,8 @@
 #   steady    threads16 in that and six later states (--cudf)
 #   pinning   what a pinned pool's growth costs other threads (--cudf)
 #   card      a pool that fills the card (--cudf)
+#   columns   pools of 2 to 78 GiB in which every other table is dropped (--cudf)
+#   neighbours cudaMalloc beside an idle pool in CUDA_ASYNC mode, on ours and CUDA_ASYNC (--cudf)
 #   submit    a query through spark-submit --jars, in a separate executor (--rapids, --spark)
 #   queries   queries on generated Parquet (--rapids, --spark)
 #   table     only the table
@@ -75,10 +77,10 @@ while [ $# -gt 0 ]; do
   esac
   shift
 done
-[ ${#parts[@]} -gt 0 ] || parts=(tpch check submit churn steady pinning card queries)
+[ ${#parts[@]} -gt 0 ] || parts=(tpch check submit churn steady pinning card columns neighbours queries)
 for part in "${parts[@]}"; do
   case $part in
-    check | churn | threads | steady | pinning | card) locate cudf '' ;;
+    check | churn | threads | steady | pinning | card | columns | neighbours) locate cudf '' ;;
     submit | queries | tpch) locate rapids ''; locate spark /bin/spark-submit ;;
     table | fetch | generate) ;;
     *) refuse "unknown part or option '$part'" ;;
@@ -150,6 +152,8 @@ threads() { measure "${rounds:-1}" SteadyThreads fresh; }
 steady() { measure "${rounds:-1}" SteadyThreads all; }
 pinning() { measure "${rounds:-1}" Pinning; }
 card() { measure "${rounds:-1}" WholeCard; }
+columns() { measure "${rounds:-1}" Columns; }
+neighbours() { subjects=ours,CUDA_ASYNC measure "${rounds:-1}" Neighbours; }
 
 check() {
   if [[ ,$checks, =~ ,(all|tables|pinned), ]]; then

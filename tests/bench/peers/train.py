@@ -1,8 +1,10 @@
-"""Trains a small transformer on PyTorch's own allocator and on ours, and compares losses, time and memory.
+"""Runs a small transformer on PyTorch's two allocators and on ours, and compares results, time and memory.
 
-Each run is a process of its own, since PyTorch takes an allocator only once. It fails if the losses differ.
+Each run is a process of its own, since PyTorch takes an allocator only once. It fails if the results differ. With the
+argument `limits`, it searches for the smallest memory limit under which each job finishes instead.
 """
 
+import gc
 import json
 import os
 import random
@@ -10,31 +12,77 @@ import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from typing import TypedDict
 
-ALLOCATORS = ("PyTorch", "rmm-rs")
-STEPS = 60
+import torch
+
+import rmm_rs
+
+OURS = "rmm-rs"
+#: With the setting that selects each.
+ALLOCATORS = {"PyTorch": "expandable_segments:False", "expandable segments": "expandable_segments:True", OURS: ""}
 WARM_UP = 10
 TIMED_RUNS = 3
-VOCABULARY, WIDTH, BATCH = 8192, 512, 16
+VOCABULARY, WIDTH, HEADS, LAYERS = 8192, 512, 8, 6
+ROOMY = 16 << 30
 #: Limits that are tried at once, in each of two rounds.
 PROBES = 7
 MIB = 1 << 20
 
 
 class Run(TypedDict):
-    losses: list[float]
+    results: list[float]
     step_millis: float
     peak_bytes: int
+    held_bytes: int
 
 
-def train(allocator: str, limit: int) -> Run:
-    import torch
+def train() -> Iterator[float]:
+    """Yields the loss of each step."""
+    layer = torch.nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, LAYERS)
+    model = torch.nn.Sequential(torch.nn.Embedding(VOCABULARY, WIDTH), encoder, torch.nn.Linear(WIDTH, VOCABULARY))
+    optimizer = torch.optim.AdamW(model.cuda().parameters(), lr=3e-4)
+    lengths = random.Random(1)
+    for _ in range(60):
+        tokens = torch.randint(VOCABULARY, (16, lengths.randint(32, 512))).cuda()
+        loss = torch.nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        yield loss.item()
 
-    import rmm_rs
 
-    if allocator == "rmm-rs":
+def generate() -> Iterator[float]:
+    """Yields the sum of each step's new tokens. Every step copies the keys and values into longer tensors."""
+    torch.set_grad_enabled(False)
+    embed, unembed = torch.nn.Embedding(VOCABULARY, WIDTH).cuda(), torch.nn.Linear(WIDTH, VOCABULARY).cuda()
+    layers = [torch.nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH).cuda() for _ in range(LAYERS)]
+    for batch, prompt in ((64, 300), (32, 500), (96, 200), (64, 400)):
+        tokens = torch.randint(VOCABULARY, (batch, prompt)).cuda()
+        empty = torch.empty(batch, HEADS, 0, WIDTH // HEADS).cuda()
+        keys, values = [empty] * LAYERS, [empty] * LAYERS
+        for step in range(100):
+            state = embed(tokens)
+            for index, layer in enumerate(layers):
+                projected = torch.nn.functional.linear(layer.norm1(state), layer.self_attn.in_proj_weight)
+                query, key, value = projected.unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+                keys[index], values[index] = torch.cat((keys[index], key), 2), torch.cat((values[index], value), 2)
+                mixed = torch.nn.functional.scaled_dot_product_attention(
+                    query, keys[index], values[index], is_causal=step == 0
+                )
+                state = state + layer.self_attn.out_proj(mixed.transpose(1, 2).flatten(2))
+                state = state + layer.linear2(layer.linear1(layer.norm2(state)).relu())
+            tokens = unembed(state[:, -1:]).argmax(2)
+            yield tokens.sum().item()
+
+
+JOBS: dict[str, Callable[[], Iterator[float]]] = {"train": train, "generate": generate}
+
+
+def measure(job: str, allocator: str, limit: int) -> Run:
+    if allocator == OURS:
         from rmm_rs.allocators.torch import rmm_torch_allocator
 
         rmm_rs.reinitialize(pool_allocator=True, initial_pool_size=0, maximum_pool_size=limit)
@@ -42,47 +90,58 @@ def train(allocator: str, limit: int) -> Run:
     else:
         torch.cuda.set_per_process_memory_fraction(limit / torch.cuda.mem_get_info()[1])
     torch.use_deterministic_algorithms(True)
+    # Loads the kernels while the other processes do.
     torch.manual_seed(1)
-    layer = torch.nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, batch_first=True)
-    encoder = torch.nn.TransformerEncoder(layer, 6)
-    model = torch.nn.Sequential(torch.nn.Embedding(VOCABULARY, WIDTH), encoder, torch.nn.Linear(WIDTH, VOCABULARY))
-    optimizer = torch.optim.AdamW(model.cuda().parameters(), lr=3e-4)
-    lengths = random.Random(1)
-    losses, seconds = [], []
-    for _ in range(STEPS):
-        tokens = torch.randint(VOCABULARY, (BATCH, lengths.randint(32, 512)))
-        start = time.perf_counter()
-        tokens = tokens.cuda()
-        loss = torch.nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
+    next(JOBS[job]())
+    gc.collect()
+    if allocator == OURS:
+        rmm_rs.trim()
+    else:
+        torch.cuda.empty_cache()
+    torch.manual_seed(1)
+    print("ready", flush=True)
+    sys.stdin.read()
+    results, seconds, held, start = [], [], 0, time.perf_counter()
+    for result in JOBS[job]():
         seconds.append(time.perf_counter() - start)
-    peak = rmm_rs.counters().peak_bytes if allocator == "rmm-rs" else torch.cuda.max_memory_allocated()
-    return Run(losses=losses, step_millis=1000 * statistics.mean(seconds[WARM_UP:]), peak_bytes=peak)
+        results.append(result)
+        held = max(held, rmm_rs.counters().pool_mapped_bytes if allocator == OURS else torch.cuda.max_memory_reserved())
+        start = time.perf_counter()
+    peak = rmm_rs.counters().peak_bytes if allocator == OURS else torch.cuda.max_memory_allocated()
+    return Run(results=results, step_millis=1000 * statistics.mean(seconds[WARM_UP:]), peak_bytes=peak, held_bytes=held)
 
 
-def run(allocator: str, limit: int) -> Run | None:
-    """Returns None if it runs out of memory."""
-    environment = os.environ | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
-    command = [sys.executable, __file__, allocator, str(limit)]
-    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if finished.returncode == 0:
-        result: Run = json.loads(finished.stdout)
-        return result
-    if "CUDA out of memory" not in finished.stderr:
-        sys.exit(f"{allocator} failed:\n{finished.stderr}")
-    return None
+def run_in_turn(plans: list[tuple[str, str, int]]) -> list[Run | None]:
+    """The processes start together, and then work one at a time. None stands for one that ran out of memory."""
+    processes = [
+        subprocess.Popen(
+            [sys.executable, __file__, job, allocator, str(limit)],
+            env=os.environ | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "PYTORCH_CUDA_ALLOC_CONF": ALLOCATORS[allocator]},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for job, allocator, limit in plans
+    ]
+    for process in processes:
+        assert process.stdout
+        process.stdout.readline()
+    runs: list[Run | None] = []
+    for plan, process in zip(plans, processes, strict=True):
+        output, errors = process.communicate("")
+        if process.returncode != 0 and "CUDA out of memory" not in errors:
+            sys.exit(f"{plan} failed:\n{errors}")
+        runs.append(json.loads(output) if process.returncode == 0 else None)
+    return runs
 
 
-def smallest_limit(allocator: str, peak: int) -> int | None:
+def smallest_limit(job: str, allocator: str, peak: int) -> int | None:
     """Searches from the peak to half as much again, to 1% of it."""
     low, step, best = peak, peak // (2 * PROBES), None
     for _ in range(2):
         limits = [low + step * (index + 1) for index in range(PROBES)]
-        with ThreadPoolExecutor(PROBES) as probes:
-            outcomes = list(probes.map(lambda limit: run(allocator, limit), limits))
+        outcomes = run_in_turn([(job, allocator, limit) for limit in limits])
         best = next((limit for limit, outcome in zip(limits, outcomes, strict=True) if outcome), best)
         if best is None:
             return None
@@ -90,25 +149,38 @@ def smallest_limit(allocator: str, peak: int) -> int | None:
     return best
 
 
+def roomy_runs(rounds: int) -> dict[tuple[str, str], list[Run]]:
+    runs: dict[tuple[str, str], list[Run]] = {(job, allocator): [] for job in JOBS for allocator in ALLOCATORS}
+    plans = [(job, allocator, ROOMY) for job, allocator in runs] * rounds
+    for (job, allocator, _), run in zip(plans, run_in_turn(plans), strict=True):
+        runs[job, allocator].append(run or sys.exit(f"{allocator} ran out of memory in a roomy pool"))
+    return runs
+
+
+def compare_limits() -> None:
+    print("| job | allocator | smallest limit over peak |\n| --- | --- | ---: |")
+    for (job, allocator), [run] in roomy_runs(1).items():
+        limit = smallest_limit(job, allocator, run["peak_bytes"])
+        print(f"| {job} | {allocator} | {'over 1.5' if limit is None else round(limit / run['peak_bytes'], 2)} |")
+
+
 def compare() -> None:
-    runs: dict[str, list[Run]] = {allocator: [] for allocator in ALLOCATORS}
-    for allocator in ALLOCATORS * TIMED_RUNS:
-        runs[allocator].append(run(allocator, 16 << 30) or sys.exit(f"{allocator} ran out of 16 GiB"))
-    print("| allocator | last loss | ms a step | peak MiB | smallest limit MiB |\n| --- | ---: | ---: | ---: | ---: |")
-    millis = {name: statistics.median(result["step_millis"] for result in runs[name]) for name in ALLOCATORS}
-    for allocator, results in runs.items():
-        peak = results[0]["peak_bytes"]
-        limit = smallest_limit(allocator, peak)
-        smallest = f"over {1.5 * peak / MIB:.0f}" if limit is None else f"{limit / MIB:.0f}"
-        loss = results[0]["losses"][-1]
-        print(f"| {allocator} | {loss!r} | {millis[allocator]:.2f} | {peak / MIB:.0f} | {smallest} |")
-    print(f"\nA step on rmm-rs takes {millis['rmm-rs'] / millis['PyTorch'] - 1:+.1%} against PyTorch's allocator.")
-    if len({tuple(result["losses"]) for results in runs.values() for result in results}) != 1:
-        sys.exit("The losses differ")
+    runs = roomy_runs(TIMED_RUNS)
+    print("| job | allocator | ms a step | peak MiB | held over peak |\n| --- | --- | ---: | ---: | ---: |")
+    for (job, allocator), own in runs.items():
+        millis = [run["step_millis"] for run in own]
+        step = f"{statistics.median(millis):.2f} ({min(millis):.2f} to {max(millis):.2f})"
+        held = statistics.median(run["held_bytes"] / run["peak_bytes"] for run in own)
+        print(f"| {job} | {allocator} | {step} | {own[0]['peak_bytes'] / MIB:.0f} | {held:.3f} |")
+    for job in JOBS:
+        if len({tuple(run["results"]) for allocator in ALLOCATORS for run in runs[job, allocator]}) != 1:
+            sys.exit(f"The results of {job} differ")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        print(json.dumps(train(sys.argv[1], int(sys.argv[2]))))
+    if len(sys.argv) == 4:
+        print(json.dumps(measure(sys.argv[1], sys.argv[2], int(sys.argv[3]))))
+    elif sys.argv[1:] == ["limits"]:
+        compare_limits()
     else:
         compare()

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <exception>
 #include <rmm/mr/device/device_memory_resource.hpp>
 
@@ -12,7 +13,7 @@ namespace {
 
 using rmm::mr::device_memory_resource;
 
-std::atomic<jlong> calls, total_nanos, longest_nanos, refusals, refusal_nanos;
+std::atomic<jlong> calls, total_nanos, longest_nanos, refusals, pool_refusals, refusal_nanos;
 
 // Counts in its destructor, so that a refused request is timed too.
 class stopwatch {
@@ -39,7 +40,13 @@ class timed_resource final : public device_memory_resource {
  private:
   void* do_allocate(std::size_t bytes, rmm::cuda_stream_view stream) override {
     stopwatch running;
-    return child_->allocate(bytes, stream);
+    try {
+      return child_->allocate(bytes, stream);
+    } catch (const std::bad_alloc& refusal) {
+      // These are the words of cuDF's limiter.
+      if (!std::strstr(refusal.what(), "Exceeded memory limit")) pool_refusals += 1;
+      throw;
+    }
   }
 
   void do_deallocate(void* pointer, std::size_t bytes, rmm::cuda_stream_view stream) override {
@@ -81,6 +88,10 @@ JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeLongestNanos(JNIEnv*
 }
 
 JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeRefusals(JNIEnv*, jclass) { return refusals.exchange(0); }
+
+JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takePoolRefusals(JNIEnv*, jclass) {
+  return pool_refusals.exchange(0);
+}
 
 JNIEXPORT jlong JNICALL Java_rmmrs_bench_AllocatorClock_takeRefusalNanos(JNIEnv*, jclass) {
   return refusal_nanos.exchange(0);

@@ -1,5 +1,7 @@
 //! The pools of a device that may hold idle memory, and the one thread that has them give it back.
 
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -7,6 +9,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Device;
 use crate::{Result, background};
+
+const MOST_RETRIES: u32 = 16;
+const LEAST_ASKED: u64 = 2 << 20;
 
 pub(crate) trait Holder: Send + Sync {
     /// How often it wants to be tended. `None` while it has nothing to give back.
@@ -22,6 +27,8 @@ pub(crate) trait Holder: Send + Sync {
 pub(super) struct Holders {
     state: Mutex<State>,
     call: Condvar,
+    /// How often any has given memory back.
+    releases: AtomicU64,
 }
 
 #[derive(Default)]
@@ -38,7 +45,27 @@ struct Member {
     tended: Arc<Mutex<Instant>>,
 }
 
+thread_local!(static IS_OPTIONAL: Cell<bool> = const { Cell::new(false) });
+
+/// For a request that its caller can do without, which should cost no other pool its memory.
+pub(crate) fn without_idle_memory<T>(request: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_OPTIONAL.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_OPTIONAL.replace(true));
+    request()
+}
+
 impl Device {
+    pub(crate) fn note_release(&self) {
+        self.holders.releases.fetch_add(1, SeqCst);
+    }
+
     pub(crate) fn add_holder(&self, holder: Weak<dyn Holder>) {
         let members = &mut self.holders.state.lock().members;
         if members.len() == members.capacity() {
@@ -55,22 +82,34 @@ impl Device {
         size: u64,
         mut attempt: impl FnMut() -> (Result<T>, bool),
     ) -> Result<T> {
-        let (mut outcome, mut is_device_full) = attempt();
-        if !outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) {
-            return outcome;
-        }
-        let members = self.holders.state.lock().members.clone();
-        for holder in members.iter().rev().filter_map(|member| member.holder.upgrade()) {
-            let could_help =
-                !std::ptr::addr_eq(&*holder, refuser) && (is_device_full || holder.draws_on(refuser));
-            if could_help && holder.give_up(size) {
-                (outcome, is_device_full) = attempt();
-                if !outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) {
-                    break;
-                }
+        // It asks for more each time, since the request may also lack its rounding or its headroom.
+        for doublings in 0..MOST_RETRIES {
+            let releases = self.holders.releases.load(SeqCst);
+            let (outcome, is_device_full) = attempt();
+            let is_short =
+                outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) && !IS_OPTIONAL.get();
+            if !is_short
+                || !self.find_idle_memory(
+                    refuser,
+                    size.max(LEAST_ASKED).saturating_mul(1 << doublings),
+                    is_device_full,
+                ) && self.holders.releases.load(SeqCst) == releases
+            {
+                return outcome;
             }
         }
-        outcome
+        attempt().0
+    }
+
+    /// Has every pool that could help give up some, and returns whether any did.
+    #[cold]
+    fn find_idle_memory(&self, refuser: *const (), size: u64, is_device_full: bool) -> bool {
+        let members = self.holders.state.lock().members.clone();
+        let holders = members.iter().rev().filter_map(|member| member.holder.upgrade());
+        let could_help = |holder: &Arc<dyn Holder>| {
+            !std::ptr::addr_eq(&**holder, refuser) && (is_device_full || holder.draws_on(refuser))
+        };
+        holders.filter(could_help).filter(|holder| holder.give_up(size)).count() > 0
     }
 
     /// Says that a pool has something to give back. Returns false if no thread could be started.

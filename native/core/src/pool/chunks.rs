@@ -12,11 +12,12 @@ use super::free_space::FreeSpace;
 use super::options::PoolOptions;
 use super::parking::Parking;
 use super::pending::Batch;
-use crate::backend::{ChunkHandle, MemoryInfo, VirtualMemory};
-use crate::error::{Bytes, retry_once};
+use super::supply::Supply;
+use crate::backend::{ChunkHandle, VirtualMemory};
+use crate::error::retry_once;
 use crate::placement::planner::Plan;
 use crate::placement::{Effort, Extent, ExtentSet, coalesce, take_bytes, total_len};
-use crate::{Device, Error, Result, Stream};
+use crate::{Device, Result, Stream};
 
 /// A larger pool has chunks of twice the granularity. Any chunk costs the same to map, so that halves the time of a remap.
 /// It also doubles what blocks strand in the chunks that they share, and still larger ones would cost over 1% of the pool.
@@ -49,10 +50,7 @@ pub(super) struct Chunks {
     chunk: u64,
     maximum: u64,
     device_total: u64,
-    initial_size: u64,
-    device_headroom: u64,
-    /// For a pool that lends its memory.
-    parking: Option<Parking>,
+    pub supply: Supply,
     reservations: Vec<Extent>,
     mapped: BTreeMap<u64, ChunkHandle>,
     gaps: ExtentSet,
@@ -75,7 +73,7 @@ impl dyn Backing {
 impl Chunks {
     /// `None` if the device cannot remap, or the pool is too small to gain from it.
     pub fn new(device: &Arc<Device>, options: &PoolOptions) -> Result<Option<Self>> {
-        let &PoolOptions { initial_size, maximum_size: maximum, device_headroom, lends, .. } = options;
+        let maximum = options.maximum_size;
         let granularity = device.backend().virtual_memory().map(VirtualMemory::granularity);
         let Some(granularity) = granularity.filter(|&smallest| maximum > smallest) else { return Ok(None) };
         let device_total = device.backend().memory_info()?.total;
@@ -86,9 +84,7 @@ impl Chunks {
             chunk,
             maximum,
             device_total,
-            initial_size,
-            device_headroom,
-            parking: lends.then(|| Parking::new(device.clone(), initial_size)),
+            supply: Supply::new(device, options, chunk),
             reservations: Vec::new(),
             mapped: BTreeMap::new(),
             gaps: ExtentSet::default(),
@@ -116,10 +112,9 @@ impl Chunks {
         self.device.backend().virtual_memory().expect("checked at construction")
     }
 
-    /// How much of a new pool is held as spare memory at first. Fails if the device has no room for all of the pool.
-    pub fn spare_part_of(&self, size: u64, first_chunks: u64) -> Result<u64> {
-        let spare = size.saturating_sub(first_chunks * self.chunk) / self.spare_size() * self.spare_size();
-        if spare > 0 { self.require_free(size, 0).map(|()| spare) } else { Ok(0) }
+    /// How much of a new pool is held as spare memory at first.
+    pub fn spare_part_of(&self, size: u64, first_chunks: u64) -> u64 {
+        size.saturating_sub(first_chunks * self.chunk) / self.spare_size() * self.spare_size()
     }
 
     pub fn hold_spare(&mut self, size: u64) -> Result<()> {
@@ -127,44 +122,6 @@ impl Chunks {
             self.spares.push(self.memory().create_chunk(self.spare_size())?);
         }
         Ok(())
-    }
-
-    /// Fails if the device has no room for the initial size. A driver without pools of its own leaves that memory free.
-    pub fn park_initial_size(&mut self) -> Result<()> {
-        self.require_free(self.initial_size, 0)?;
-        while self.park_some(self.initial_size)? > 0 {}
-        Ok(())
-    }
-
-    /// Returns how much of `bytes` it has parked.
-    pub fn park_some(&mut self, bytes: u64) -> Result<u64> {
-        let held = self.held();
-        match self.parking.as_mut().map_or(Ok(0), |parking| parking.park_some(bytes, held)) {
-            Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => Ok(0),
-            outcome => outcome,
-        }
-    }
-
-    /// Returns how much the device got.
-    pub fn unpark(&mut self, bytes: u64) -> Result<u64> {
-        self.parking
-            .as_mut()
-            .map_or(Ok(0), |parking| parking.unpark_to(parking.bytes().saturating_sub(bytes)))
-    }
-
-    /// Makes sure that the device has `len` bytes for the pool to grow by.
-    fn secure(&mut self, len: u64) -> Result<()> {
-        let size = self.held() + len;
-        let headroom =
-            if size > self.initial_size.next_multiple_of(self.chunk) { self.device_headroom } else { 0 };
-        if let Some(parking) = &mut self.parking {
-            parking.unpark_to(parking.reserve.saturating_sub(size))?;
-        }
-        match self.require_free(len, headroom) {
-            // Others have taken memory that the reserve counts on.
-            Err(Error::OutOfMemory(_)) if self.unpark(len)? > 0 => self.secure(len),
-            outcome => outcome,
-        }
     }
 
     fn map_new_chunks(&mut self, len: u64) -> Result<Extent> {
@@ -219,7 +176,7 @@ impl Chunks {
 
     fn release_addresses(&mut self) -> Result<()> {
         self.release_detached()?;
-        self.parking.as_mut().map_or(Ok(()), Parking::release)?;
+        self.supply.parking.as_mut().map_or(Ok(()), Parking::release)?;
         self.gaps = ExtentSet::default();
         while let Some(&reservation) = self.reservations.last() {
             self.memory().unreserve(reservation.start, reservation.len())?;
@@ -273,21 +230,10 @@ impl Chunks {
         }
     }
 
-    fn require_free(&self, len: u64, headroom: u64) -> Result<()> {
-        let backend = self.device.backend();
-        let MemoryInfo { free, total } = backend.memory_info()?;
-        if len.saturating_add(headroom) <= if backend.understates_free_memory() { total } else { free } {
-            return Ok(());
-        }
-        let kept =
-            if headroom > 0 { format!(", of which {} stay free", Bytes(headroom)) } else { String::new() };
-        Err(Error::OutOfMemory(format!("{} are needed, device free {}{kept}", Bytes(len), Bytes(free))))
-    }
-
     fn ensure_gap(&mut self, len: u64) -> Result<()> {
         if self.gaps.find(0, len, Effort::Thorough).is_none() {
             let foreseen = (FORESEEN_GROWTH * (self.held() + len)).max(LEAST_FORESEEN_CHUNKS * self.chunk);
-            let size = foreseen.max(self.initial_size).min(self.maximum).min(self.device_total);
+            let size = foreseen.max(self.supply.reserve).min(self.maximum).min(self.device_total);
             let usable = (ADDRESS_FACTOR * size).max(len).next_multiple_of(self.chunk);
             // The extra chunk keeps extents of neighbouring reservations from merging.
             let reserved = usable + self.chunk;
@@ -336,7 +282,7 @@ impl Backing for Chunks {
 
     fn layout(&self) -> Layout {
         let (held, spare, ranges) = (self.held(), self.spare(), self.reservations.clone());
-        let parked = self.parking.as_ref().map_or(0, Parking::bytes);
+        let parked = self.supply.parking.as_ref().map_or(0, Parking::bytes);
         Layout { maximum: self.maximum, held, spare, parked, seams: Vec::new(), ranges }
     }
 
@@ -357,7 +303,7 @@ impl Backing for Chunks {
     fn last_growth_for(&self, space: &FreeSpace, size: u64) -> (u64, bool) {
         let lacking = size.next_multiple_of(self.chunk).saturating_sub(total_len(space.whole_chunks()));
         // The device cannot refuse spare memory, and that may turn out to be enough.
-        let most = match self.parking {
+        let most = match self.supply.parking {
             _ if !self.spares.is_empty() => self.spare(),
             Some(_) => u64::MAX,
             None => self.headroom(),
@@ -374,7 +320,7 @@ impl Backing for Chunks {
         let exchanged = size.next_multiple_of(self.spare_size()).min(self.spare());
         let len = size.next_multiple_of(self.chunk).max(exchanged);
         if len > exchanged {
-            self.secure(len - exchanged)?;
+            self.supply.secure(self.held(), len - exchanged)?;
         }
         self.ensure_gap(len)?;
         let kept = ((self.spare() - exchanged) / self.spare_size()) as usize;
@@ -426,7 +372,7 @@ impl Backing for Chunks {
     }
 
     fn is_released(&self) -> bool {
-        self.parking.as_ref().is_none_or(Parking::is_released)
+        self.supply.parking.as_ref().is_none_or(Parking::is_released)
             && self.reservations.is_empty()
             && self.spares.is_empty()
             && self.discarded.is_empty()

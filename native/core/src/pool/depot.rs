@@ -164,9 +164,13 @@ impl Depot {
         self.used = None;
     }
 
-    /// Claims those of the `units` that are free and clear, and have not been handed out since [`Self::take_used`], up
-    /// to `most` bytes.
-    pub fn claim_idle(&mut self, mut units: Vec<Extent>, mut most: u64) -> Vec<Extent> {
+    /// Whether it may have been handed out since [`Self::take_used`].
+    pub fn was_used(&self, unit: Extent) -> bool {
+        self.used.as_ref().is_none_or(|used| used.touches(unit))
+    }
+
+    /// Claims those of the `units` that are free and clear, up to `most` bytes.
+    pub fn claim_clear(&mut self, mut units: Vec<Extent>, mut most: u64) -> Vec<Extent> {
         let shortest = units.iter().map(|unit| unit.len()).min().unwrap_or(self.space.chunk());
         let mut holes: Vec<Extent> = self.space.set.iter_from(shortest).collect();
         holes.sort_unstable();
@@ -174,7 +178,6 @@ impl Depot {
             let hole = holes.get(holes.partition_point(|hole| hole.end <= unit.start));
             let goes = unit.len() <= most
                 && hole.is_some_and(|hole| hole.overlap(unit) == Some(unit))
-                && self.used.as_ref().is_some_and(|used| !used.touches(unit))
                 && self.pending.touching(&[unit]).iter().all(|batch| batch.has_passed());
             most -= if goes { unit.len() } else { 0 };
             goes

@@ -4,13 +4,16 @@ use super::Pool;
 use super::backing::Backing;
 use super::band::{Band, Request};
 use super::depot::Depot;
-use super::outcome::Step;
+use super::outcome::{End, Step};
 use super::pending::Reach;
-use crate::Error;
 use crate::placement::{Effort, total_len};
+use crate::sync::BriefGuard;
+use crate::{Error, background};
 
 /// Lanes with less than this fraction of the pool are not worth emptying.
 const LANES_SHARE: u64 = 64;
+/// A request for this fraction of a pool of regions takes the place of the idle ones, which are too short for it.
+const LARGE_SHARE: u64 = 8;
 
 /// A growth that the upstream turned down, with its reason.
 pub(super) type Denial = (u64, String);
@@ -27,25 +30,47 @@ impl Pool {
         }
         // The thread that had the backing before this one may have grown the pool already.
         self.take_clear_hole(request)?;
+        if !self.remaps {
+            let batches = self.lock_depot()?.pending().all();
+            background::run_here(|| self.poll(&batches, request.stream))?;
+        }
         let mut depot = self.lock_depot()?;
         let in_lanes = self.bytes_in_lanes();
         let live = depot.taken_bytes() - in_lanes;
         let allowed = depot.proportion.allowance(live + request.size).max(self.options.initial_size);
-        let (mapped, headroom) = (depot.layout().held - depot.layout().spare, backing.headroom());
+        let mapped = depot.layout().held - depot.layout().spare;
         let room = allowed.saturating_sub(mapped);
-        let has_idle_regions =
-            || !self.remaps && mapped > 2 * allowed && !backing.unused(depot.space(), 0).is_empty();
-        if request.size <= room || !self.remaps {
-            let exchanges = has_idle_regions() && !self.device.is_capture_under_way()?;
-            drop(depot);
-            if exchanges {
-                self.shrink(backing, self.options.initial_size)?;
+        if request.size > room && self.remaps {
+            match self.reuse_and_grow(backing, depot, request, in_lanes) {
+                // Mapping takes a little of the device's memory, and the later steps may need none.
+                Err(End::Failed(error)) if error.is_out_of_memory() => return Ok(None),
+                Ok(None) => {}
+                outcome => return outcome,
             }
-            let step = backing.growth_step(&self.options, request.size, room);
-            let least = backing.growth_for(request.size);
-            return least.map_or(Ok(None), |least| self.grow_for(request, backing, least, step));
+        } else if request.size > room && !self.remaps && request.size >= mapped / LARGE_SHARE {
+            // A driver waits for the device when it takes a region back, which a quiet pool can afford.
+            let is_quiet = depot.pending().all().is_empty();
+            let idle = if is_quiet { backing.unused(depot.space(), self.floor()) } else { Vec::new() };
+            drop(depot);
+            self.release_clear(backing, &idle, |_, _| true)?;
+        } else {
+            drop(depot);
         }
-        if in_lanes >= (mapped / LANES_SHARE).max(self.chunk) {
+        let step = backing.growth_step(&self.options, request.size, room);
+        backing
+            .growth_for(request.size)
+            .map_or(Ok(None), |least| self.grow_for(request, backing, least, step))
+    }
+
+    /// Moves clear chunks, and adds as many as those lack. It may miss if other threads take some meanwhile.
+    fn reuse_and_grow<'a>(
+        &'a self,
+        backing: &mut dyn Backing,
+        mut depot: BriefGuard<'a, Depot>,
+        request: Request,
+        in_lanes: u64,
+    ) -> Step<'a, Option<Denial>> {
+        if in_lanes >= (depot.layout().held / LANES_SHARE).max(self.chunk) {
             // Lanes that are in the way of small blocks are short of room, and otherwise they keep too much.
             match request.band == Band::LARGE {
                 true => depot.note_harm(&self.budget),
@@ -57,7 +82,7 @@ impl Pool {
         drop(depot);
         self.poll(&batches, request.stream)?;
         let lacking = self.reuse_clear_chunks(backing, request)?;
-        if lacking > headroom.next_multiple_of(self.chunk) {
+        if lacking > backing.headroom().next_multiple_of(self.chunk) {
             return Ok(None);
         }
         let denial = self.grow_for(request, backing, lacking, 0)?;

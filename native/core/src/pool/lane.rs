@@ -14,8 +14,8 @@ use crate::stream::StreamId;
 
 pub(super) struct Lane {
     pub stream: Stream,
-    /// Cleared by each sweep, which retires the lanes that stayed unused since the last one.
-    pub used: bool,
+    /// Whether it was used since the last sweep, and since the last look for idle memory.
+    used: [bool; 2],
     bytes: u64,
     /// By band, and made on first use.
     sets: [Option<ExtentSet>; BANDS],
@@ -54,6 +54,14 @@ impl Lane {
     pub fn put(&mut self, piece: Piece) {
         self.bytes += piece.extent.len();
         self.set(piece.band).insert(piece.extent);
+    }
+
+    pub fn was_used_since_last_sweep(&mut self) -> bool {
+        std::mem::take(&mut self.used[0])
+    }
+
+    pub fn was_used_since_last_look(&mut self) -> bool {
+        std::mem::take(&mut self.used[1])
     }
 
     #[inline]
@@ -127,7 +135,7 @@ impl Lanes {
             self.recent = *self.places.get(&stream)?;
         }
         let lane = &mut self.lanes[self.recent];
-        lane.used = true;
+        lane.used = [true; 2];
         Some(lane)
     }
 
@@ -136,7 +144,7 @@ impl Lanes {
         self.places.insert(stream.id, self.lanes.len());
         let (stream, seams) = (Stream::remembered(stream.id, stream.handle()), seams.to_vec());
         let spread = chunk.filter(|_| !stream.is_shared()).map(Spread::new);
-        self.lanes.push(Lane { stream, used: true, bytes: 0, sets: Default::default(), seams, spread });
+        self.lanes.push(Lane { stream, used: [true; 2], bytes: 0, sets: Default::default(), seams, spread });
     }
 
     pub fn retire(&mut self, unwanted: impl FnMut(&mut Lane) -> bool) -> Vec<Lane> {

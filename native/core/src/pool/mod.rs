@@ -39,6 +39,8 @@ mod remap;
 mod resize;
 mod spread;
 mod store;
+mod supply;
+mod surplus;
 mod sweep;
 mod tables;
 mod transfer;
@@ -106,7 +108,7 @@ impl Pool {
         let remaps = chunks.is_some();
         let backing: Box<dyn Backing> = match chunks {
             Some(chunks) => Box::new(chunks),
-            None => Box::new(Regions::new(upstream.clone(), options.maximum_size)),
+            None => Box::new(Regions::new(upstream.clone(), &options)),
         };
         let chunk = backing.grain();
         let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, backing.layout());
@@ -140,6 +142,7 @@ impl Pool {
         })?;
         if options.stream_ordered {
             pool.device.add_holder(Arc::<Self>::downgrade(&pool));
+            pool.with_backing(|backing| pool.start_decay(backing.held()));
         }
         Ok(pool)
     }
@@ -206,8 +209,8 @@ impl MemoryResource for Pool {
         }
         let released = self.with_backing(|backing| {
             let released = self.shrink(backing, keep)?;
-            let excess = (backing.held() + backing.layout().parked).saturating_sub(keep);
-            Ok(released + self.unpark(backing, excess)?)
+            let keep = keep.saturating_sub(backing.held());
+            Ok(released + self.with_parking(backing, |parking| parking.unpark_to(keep))?)
         });
         let released = released.unwrap_or(Ok(0));
         // The upstream's callback may have closed the pool.

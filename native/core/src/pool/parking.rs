@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::backend::{PoolExport, PoolHandle};
-use crate::{Device, Result};
+use crate::{Device, Error, Result, Stream};
 
 /// To add to one of the driver's pools is to allocate all of it, which for that moment nobody else can have. So the
 /// memory is spread over about this many.
@@ -15,27 +15,39 @@ const STEP: u64 = 32 << 20;
 pub(super) struct Parking {
     device: Arc<Device>,
     /// What the pool and its parked memory should add up to.
-    pub reserve: u64,
+    reserve: u64,
+    /// Made at first use. Nothing else may hold it up.
+    stream: Option<Stream>,
     /// With the bytes that each had when last asked. The driver may have taken them since.
     parcels: Vec<(PoolHandle, u64)>,
 }
 
 impl Parking {
     pub fn new(device: Arc<Device>, reserve: u64) -> Self {
-        Self { device, reserve, parcels: Vec::new() }
+        Self { device, reserve, stream: None, parcels: Vec::new() }
     }
 
     pub fn bytes(&self) -> u64 {
         self.parcels.iter().map(|&(_, bytes)| bytes).sum()
     }
 
-    /// Parks about `bytes` of the device's free memory, but fills at most one parcel, and leaves room in the reserve for
-    /// the `held` bytes of the pool. Returns how much it parked.
-    pub fn park_some(&mut self, bytes: u64, held: u64) -> Result<u64> {
+    pub fn refresh(&mut self) -> Result<()> {
         let backend = self.device.backend();
-        for (pool, bytes) in &mut self.parcels {
-            *bytes = backend.pool_size(*pool)?;
+        let mut parcels = self.parcels.iter_mut().filter(|(_, bytes)| *bytes > 0);
+        parcels.try_for_each(|(pool, bytes)| backend.pool_size(*pool).map(|size| *bytes = size))
+    }
+
+    /// Parks about `bytes` of the device's free memory, but fills at most one parcel, and leaves room in the reserve for
+    /// the `held` bytes of the pool. Returns how much it parked, which is nothing on a driver without pools of its own.
+    pub fn park_some(&mut self, bytes: u64, held: u64) -> Result<u64> {
+        match self.refresh().and_then(|()| self.fill_a_parcel(bytes, held)) {
+            Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => Ok(0),
+            outcome => outcome,
         }
+    }
+
+    fn fill_a_parcel(&mut self, bytes: u64, held: u64) -> Result<u64> {
+        let backend = self.device.backend();
         let full = (self.reserve / PARCELS).next_multiple_of(STEP).max(STEP);
         let index = self.parcels.iter().position(|&(_, bytes)| bytes < full).unwrap_or(self.parcels.len());
         let before = self.parcels.get(index).map_or(0, |&(_, bytes)| bytes);
@@ -52,7 +64,8 @@ impl Parking {
             self.parcels.push((backend.create_pool(u64::MAX, PoolExport::Never)?, 0));
         }
         let pool = self.parcels[index].0;
-        self.device.on(self.device.idle_stream()?, |stream| {
+        let stream = self.stream.map_or_else(|| self.device.create_stream(true), Ok)?;
+        self.device.on(*self.stream.insert(stream), |stream| {
             backend.pool_free(backend.pool_allocate(pool, before + added, stream)?, stream)?;
             backend.synchronize_stream(stream)
         })?;
@@ -80,7 +93,7 @@ impl Parking {
             self.device.backend().destroy_pool(pool)?;
             self.parcels.pop();
         }
-        Ok(())
+        self.stream.take().map_or(Ok(()), |stream| self.device.close_stream(stream.id))
     }
 
     pub fn is_released(&self) -> bool {

@@ -7,16 +7,26 @@ use super::options::PoolOptions;
 use crate::placement::{ALIGNMENT, Extent, total_len};
 use crate::{Resource, Result, Stream};
 
+/// A larger pool grows by an eighth.
+const LARGEST_DOUBLING: u64 = 256 << 20;
+
 pub(super) struct Regions {
     upstream: Resource,
+    initial_size: u64,
     maximum: u64,
     held: Vec<Extent>,
     detached: Vec<Extent>,
 }
 
 impl Regions {
-    pub fn new(upstream: Resource, maximum: u64) -> Self {
-        Self { upstream, maximum, held: Vec::new(), detached: Vec::new() }
+    pub fn new(upstream: Resource, options: &PoolOptions) -> Self {
+        Self {
+            upstream,
+            initial_size: options.initial_size,
+            maximum: options.maximum_size,
+            held: Vec::new(),
+            detached: Vec::new(),
+        }
     }
 }
 
@@ -42,14 +52,18 @@ impl Backing for Regions {
         self.held.clone()
     }
 
-    /// Regions never join, so they double in whole requests, and a trimmed pool comes back in one piece.
+    /// Regions never join, so they are few and hold whole requests, and a trimmed pool comes back in one piece.
     fn growth_step(&self, options: &PoolOptions, request: u64, _: u64) -> u64 {
         let (held, headroom) = (self.held(), self.headroom());
         // Blocks of one size fit any region, so there is no need to double.
         if options.least_growth > 0 {
             return (held / 4).next_multiple_of(options.unit).max(options.least_growth).min(headroom);
         }
-        let step = held.max(options.initial_size.saturating_sub(held)).max(self.grain());
+        let step = held
+            .min(LARGEST_DOUBLING)
+            .max(held / 8)
+            .max(options.initial_size.saturating_sub(held))
+            .max(self.grain());
         if step < headroom { step / request * request } else { headroom }
     }
 
@@ -89,7 +103,8 @@ impl Backing for Regions {
             excess -= if goes { region.len() } else { 0 };
             goes
         };
-        self.held.iter().copied().filter(can_go).collect()
+        // The latest first, since the initial region is the one to stay.
+        self.held.iter().rev().copied().filter(can_go).collect()
     }
 
     /// Idle regions that are too short make room under the maximum for one that fits.
@@ -99,7 +114,7 @@ impl Backing for Regions {
     }
 
     fn may_detach(&self, unit: Extent) -> bool {
-        self.held.contains(&unit)
+        self.held.contains(&unit) && (unit != self.held[0] || unit.len() != self.initial_size)
     }
 
     fn detach(&mut self, unused: &[Extent], _: u64) {

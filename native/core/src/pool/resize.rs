@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Pool;
 use super::backing::Backing;
 use super::depot::Depot;
+use crate::device::without_idle_memory;
 use crate::error::Bytes;
 use crate::snapshot::LARGEST_POOL;
 use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token, unlock_fair};
@@ -66,13 +67,17 @@ impl Pool {
 
     pub(super) fn secure_initial_size(&self) -> Result<()> {
         let (size, mut backing) = (self.options.initial_size, self.store.backing.lock());
-        if let Some(chunks) = backing.chunks().filter(|_| self.lends) {
-            let parked = chunks.park_initial_size();
-            self.store.account_for(&**backing, &[]).update(&self.budget);
-            return parked;
+        if let Some(chunks) = backing.chunks().filter(|_| size > 0) {
+            self.device.retry_with_idle_memory(std::ptr::null(), size, || {
+                (chunks.supply.require_free(size, 0), true)
+            })?;
+        }
+        if self.lends {
+            while self.with_parking(&mut **backing, |parking| parking.park_some(size, 0))? > 0 {}
+            return Ok(());
         }
         let spare =
-            backing.chunks().map_or(Ok(0), |chunks| chunks.spare_part_of(size, self.options.first_chunks))?;
+            backing.chunks().map_or(0, |chunks| chunks.spare_part_of(size, self.options.first_chunks));
         if size > 0 {
             drop(self.grow(&mut **backing, size - spare, 0)?);
         }
@@ -105,9 +110,10 @@ impl Pool {
         preferred: u64,
     ) -> Result<BriefGuard<'_, Depot>> {
         let before = backing.held();
-        let grown = match backing.grow(preferred.max(least)) {
-            Err(Error::OutOfMemory(_)) if preferred > least => backing.grow(least),
-            outcome => outcome,
+        let hoped_for = (preferred > least).then(|| without_idle_memory(|| backing.grow(preferred)));
+        let grown = match hoped_for {
+            None | Some(Err(Error::OutOfMemory(_))) => backing.grow(least),
+            Some(outcome) => outcome,
         };
         if backing.held() > before {
             log::info!("a pool grew by {} to {}", Bytes(backing.held() - before), Bytes(backing.held()));
@@ -150,13 +156,6 @@ impl Pool {
         backing.release_detached()?;
         log::info!("a pool gave back {}", Bytes(released));
         Ok(released)
-    }
-
-    /// Returns how much of the parked memory the device got.
-    pub(super) fn unpark(&self, backing: &mut dyn Backing, bytes: u64) -> Result<u64> {
-        let unparked = backing.chunks().map_or(Ok(0), |chunks| chunks.unpark(bytes));
-        drop(self.store.account_for(backing, &[]));
-        unparked
     }
 
     /// Returns a closed pool's memory once its last block has come back.

@@ -163,7 +163,7 @@ impl Pool {
     /// Keeps the lanes and their budget in step with the pool.
     fn note_visit(&self, depot: &mut Depot) {
         if depot.note_visit(&self.budget) {
-            self.retire_lanes(depot, |lane| !std::mem::take(&mut lane.used));
+            self.retire_lanes(depot, |lane| !lane.was_used_since_last_sweep());
         }
         depot.update(&self.budget);
     }

@@ -83,7 +83,8 @@ exports!(
             let initial = non_negative("the pool size", initial)?;
             let sizes = PoolOptions::new(initial, non_negative("the maximum pool size", maximum)?);
             let decay = convert::decay(decay_millis).unwrap_or(sizes.decay);
-            Ok(Some(Box::new(Pool::new(upstream, PoolOptions { remap, dump_on_failure, decay, ..sizes })?)))
+            let pool: Resource = Pool::new(upstream, PoolOptions { remap, dump_on_failure, decay, ..sizes })?;
+            Ok(Some(Box::new(pool)))
         }
 
         fn new_fixed_size(upstream: Self, block_size: jlong, blocks: jlong) -> Result<Pointer> {

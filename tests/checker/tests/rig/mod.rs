@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rmm_checker::Checker;
 use rmm_core::backend::{MemoryKind, PoolExport};
@@ -9,7 +10,7 @@ use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
 use rmm_core::snapshot::Counters;
-use rmm_core::{MemoryResource, Result, Stream};
+use rmm_core::{Device, MemoryResource, Resource, Result, Stream};
 
 pub const CHUNK: u64 = 16 << 10;
 const DEVICE: u64 = 1024 * CHUNK;
@@ -84,4 +85,36 @@ impl<R: MemoryResource> Rig<R> {
     pub fn dirty(&self, size: u64, stream: Stream) {
         self.free(self.take(size, stream).unwrap(), stream);
     }
+}
+
+/// Looks at a pool as its keeper does.
+pub struct Clock {
+    now: Instant,
+    period: Duration,
+}
+
+impl Clock {
+    pub fn for_delay(delay: Duration) -> Self {
+        Self { now: Instant::now(), period: delay / 8 }
+    }
+
+    pub fn pass(&mut self, pool: &Pool, time: Duration, mut work: impl FnMut()) {
+        for _ in 0..time.as_nanos() / self.period.as_nanos() {
+            work();
+            self.now += self.period;
+            pool.decay(self.now).unwrap();
+        }
+    }
+}
+
+pub fn direct(device: &Arc<Device>) -> Resource {
+    Arc::new(DirectResource::new(device.clone(), MemoryKind::Device))
+}
+
+pub fn quiet(initial: u64, maximum: u64) -> PoolOptions {
+    PoolOptions { upkeep_thread: false, ..PoolOptions::new(initial, maximum) }
+}
+
+pub fn use_for_a_moment(pool: &Pool, size: u64) {
+    pool.deallocate(pool.allocate(size, Stream::LEGACY).unwrap(), size, Stream::LEGACY).unwrap();
 }

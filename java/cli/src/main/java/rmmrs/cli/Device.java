@@ -30,6 +30,7 @@ final class Device {
     try {
       // Every new pool reads this one, and the backend all others.
       Settings.remap();
+      Settings.decayMillis();
       return new Device(Cuda.getBackendName());
     } catch (IllegalArgumentException badProperty) {
       throw new CommandFailure(ExitCode.USAGE, badProperty.getMessage());

@@ -28,13 +28,13 @@ public final class CudfPool {
    *
    * @throws IllegalStateException if cuDF is missing, of an unsupported version or initialized already; the message
    *     says what to do, and cuDF is unchanged
-   * @throws IllegalArgumentException if {@code ai.rapids.cudf.pool.remap} or {@code ai.rapids.cudf.pinned-pool.enabled}
-   *     is not a boolean
+   * @throws IllegalArgumentException if one of the system properties that rmm-rs reads has a wrong value
    */
   public static synchronized void install() {
     if (!installed) {
       CudfRelease release = CudfRelease.onClassPath();
       Settings.remap();
+      Settings.decayMillis();
       HostPlan plan = new HostPlan();
       Seam.install(release);
       PinnedSeam.follow(plan);

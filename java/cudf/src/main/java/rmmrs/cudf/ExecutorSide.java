@@ -20,6 +20,7 @@ final class ExecutorSide implements ExecutorPlugin {
     RapidsSettings settings = new RapidsSettings(context.conf());
     CudfPool.install();
     Seam.contiguousBecause = settings.contiguousBecause;
+    Seam.decayMillis = settings.decayMillis;
     Seam.mapsLater = settings.hasSqlPlugin;
     PinnedSeam.follow(settings.host.plan);
     poolIsDue.set(settings.hasSqlPlugin);

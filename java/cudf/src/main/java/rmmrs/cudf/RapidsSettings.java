@@ -11,13 +11,16 @@ import scala.Tuple2;
 final class RapidsSettings {
   static final String SQL_PLUGIN = "com.nvidia.spark.SQLPlugin";
   private static final String REMAP = "spark.rmm.pool.remap";
-  private static final List<String> OURS = Arrays.asList(REMAP, RapidsHostSettings.ENABLED);
+  private static final String DECAY = "spark.rmm.pool.decay";
+  private static final List<String> OURS = Arrays.asList(REMAP, DECAY, RapidsHostSettings.ENABLED);
   private static final String SHUFFLE_MODE = "spark.rapids.shuffle.mode";
   private static final String DIRECT_STORAGE = "spark.rapids.memory.gpu.direct.storage.spill.enabled";
 
   final boolean hasSqlPlugin;
   /** Why the pool must not remap, or null. */
   final String contiguousBecause;
+  /** Null unless it was given. */
+  final Long decayMillis;
   final RapidsHostSettings host;
 
   RapidsSettings(SparkConf conf) {
@@ -34,11 +37,12 @@ final class RapidsSettings {
     for (Tuple2<String, String> given : conf.getAll()) {
       if (given._1().toLowerCase(Locale.ROOT).startsWith("spark.rmm.") && !OURS.contains(given._1())) {
         throw new IllegalArgumentException(given._1() + " is not a setting of RapidsPoolPlugin, which has only "
-            + String.join(" and ", OURS)
+            + String.join(", ", OURS)
             + ". spark-rapids sizes the pool and spills, by its own spark.rapids.memory.* settings");
       }
     }
     contiguousBecause = whyContiguous(conf);
+    decayMillis = conf.contains(DECAY) ? Values.read(DECAY, conf.get(DECAY), Values::delayMillis) : null;
     host = new RapidsHostSettings(conf, hasSqlPlugin);
   }
 

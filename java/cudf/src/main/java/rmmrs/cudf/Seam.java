@@ -32,6 +32,8 @@ final class Seam {
 
   /** Why new pools must not remap, or null. */
   static volatile String contiguousBecause;
+  /** How long new pools may keep idle memory, or null to follow the system property. */
+  static volatile Long decayMillis;
   /** Whether a new pool maps its memory in the background, as suits a program that has much else to start. */
   static volatile boolean mapsLater;
   private static volatile String cudfVersion;
@@ -134,8 +136,8 @@ final class Seam {
   }
 
   /**
-   * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter of its size over it. Ours would grow
-   * past that limit before it reused fragmented memory, into what the caller has left free on purpose.
+   * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter of its size over it. Ours needs to know
+   * that limit, so as to grow past it, into what the caller has left free on purpose, only as a last resort.
    */
   private static long newLimiter(long child, long limit, long alignment) {
     Pool pool = POOLS.get(child);
@@ -157,7 +159,7 @@ final class Seam {
     boolean isAsync = mode.equals("CUDA_ASYNC");
     selectDevice();
     long pool = createPool(size(initialSize), Math.max(size(maximumSize), isAsync ? TWO_CHUNKS : 0), reason == null,
-        dumpOnFailure, mapsLater);
+        dumpOnFailure, mapsLater, isAsync, decayMillis == null ? Settings.decayMillis() : decayMillis);
     long handle = wrap(pool, Cuda.isPtdsEnabled());
     String news = "cuDF " + cudfVersion + " has an rmm-rs pool of " + (maximumSize >> 20) + " MiB in " + mode
         + " mode, which " + (readFigure(pool, "poolChunkBytes") > 0 ? "remaps" : "is contiguous")
@@ -195,8 +197,8 @@ final class Seam {
 
   private static native long wrap(long pool, boolean perThreadDefaultStream);
 
-  private static native long createPool(
-      long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure, boolean mapsLater);
+  private static native long createPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure,
+      boolean mapsLater, boolean lends, long decayMillis);
 
   /** It is never more than the device's memory. */
   private static native void setMaximum(long pool, long maximumSize);

@@ -6,6 +6,7 @@ import static ai.rapids.cudf.RmmAllocationMode.CUDA_ASYNC_FABRIC;
 import static ai.rapids.cudf.RmmAllocationMode.CUDA_DEFAULT;
 import static ai.rapids.cudf.RmmAllocationMode.CUDA_MANAGED_MEMORY;
 import static ai.rapids.cudf.RmmAllocationMode.POOL;
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -28,6 +29,8 @@ import java.util.Deque;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.function.Executable;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -73,7 +76,8 @@ class CudfPoolTest {
       PoolSnapshot pool = CudfPool.getSnapshot();
       assertEquals(SIZE, pool.getMaximumBytes());
       assertEquals(3 * MIB, pool.getLiveBytes());
-      assertEquals(SIZE - 3 * MIB, pool.getFreeBytes());
+      // The driver takes and gives parked memory in steps of 32 MiB.
+      assertEquals(SIZE - 3 * MIB, pool.getFreeBytes(), mode == CUDA_ASYNC ? 32 * MIB : 0);
       assertEquals(2 * MIB, pool.getChunkBytes());
     }
     assertEquals(0, CudfPool.getSnapshot().getLiveBytes());
@@ -124,6 +128,39 @@ class CudfPoolTest {
     held.add(Rmm.alloc(32 * MIB));
     assertEquals(1, CudfPool.getSnapshot().getRemaps());
     assertEquals(SIZE, CudfPool.getSnapshot().getMappedBytes());
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {POOL, ARENA, CUDA_ASYNC})
+  @Timeout(60)
+  void onlyInPlaceOfTheDriversPoolIsIdleMemoryOpenToOtherLibraries(int mode) throws Exception {
+    Rmm.initialize(mode, null, 768 * MIB);
+    Rmm.alloc(768 * MIB).close();
+    while (mode == CUDA_ASYNC && CudfPool.getSnapshot().getParkedBytes() < 768 * MIB) {
+      Thread.sleep(10);
+    }
+    assertEquals(768 * MIB, CudfPool.getSnapshot().getFreeBytes());
+    Executable neighbour = () -> new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), 512 * MIB, 512 * MIB).close();
+    if (mode == CUDA_ASYNC) {
+      assertDoesNotThrow(neighbour);
+    } else {
+      assertThrows(OutOfMemoryError.class, neighbour);
+    }
+  }
+
+  @Test
+  void inPlaceOfTheDriversPoolOnlyTheLimiterRefuses() {
+    Rmm.initialize(CUDA_ASYNC, null, SIZE);
+    for (int i = 0; i < 64; i++) {
+      held.add(Rmm.alloc(MIB));
+    }
+    for (int i = 0; i < 32; i++) {
+      held.pop().close();
+      held.add(held.pop());
+    }
+    held.add(Rmm.alloc(32 * MIB));
+    assertTrue(CudfPool.getSnapshot().getMappedBytes() > SIZE);
+    assertFalse(assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(1)).getMessage().contains("rmm-rs"));
   }
 
   /** Without a GPU, NVIDIA's own pools fail in the CUDA runtime. */
@@ -185,8 +222,8 @@ class CudfPoolTest {
   void everyShutdownReturnsTheMemory() {
     for (int cycle = 0; cycle < 100; cycle++) {
       Rmm.initialize(new int[] {POOL, ARENA, CUDA_ASYNC}[cycle % 3], null, 768 * MIB);
-      Rmm.alloc(MIB).close();
       assertEquals(768 * MIB, CudfPool.getSnapshot().getFreeBytes());
+      Rmm.alloc(MIB).close();
       Rmm.shutdown();
     }
   }

@@ -175,6 +175,7 @@ class RapidsPoolPluginTest {
     "spark.plugins.defaultList | " + THEIRS + " | keep that order in spark.plugins.defaultList",
     "spark.rmm.pool.size | 8g | spark.rmm.pool.size is not a setting",
     "spark.rmm.pool.remap | off | spark.rmm.pool.remap is 'off'",
+    "spark.rmm.pool.decay | 30 | spark.rmm.pool.decay is '30'",
     "spark.rmm.pinned.enabled | no | spark.rmm.pinned.enabled is 'no'",
     "spark.rapids.memory.host.spillStorageSize | 1.5g | spark.rapids.memory.host.spillStorageSize is '1.5g'",
   })

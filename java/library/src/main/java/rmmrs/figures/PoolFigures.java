@@ -32,6 +32,11 @@ public abstract class PoolFigures {
     return get("poolFreeBytes");
   }
 
+  /** Returns the part of the free bytes that other libraries in the process can have at once. */
+  public long getParkedBytes() {
+    return get("poolParkedBytes");
+  }
+
   /** Returns the longest contiguous free range; a pool that remaps can serve larger requests too. */
   public long getLargestFreeBlock() {
     return get("poolLargestFreeBytes");

@@ -60,6 +60,11 @@ public final class Settings {
     return flag(PREFIX + "pool.remap", true);
   }
 
+  /** Returns how long a new pool may keep idle memory, or -1 for its default. */
+  public static long decayMillis() {
+    return read(PREFIX + "pool.decay", -1L, Values::delayMillis);
+  }
+
   /** Tells whether a new host buffer tries the pinned pool first. */
   public static boolean preferPinned() {
     return flag(PREFIX + "prefer-pinned", true);

@@ -6,6 +6,8 @@ import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.Locale;
 import java.util.function.Function;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /** Reads and writes values. It stands apart from {@link Settings}, whose first use fixes some for good. */
 public final class Values {
@@ -43,6 +45,22 @@ public final class Values {
       throw new IllegalArgumentException("it must be a whole number from 0 to 999999999");
     }
     return Integer.parseInt(text);
+  }
+
+  /** Reads a delay by the same rule as the native library. {@code never} is {@link Long#MAX_VALUE}. */
+  public static long delayMillis(String text) {
+    Matcher delay = Pattern.compile("(?i)(\\d+\\.?\\d*|\\.\\d+)\\s*(ms|s|m|min|h)").matcher(text);
+    if (delay.matches()) {
+      int unit = Arrays.asList("ms", "s", "m", "min", "h").indexOf(delay.group(2).toLowerCase(Locale.ROOT));
+      double millis = Double.parseDouble(delay.group(1)) * new double[] {1, 1e3, 6e4, 6e4, 36e5}[unit];
+      if (millis < 1e12) {
+        return Math.round(millis);
+      }
+    } else if (text.equalsIgnoreCase("never")) {
+      return Long.MAX_VALUE;
+    }
+    throw new IllegalArgumentException("'" + text + "' is not a delay; write a number and one of ms, s, min, h, as in "
+        + "30s, or write never");
   }
 
   /** Reads a path or a {@code file:} URL. Any other URL would silently become a relative folder. */

@@ -1,11 +1,14 @@
 package rmmrs.spark;
 
 import ai.rapids.cudf.Cuda;
+import ai.rapids.cudf.CudaMemInfo;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmAllocationMode;
 import ai.rapids.cudf.RmmByteSize;
 import ai.rapids.cudf.RmmException;
 import ai.rapids.cudf.RmmHolders;
+import ai.rapids.cudf.RmmOptions;
 import java.nio.file.Path;
 import java.util.Arrays;
 import org.apache.spark.SparkEnv;
@@ -13,12 +16,15 @@ import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.resource.ResourceInformation;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.Settings;
 import rmmrs.spill.SpillStore;
 
 /** An executor's device, pools and spill store. In local mode, a later context sets them up again in the same JVM. */
 final class ExecutorMemory implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(RmmPlugin.class);
   private static final String PER_THREAD_PROPERTY = "ai.rapids.cudf.per-thread-default-stream";
+  /** With no more than this in use, the device has only our own CUDA context. */
+  private static final long LARGEST_CONTEXT = 1L << 30;
 
   final SpillStore store;
   private boolean hasPinnedPool;
@@ -91,8 +97,19 @@ final class ExecutorMemory implements AutoCloseable {
   }
 
   private static void initializePool(PluginSettings settings, int device) {
+    CudaMemInfo memory = Cuda.memGetInfo();
+    long size = settings.poolSize.applyAsLong(memory.free);
+    long sizeOnFreeDevice = settings.poolSize.applyAsLong(memory.total);
+    boolean isBusy = memory.total - memory.free > Math.max(LARGEST_CONTEXT, memory.total / 16);
     try {
-      Rmm.initialize(settings.mode, null, settings.poolSize.applyAsLong(Cuda.memGetInfo().free));
+      if (isBusy && sizeOnFreeDevice > size && settings.mode == RmmAllocationMode.POOL && Settings.remap()
+          && !Rmm.isInitialized()) {
+        // Often the memory is still that of this executor's predecessor.
+        Rmm.reinitialize(new RmmOptions().withPool(true).withInitialPoolSize(size).withMaximumPoolSize(sizeOnFreeDevice)
+            .withDeviceHeadroom(memory.free - size));
+      } else {
+        Rmm.initialize(settings.mode, null, size);
+      }
     } catch (OutOfMemoryError e) {
       throw new IllegalArgumentException(
           PluginSettings.POOL_SIZE + " is too large for device " + device + ". " + e.getMessage());

@@ -52,6 +52,7 @@ final class PluginSettings {
     spilling.withTaskContext(PluginSettings::taskOfThisThread);
     reclaimFailedTasks = read(PREFIX + "task.reclaimOnFailure", "true", Values::flag);
     forward(PREFIX + "pool.remap", "pool.remap", PluginSettings::flag);
+    forward(PREFIX + "pool.decay", "pool.decay", PluginSettings::delay);
     forward(PREFIX + "perThreadDefaultStream", "per-thread-default-stream", PluginSettings::flag);
     forward(BACKEND, "backend", text -> Values.choice(text, "cuda", "host", "auto"));
     forward(PREFIX + "host.capacity", "host.capacity", text -> Long.toString(RmmByteSize.parse(text)));
@@ -123,6 +124,11 @@ final class PluginSettings {
 
   private static String flag(String text) {
     return Boolean.toString(Values.flag(text));
+  }
+
+  private static String delay(String text) {
+    Values.delayMillis(text);
+    return text;
   }
 
   private static String localFolder(String text) {

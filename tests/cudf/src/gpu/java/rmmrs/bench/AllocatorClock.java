@@ -5,7 +5,7 @@ import ai.rapids.cudf.Rmm;
 /** Times every allocation and free directly under cuDF's tracker, so in the same way for every subject. */
 final class AllocatorClock {
   /** Summed over all threads. */
-  record Reading(long calls, long nanos, long longestNanos, long refusals, long refusalNanos) {}
+  record Reading(long calls, long nanos, long longestNanos, long refusals, long poolRefusals, long refusalNanos) {}
 
   private AllocatorClock() {}
 
@@ -27,7 +27,8 @@ final class AllocatorClock {
 
   /** What has been counted since the last reading. */
   static Reading take() {
-    return new Reading(takeCalls(), takeNanos(), takeLongestNanos(), takeRefusals(), takeRefusalNanos());
+    return new Reading(takeCalls(), takeNanos(), takeLongestNanos(), takeRefusals(), takePoolRefusals(),
+        takeRefusalNanos());
   }
 
   private static native boolean rebind(Class<Rmm> rmm);
@@ -39,6 +40,8 @@ final class AllocatorClock {
   private static native long takeLongestNanos();
 
   private static native long takeRefusals();
+
+  private static native long takePoolRefusals();
 
   private static native long takeRefusalNanos();
 }

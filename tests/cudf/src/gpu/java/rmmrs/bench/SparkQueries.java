@@ -121,6 +121,8 @@ public final class SparkQueries {
       }
       Subject.record(workload, Metric.ALLOCATOR, reading.nanos() / 1e6);
       Subject.record(workload, Metric.LONGEST_CALL, reading.longestNanos() / 1e6);
+      Subject.record(workload, Metric.REFUSALS, reading.refusals());
+      Subject.record(workload, Metric.POOL_REFUSALS, reading.poolRefusals());
       if (reading.refusals() > 0) {
         Subject.record(workload, Metric.REFUSAL, reading.refusalNanos() / 1e3 / reading.refusals());
       }

@@ -17,6 +17,7 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import rmmrs.bench.table.Metric;
 import rmmrs.bench.table.Sample;
+import rmmrs.cudf.CudfPool;
 
 /**
  * Runs TPC-H-derived queries once each, in a local Spark with no warm-up. Arguments: the data folder of run.sh, the
@@ -59,6 +60,7 @@ public final class Tpch {
     record(all, Metric.RESIDENT, peakResidentMib());
     System.out.printf(Locale.ROOT, "> %s: %.1f s, %.0f MiB resident%n", all, total / 1000, peakResidentMib());
     if (Subject.OURS) {
+      System.out.println(CudfPool.getSnapshot());
       recordPinned(all, idleSeconds);
     }
   }

@@ -7,6 +7,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntToLongFunction;
 import java.util.function.Supplier;
 import java.util.function.ToLongFunction;
+import rmmrs.internal.Settings;
 import rmmrs.internal.holders.PeakHolders;
 
 /** One layer of a native chain. The natives named {@code new...} return the pointer of a new layer over this one. */
@@ -104,7 +105,11 @@ final class NativeResource extends BlockSource {
 
   static native long newCallback(int choice, Object bridge);
 
-  native long newPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure);
+  long newPool(long initialSize, long maximumSize, boolean dumpOnFailure) {
+    return makePool(initialSize, maximumSize, Settings.remap(), dumpOnFailure, Settings.decayMillis());
+  }
+
+  private native long makePool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure, long decayMillis);
 
   native long newFixedSize(long blockSize, long blocks);
 

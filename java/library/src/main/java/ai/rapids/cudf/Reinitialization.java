@@ -3,6 +3,7 @@ package ai.rapids.cudf;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import rmmrs.internal.Settings;
 
 /** Replaces every device's resource, after the hooks have let go of their buffers. */
 final class Reinitialization {
@@ -18,12 +19,15 @@ final class Reinitialization {
     int[] devices = options.devices.length == 0 ? new int[] {Cuda.getDevice()}
         : Arrays.stream(options.devices).map(ThreadDevice::checked).distinct().toArray();
     ResourceChains.validate(options.mode, options.initialPoolSize, options.maximumPoolSize);
+    Settings.remap();
+    Settings.decayMillis();
     Rmm.LogConf log = !options.logging ? null
         : Rmm.logTo(options.logFile != null ? options.logFile : NativeResource.defaultLogFile());
 
     HOOKS.forEach(Runnable::run);
     Rmm.shutdown();
     CurrentResource.initialize(Arrays.stream(devices).mapToObj(device -> () -> ThreadDevice.callOn(device,
-        () -> ResourceChains.build(options.mode, options.initialPoolSize, options.maximumPoolSize, log, false))));
+        () -> ResourceChains.build(options.mode, options.initialPoolSize, options.maximumPoolSize,
+            options.deviceHeadroom, log, false))));
   }
 }

@@ -13,10 +13,10 @@ final class ResourceChains {
 
   /** Each size is an array of one, or null for the default. */
   static RmmDeviceMemoryResource build(
-      int mode, long[] initialSize, long[] maximumSize, Rmm.LogConf log, boolean exactLogName) {
+      int mode, long[] initialSize, long[] maximumSize, long deviceHeadroom, Rmm.LogConf log, boolean exactLogName) {
     NativeLibrary.startForAllocator();
-    long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, Settings.remap(), log != null,
-        exactLogName, log == null ? null : log.path, log != null && log.toStdout);
+    long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, deviceHeadroom, Settings.remap(),
+        Settings.decayMillis(), log != null, exactLogName, log == null ? null : log.path, log != null && log.toStdout);
     NativeResource layer = null;
     RmmDeviceMemoryResource chain = null;
     for (int at = 2; at < built.length; at += 2) {
@@ -43,6 +43,7 @@ final class ResourceChains {
   static native void validate(int mode, long[] initialSize, long[] maximumSize);
 
   /** Returns the two sizes, and then the kind and the pointer of each layer, innermost first. */
-  private static native long[] buildLayers(int choice, int mode, long[] initialSize, long[] maximumSize, boolean remap,
-      boolean logs, boolean exactLogName, String logPath, boolean toStdout);
+  private static native long[] buildLayers(int choice, int mode, long[] initialSize, long[] maximumSize,
+      long deviceHeadroom, boolean remap, long decayMillis, boolean logs, boolean exactLogName, String logPath,
+      boolean toStdout);
 }

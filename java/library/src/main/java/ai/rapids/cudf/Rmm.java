@@ -68,7 +68,7 @@ public class Rmm {
    */
   public static void initialize(int allocationMode, LogConf logConf, long poolSize) throws RmmException {
     long[] size = {poolSize};
-    CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, size, size, logConf, true)));
+    CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, size, size, 0, logConf, true)));
   }
 
   /** Tells whether any device has a resource. */

@@ -1,7 +1,5 @@
 package ai.rapids.cudf;
 
-import rmmrs.internal.Settings;
-
 /**
  * An {@link RmmPoolMemoryResource} of a fixed size that can log its state when it runs out.
  *
@@ -23,7 +21,7 @@ public class RmmArenaMemoryResource<C extends RmmDeviceMemoryResource> extends N
    */
   public RmmArenaMemoryResource(C wrapped, long size, boolean dumpLogOnFailure) {
     this(wrapped, size, dumpLogOnFailure,
-        NativeResource.of(wrapped).wrap(upstream -> upstream.newPool(size, size, Settings.remap(), dumpLogOnFailure)));
+        NativeResource.of(wrapped).wrap(upstream -> upstream.newPool(size, size, dumpLogOnFailure)));
   }
 
   RmmArenaMemoryResource(C wrapped, long size, boolean dumpLogOnFailure, NativeResource layer) {

@@ -12,6 +12,7 @@ public final class RmmOptions {
   // Null unless set.
   long[] initialPoolSize;
   long[] maximumPoolSize;
+  long deviceHeadroom;
   int[] devices = {};
   boolean logging;
   File logFile;
@@ -48,6 +49,12 @@ public final class RmmOptions {
   /** Sets the size that each pool may grow to as text, such as {@code 1.5GiB}. */
   public RmmOptions withMaximumPoolSize(String size) {
     return withMaximumPoolSize(RmmByteSize.parse(size));
+  }
+
+  /** Sets how much of the device a pool that remaps leaves free when it grows beyond its first size. */
+  public RmmOptions withDeviceHeadroom(long bytes) {
+    deviceHeadroom = RmmByteSize.checked(bytes);
+    return this;
   }
 
   /** Chooses the devices. A single one is adopted by all threads; for several see {@link RmmDevices}. */

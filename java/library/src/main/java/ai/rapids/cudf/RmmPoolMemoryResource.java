@@ -1,7 +1,5 @@
 package ai.rapids.cudf;
 
-import rmmrs.internal.Settings;
-
 /**
  * The stream-ordered pool. Directly over {@link RmmCudaMemoryResource} it remaps free memory instead of
  * fragmenting; over anything else it takes contiguous regions from the wrapped resource.
@@ -20,7 +18,7 @@ public class RmmPoolMemoryResource<C extends RmmDeviceMemoryResource> extends Na
   /** Creates a pool that starts with one size and grows up to another, both rounded down to 256 bytes. */
   public RmmPoolMemoryResource(C wrapped, long initSize, long maxSize) {
     this(wrapped, initSize, maxSize,
-        NativeResource.of(wrapped).wrap(upstream -> upstream.newPool(initSize, maxSize, Settings.remap(), false)));
+        NativeResource.of(wrapped).wrap(upstream -> upstream.newPool(initSize, maxSize, false)));
   }
 
   RmmPoolMemoryResource(C wrapped, long initSize, long maxSize, NativeResource layer) {

@@ -164,7 +164,7 @@ public abstract class DeviceTest {
   }
 
   /** Sets a system property until the test ends. */
-  void setProperty(String name, String value) {
+  protected void setProperty(String name, String value) {
     System.setProperty(name, value);
     own(() -> System.clearProperty(name));
   }

@@ -123,7 +123,8 @@ class RacesTest extends DeviceTest {
     assertNotEquals(0, allocateDuring(200, false, round -> {
       trackers.add(Rmm.getTracker());
       long[] size = {8 * MIB};
-      Rmm.setCurrentDeviceResource(ResourceChains.build(modes[round % 4], size, size, null, true), null, true).close();
+      Rmm.setCurrentDeviceResource(ResourceChains.build(modes[round % 4], size, size, 0, null, true), null, true)
+          .close();
       if (round % 50 == 0) {
         System.gc();
       }

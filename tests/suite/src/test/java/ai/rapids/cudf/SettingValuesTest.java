@@ -11,6 +11,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
+import rmmrs.internal.Settings;
 
 /** Java's side of the table that test_setting_values.py holds the native library to. */
 class SettingValuesTest extends DeviceTest {
@@ -22,12 +23,19 @@ class SettingValuesTest extends DeviceTest {
   @ParameterizedTest
   @MethodSource("rows")
   void aValueIsReadAsTheTableSays(String kind, String text, String value) {
-    Supplier<Object> read = kind.equals("size") ? () -> RmmByteSize.parse(text) : () -> remapsWith(text);
+    Supplier<Object> read = kind.equals("size") ? () -> RmmByteSize.parse(text)
+        : kind.equals("delay") ? () -> decayOf(text) : () -> remapsWith(text);
     if (value.equals("refused")) {
       assertContains(assertThrows(IllegalArgumentException.class, read::get).getMessage(), "'" + text + "'");
     } else {
       assertEquals(value.replace("unset", "true"), read.get().toString());
     }
+  }
+
+  private long decayOf(String text) {
+    setProperty("ai.rapids.cudf.pool.decay", text);
+    Rmm.initialize(POOL, null, 8 * MIB);
+    return Settings.decayMillis();
   }
 
   private boolean remapsWith(String text) {
