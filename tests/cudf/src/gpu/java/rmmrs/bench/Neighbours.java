@@ -12,7 +12,10 @@ import java.util.ArrayList;
 import java.util.List;
 import rmmrs.bench.table.Metric;
 
-/** Fills and empties a pool of the whole card in {@code CUDA_ASYNC} mode, and then calls {@code cudaMalloc} beside it. */
+/**
+ * Fills and empties a pool of the whole card in {@code CUDA_ASYNC} mode, and then calls {@code cudaMalloc} beside it,
+ * again and again if that fails.
+ */
 public final class Neighbours {
   private Neighbours() {}
 
@@ -43,12 +46,19 @@ public final class Neighbours {
     Thread.sleep(pauseMillis);
     start = System.nanoTime();
     int failures = 0;
-    try {
-      Rmm.allocCuda(Cuda.memGetInfo().total / 100 * percent, null).close();
-      Subject.record(workload, Metric.TIME, (System.nanoTime() - start) / 1e6);
-    } catch (CudfException | OutOfMemoryError refused) {
-      failures++;
+    while (!fits(Cuda.memGetInfo().total / 100 * percent) && ++failures < 50) {
+      Thread.sleep(100);
     }
+    Subject.record(workload, Metric.TIME, (System.nanoTime() - start) / 1e6);
     Subject.record(workload, Metric.FAILURES, failures);
+  }
+
+  private static boolean fits(long size) {
+    try {
+      Rmm.allocCuda(size, null).close();
+      return true;
+    } catch (CudfException | OutOfMemoryError refused) {
+      return false;
+    }
   }
 }
