@@ -13,6 +13,7 @@ pub(crate) const LARGEST_POOL: u64 = 1 << 48;
 pub struct Counters {
     pub refills: u64,
     pub growths: u64,
+    pub growth_time: Duration,
     pub cross_stream_waits: u64,
     pub drains: u64,
     pub remaps: u64,

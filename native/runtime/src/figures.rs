@@ -30,6 +30,7 @@ const OF_POOL: Table<Snapshot> = &[
     (c"poolRemappedBytes", |pool| pool.counters.remapped_bytes),
     (c"poolRemapNanos", |pool| pool.counters.remap_time.as_nanos() as u64),
     (c"poolRemapMillis", |pool| pool.counters.remap_time.as_millis() as u64),
+    (c"poolGrowthMillis", |pool| pool.counters.growth_time.as_millis() as u64),
     (c"poolParkedBytes", |pool| pool.parked_bytes),
 ];
 

@@ -4,6 +4,7 @@
 mod rig;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rig::{CHUNK, Clock, Rig, direct, use_for_a_moment};
@@ -156,4 +157,48 @@ fn the_keeper_stays_away_from_layers_that_may_run_the_users_code() {
     use_for_a_moment(&pool, 10 * CHUNK);
     std::thread::sleep(Duration::from_millis(100));
     assert_eq!(checker.used_bytes(), 10 * CHUNK);
+}
+
+#[test]
+fn a_moved_chunk_stays_while_its_old_address_is_mapped() {
+    let rig = Rig::pool(true, 0, 64 * CHUNK);
+    let stream = rig.stream();
+    let kept = rig.make_holes(stream);
+    let joined = rig.take(16 * CHUNK, stream).unwrap();
+    assert_eq!(rig.counters().remaps, 1);
+    rig.free(joined, stream);
+    kept.into_iter().for_each(|block| rig.free(block, stream));
+    // The old addresses are unmapped at each look, so the work must end between a look and its release.
+    let (checker, calls) = (Arc::downgrade(&rig.checker), AtomicU64::new(0));
+    let mut clock = Clock::for_delay(DECAY);
+    clock.pass(&rig.resource, 2 * DECAY, || ());
+    rig.checker.observe_calls(move || {
+        if calls.fetch_add(1, Relaxed) == 1 {
+            checker.upgrade().unwrap().finish_all_streams();
+        }
+    });
+    clock.pass(&rig.resource, DECAY / 8, || ());
+    assert!((1..=16 * CHUNK).contains(&rig.checker.used_bytes()), "{}", rig.checker.used_bytes() / CHUNK);
+    clock.pass(&rig.resource, DECAY / 8, || ());
+    assert_eq!(rig.checker.used_bytes(), 0);
+}
+
+#[test]
+fn a_large_region_still_goes_after_a_refusal_elsewhere() {
+    let rig = Rig::pool(false, 8 * CHUNK, 1000 * CHUNK);
+    let other = direct(rig.resource.device());
+    let block = rig.take(800 * CHUNK, LEGACY).unwrap();
+    other.allocate(500 * CHUNK, LEGACY).unwrap_err();
+    rig.free(block, LEGACY);
+    rest(&rig);
+    assert_eq!((rig.checker.used_bytes() / CHUNK, other.allocate(500 * CHUNK, LEGACY).is_ok()), (8, true));
+}
+
+#[test]
+fn a_large_region_still_goes_after_a_trim() {
+    let rig = Rig::pool(false, 8 * CHUNK, 1000 * CHUNK);
+    rig.resource.trim(0).unwrap();
+    rig.dirty(800 * CHUNK, LEGACY);
+    rest(&rig);
+    assert!(rig.checker.used_bytes() <= 8 * CHUNK, "{}", rig.checker.used_bytes() / CHUNK);
 }

@@ -120,3 +120,24 @@ fn a_lender_gets_back_what_is_idle_in_a_neighbours_driver_pool() {
     backend.pool_free(block, StreamHandle::Legacy).unwrap();
     pool.allocate(GIB, LEGACY).unwrap();
 }
+
+#[test]
+fn a_lender_on_a_full_card_keeps_its_reserve_when_it_grows() {
+    let pool = lender(quiet(0, 0));
+    let backend = pool.device().backend();
+    pool.allocate(2 * MIB, LEGACY).unwrap();
+    // As another process would: only what the device shows as free.
+    backend.allocate(MemoryKind::Device, backend.memory_info().unwrap().free).unwrap();
+    assert!(pool.snapshot().unwrap().parked_bytes > 2 * GIB);
+    pool.allocate(4 * MIB, LEGACY).unwrap();
+    let (parked, free) =
+        (pool.snapshot().unwrap().parked_bytes / MIB, backend.memory_info().unwrap().free / MIB);
+    assert!(free <= 64, "parked {parked} MiB, free to other processes {free} MiB");
+}
+
+#[test]
+fn an_impossible_pool_does_not_cost_a_lender_its_reserve() {
+    let pool = lender(quiet(0, 0));
+    assert!(Pool::new(direct(pool.device()), quiet(100 * GIB, 100 * GIB)).is_err());
+    assert_eq!(pool.snapshot().unwrap().parked_bytes, 3 * GIB);
+}

@@ -1,5 +1,6 @@
 //! Refuses allocations beyond a number of live bytes.
 
+use crate::device::Helpers;
 use crate::error::Bytes;
 use crate::ledger::Ledger;
 use crate::{Error, MemoryResource, Resource, Result, Stream};
@@ -44,7 +45,8 @@ impl LimitingAdaptor {
 impl MemoryResource for LimitingAdaptor {
     fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
         let counted = self.counted(size);
-        let probe = || (self.ledger.probe(counted).map_err(|live| self.refusal(size, live)), false);
+        let helpers = if counted <= self.limit { Helpers::Above } else { Helpers::Nobody };
+        let probe = || (self.ledger.probe(counted).map_err(|live| self.refusal(size, live)), helpers);
         self.device().retry_with_idle_memory(std::ptr::from_ref(self).cast(), size, probe)?;
         // Charged only once it exists, or a request that the upstream refuses would crowd out others.
         let address = self.upstream.allocate(size, stream)?;

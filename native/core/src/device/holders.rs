@@ -19,8 +19,18 @@ pub(crate) trait Holder: Send + Sync {
     fn tend(&self);
     /// Whether its memory comes through the resource at this address.
     fn draws_on(&self, resource: *const ()) -> bool;
-    /// Gives back about `needed` bytes of idle memory now, and returns whether any went.
-    fn give_up(&self, needed: u64) -> bool;
+    /// Gives back about `needed` bytes of idle memory now, and returns how much went.
+    fn give_up(&self, needed: u64) -> u64;
+}
+
+/// Whose idle memory could serve a request that was refused.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Helpers {
+    Nobody,
+    /// The pools above the resource that refused.
+    Above,
+    /// All other pools, since the device itself is full.
+    All,
 }
 
 #[derive(Default)]
@@ -45,19 +55,20 @@ struct Member {
     tended: Arc<Mutex<Instant>>,
 }
 
-thread_local!(static IS_OPTIONAL: Cell<bool> = const { Cell::new(false) });
+thread_local!(static OPTIONAL_SIZE: Cell<u64> = const { Cell::new(0) });
 
-/// For a request that its caller can do without, which should cost no other pool its memory.
-pub(crate) fn without_idle_memory<T>(request: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
+/// For a request that its caller can do without, which should cost no other pool its memory. It is known by its size,
+/// since a callback may make requests of its own meanwhile.
+pub(crate) fn without_idle_memory<T>(size: u64, request: impl FnOnce() -> T) -> T {
+    struct Restore(u64);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_OPTIONAL.set(self.0);
+            OPTIONAL_SIZE.set(self.0);
         }
     }
 
-    let _restore = Restore(IS_OPTIONAL.replace(true));
+    let _restore = Restore(OPTIONAL_SIZE.replace(size));
     request()
 }
 
@@ -74,42 +85,47 @@ impl Device {
         members.push(Member { holder, tended: Arc::new(Instant::now().into()) });
     }
 
-    /// Repeats a request for `size` bytes that found no memory, for as long as pools can give up idle memory that would
-    /// help. Those are the pools above `refuser`, or all others if the device itself is full.
+    /// Repeats a request for `size` bytes that `refuser` has no memory for, for as long as pools give up some.
     pub(crate) fn retry_with_idle_memory<T>(
         &self,
         refuser: *const (),
         size: u64,
-        mut attempt: impl FnMut() -> (Result<T>, bool),
+        mut attempt: impl FnMut() -> (Result<T>, Helpers),
     ) -> Result<T> {
-        // It asks for more each time, since the request may also lack its rounding or its headroom.
         for doublings in 0..MOST_RETRIES {
             let releases = self.holders.releases.load(SeqCst);
-            let (outcome, is_device_full) = attempt();
-            let is_short =
-                outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) && !IS_OPTIONAL.get();
-            if !is_short
-                || !self.find_idle_memory(
-                    refuser,
-                    size.max(LEAST_ASKED).saturating_mul(1 << doublings),
-                    is_device_full,
-                ) && self.holders.releases.load(SeqCst) == releases
-            {
+            let (outcome, helpers) = attempt();
+            if !outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) || OPTIONAL_SIZE.get() == size {
+                return outcome;
+            }
+            let holders = self.holders_among(helpers, refuser, size);
+            // It asks for more each time, since the request may also lack its rounding or its headroom.
+            let (wanted, mut given) = (size.max(LEAST_ASKED).saturating_mul(1 << doublings), 0);
+            for holder in &holders {
+                if given < wanted {
+                    given += holder.give_up(wanted - given);
+                }
+            }
+            if given == 0 && (holders.is_empty() || self.holders.releases.load(SeqCst) == releases) {
                 return outcome;
             }
         }
         attempt().0
     }
 
-    /// Has every pool that could help give up some, and returns whether any did.
+    /// Those above others come first.
     #[cold]
-    fn find_idle_memory(&self, refuser: *const (), size: u64, is_device_full: bool) -> bool {
+    fn holders_among(&self, helpers: Helpers, refuser: *const (), size: u64) -> Vec<Arc<dyn Holder>> {
         let members = self.holders.state.lock().members.clone();
-        let holders = members.iter().rev().filter_map(|member| member.holder.upgrade());
-        let could_help = |holder: &Arc<dyn Holder>| {
-            !std::ptr::addr_eq(&**holder, refuser) && (is_device_full || holder.draws_on(refuser))
-        };
-        holders.filter(could_help).filter(|holder| holder.give_up(size)).count() > 0
+        let others = members.iter().rev().filter_map(|member| member.holder.upgrade());
+        let others = others.filter(|holder| !std::ptr::addr_eq(&**holder, refuser));
+        match helpers {
+            Helpers::Above => others.filter(|holder| holder.draws_on(refuser)).collect(),
+            Helpers::All if self.backend.memory_info().is_ok_and(|memory| size <= memory.total) => {
+                others.collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Says that a pool has something to give back. Returns false if no thread could be started.

@@ -29,7 +29,7 @@ pub(super) trait Backing: Any + Send {
 
     /// The wholly free units of `space` that can go while `keep` bytes stay.
     fn unused(&self, space: &FreeSpace, keep: u64) -> Vec<Extent>;
-    /// Whether a unit can go once the work at its present address has finished.
+    /// Whether a unit may go unasked, once the work at its present address has finished.
     fn may_detach(&self, unit: Extent) -> bool;
     /// Says that all work has finished that was queued before the backing was locked.
     fn note_all_work_done(&mut self) {}

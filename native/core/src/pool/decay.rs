@@ -70,11 +70,11 @@ impl Pool {
         let due = if due.is_empty() { overdrawn } else { due };
         self.poll_users_of(&due)?;
         let mut released = 0;
-        for units in due.chunks(UNITS_AT_ONCE) {
-            released += self.with_backing_fairly(|backing| {
-                self.release_clear(backing, units, |depot, unit| !depot.was_used(unit))
-            })?;
-        }
+        let outcome = due.chunks(UNITS_AT_ONCE).try_for_each(|units| {
+            let is_unused = |depot: &Depot, unit| !depot.was_used(unit);
+            self.with_backing_fairly(|backing| self.release_clear(backing, units, is_unused))
+                .map(|bytes| released += bytes)
+        });
         if released > 0 {
             idleness.note_release(now);
             log::debug!("a pool gave back {} of idle memory", Bytes(released));
@@ -86,7 +86,7 @@ impl Pool {
             })?;
             released = if parked == 0 { 0 } else { released.saturating_sub(parked) };
         }
-        self.release_if_unused()
+        outcome.and(self.release_if_unused())
     }
 
     fn look(&self, backing: &mut dyn Backing, now: Instant) -> Result<Option<Look>> {
@@ -179,7 +179,7 @@ impl Holder for Pool {
         chain::layers(&self.upstream).any(|layer| std::ptr::addr_eq(&**layer, resource))
     }
 
-    fn give_up(&self, needed: u64) -> bool {
+    fn give_up(&self, needed: u64) -> u64 {
         self.give_up_surplus(needed)
     }
 }

@@ -50,7 +50,7 @@ impl Pool {
         } else if request.size > room && !self.remaps && request.size >= mapped / LARGE_SHARE {
             // A driver waits for the device when it takes a region back, which a quiet pool can afford.
             let is_quiet = depot.pending().all().is_empty();
-            let idle = if is_quiet { backing.unused(depot.space(), self.floor()) } else { Vec::new() };
+            let idle = if is_quiet { backing.unused(depot.space(), 0) } else { Vec::new() };
             drop(depot);
             self.release_clear(backing, &idle, |_, _| true)?;
         } else {

@@ -10,6 +10,7 @@ use super::chunks::Chunks;
 use super::depot::Depot;
 use super::outcome::{End, Grant, Shortage, Step};
 use super::pending::{self, Reach};
+use crate::device::Helpers;
 use crate::hooks::News;
 use crate::placement::Effort;
 use crate::sync::BriefGuard;
@@ -33,12 +34,12 @@ impl Pool {
     #[cold]
     pub(super) fn allocate_from_depot(&self, size: u64, stream: Stream) -> Result<u64> {
         self.device.retry_with_idle_memory(std::ptr::from_ref(self).cast(), size, || {
-            let mut is_device_full = false;
-            (self.allocate_alone(size, stream, &mut is_device_full), is_device_full)
+            let mut helpers = Helpers::Nobody;
+            (self.allocate_alone(size, stream, &mut helpers), helpers)
         })
     }
 
-    fn allocate_alone(&self, size: u64, stream: Stream, is_device_full: &mut bool) -> Result<u64> {
+    fn allocate_alone(&self, size: u64, stream: Stream, helpers: &mut Helpers) -> Result<u64> {
         // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
         let mut request = self.request(size, self.device.on(stream, |_| Ok(stream))?);
         let mut is_new = true;
@@ -52,8 +53,12 @@ impl Pool {
             let outcome = match end {
                 End::Served(grant) => self.hand_out(grant, request),
                 End::Short(shortage) => {
-                    // An upstream that refuses a region has asked the other pools itself.
-                    *is_device_full = self.remaps && shortage.cause.is_some();
+                    *helpers = match shortage.cause {
+                        _ if size > shortage.depot.maximum() => Helpers::Nobody,
+                        // An upstream that refuses a region has asked the other pools itself.
+                        Some(_) if self.remaps => Helpers::All,
+                        _ => Helpers::Above,
+                    };
                     Err(self.refuse(size, shortage))
                 }
                 End::Behind(batches) => match self.wait_for_addresses(&batches, request) {

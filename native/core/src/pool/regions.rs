@@ -103,8 +103,7 @@ impl Backing for Regions {
             excess -= if goes { region.len() } else { 0 };
             goes
         };
-        // The latest first, since the initial region is the one to stay.
-        self.held.iter().rev().copied().filter(can_go).collect()
+        self.held.iter().copied().filter(can_go).collect()
     }
 
     /// Idle regions that are too short make room under the maximum for one that fits.
@@ -114,7 +113,9 @@ impl Backing for Regions {
     }
 
     fn may_detach(&self, unit: Extent) -> bool {
-        self.held.contains(&unit) && (unit != self.held[0] || unit.len() != self.initial_size)
+        // The oldest stay, as far as they make up the initial size.
+        let place = self.held.iter().position(|&region| region == unit);
+        place.is_some_and(|place| total_len(self.held[..=place].iter().copied()) > self.initial_size)
     }
 
     fn detach(&mut self, unused: &[Extent], _: u64) {

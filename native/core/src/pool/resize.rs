@@ -1,23 +1,40 @@
 //! Growing, shrinking and releasing the pool, under the backing's lock.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Pool;
 use super::backing::Backing;
 use super::depot::Depot;
-use crate::device::without_idle_memory;
+use crate::device::{Helpers, without_idle_memory};
 use crate::error::Bytes;
 use crate::snapshot::LARGEST_POOL;
 use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token, unlock_fair};
 use crate::{Error, Result, Stream};
 
-struct ClearOnDrop<'a>(&'a AtomicU64);
+thread_local!(static BACKINGS_HELD: Cell<u32> = const { Cell::new(0) });
 
-impl Drop for ClearOnDrop<'_> {
+/// Marks the calling thread as the holder of a backing.
+struct Holding<'a>(&'a AtomicU64);
+
+impl<'a> Holding<'a> {
+    fn begin(holder: &'a AtomicU64) -> Self {
+        holder.store(thread_token(), Relaxed);
+        BACKINGS_HELD.set(BACKINGS_HELD.get() + 1);
+        Self(holder)
+    }
+}
+
+impl Drop for Holding<'_> {
     fn drop(&mut self) {
+        BACKINGS_HELD.set(BACKINGS_HELD.get() - 1);
         self.0.store(0, Relaxed);
     }
+}
+
+pub(super) fn holds_any_backing() -> bool {
+    BACKINGS_HELD.get() > 0
 }
 
 impl Pool {
@@ -55,8 +72,7 @@ impl Pool {
         backing: &mut MutexGuard<'_, Box<dyn Backing>>,
         action: impl FnOnce(&mut dyn Backing) -> T,
     ) -> T {
-        self.backing_holder.store(thread_token(), Relaxed);
-        let _holding = ClearOnDrop(&self.backing_holder);
+        let _holding = Holding::begin(&self.backing_holder);
         action(&mut ***backing)
     }
 
@@ -69,7 +85,7 @@ impl Pool {
         let (size, mut backing) = (self.options.initial_size, self.store.backing.lock());
         if let Some(chunks) = backing.chunks().filter(|_| size > 0) {
             self.device.retry_with_idle_memory(std::ptr::null(), size, || {
-                (chunks.supply.require_free(size, 0), true)
+                (chunks.supply.require_free(size, 0), Helpers::All)
             })?;
         }
         if self.lends {
@@ -109,8 +125,9 @@ impl Pool {
         least: u64,
         preferred: u64,
     ) -> Result<BriefGuard<'_, Depot>> {
-        let before = backing.held();
-        let hoped_for = (preferred > least).then(|| without_idle_memory(|| backing.grow(preferred)));
+        let (before, started) = (backing.held(), Instant::now());
+        let hoped_for =
+            (preferred > least).then(|| without_idle_memory(preferred, || backing.grow(preferred)));
         let grown = match hoped_for {
             None | Some(Err(Error::OutOfMemory(_))) => backing.grow(least),
             Some(outcome) => outcome,
@@ -121,7 +138,10 @@ impl Pool {
         }
         let mut depot = self.store.account_for(backing, grown.as_ref().ok().copied().as_slice());
         grown?;
-        depot.count(|counters| counters.growths += u64::from(backing.held() > before));
+        depot.count(|counters| {
+            counters.growths += u64::from(backing.held() > before);
+            counters.growth_time += started.elapsed();
+        });
         for lanes in self.lanes.iter() {
             lanes.lock().iter_mut().for_each(|lane| lane.set_seams(&depot.layout().seams));
         }
@@ -144,18 +164,25 @@ impl Pool {
         drop(depot);
 
         let waited = self.store.wait_for_all_work();
-        if waited.is_ok() {
+        let given_back = waited.is_ok().then(|| {
             backing.note_all_work_done();
             backing.detach(&detached, keep);
-        }
+            self.release_to_device(backing)
+        });
         let depot = self.store.account_for(backing, if waited.is_ok() { &[] } else { &detached });
         depot.update(&self.budget);
         let released = before - self.mapped_bytes(&depot);
         drop(depot);
-        waited?;
-        backing.release_detached()?;
+        given_back.unwrap_or(waited)?;
         log::info!("a pool gave back {}", Bytes(released));
         Ok(released)
+    }
+
+    /// Comes before the depot hears of it, so that another pool's request finds either a surplus or this release.
+    pub(super) fn release_to_device(&self, backing: &mut dyn Backing) -> Result<()> {
+        let released = backing.release_detached();
+        self.device.note_release();
+        released
     }
 
     /// Returns a closed pool's memory once its last block has come back.

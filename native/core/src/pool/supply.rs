@@ -33,16 +33,24 @@ impl Supply {
         let headroom = if is_reserved { 0 } else { self.headroom };
         let Some(parking) = &mut self.parking else { return self.require_free(len, headroom) };
         parking.unpark_to(self.reserve.saturating_sub(held + len))?;
-        match self.require_free(len, headroom) {
-            // Other libraries have taken part of the reserve. What is idle in the driver's pools, ours or theirs, counts
-            // as used until a request is about to fail.
-            Err(refusal @ Error::OutOfMemory(_)) if is_reserved => {
-                let memory = self.device.backend().virtual_memory().expect("the pool remaps");
-                memory.destroy_chunk(memory.create_chunk(len).map_err(|_| refusal)?)?;
-                self.parking.as_mut().map_or(Ok(()), Parking::refresh)
+        loop {
+            let refusal = match self.require_free(len, headroom) {
+                Err(refusal @ Error::OutOfMemory(_)) => refusal,
+                outcome => return outcome,
+            };
+            // Others have taken memory that the reserve counts on.
+            match self.parking.as_mut().filter(|parking| parking.bytes() > 0) {
+                Some(parking) => _ = parking.unpark_to(parking.bytes().saturating_sub(len))?,
+                None if is_reserved => return self.claim_from_other_pools(len).map_err(|_| refusal),
+                None => return Err(refusal),
             }
-            outcome => outcome,
         }
+    }
+
+    /// What is idle in the driver's pools counts as used, until a request is about to fail.
+    fn claim_from_other_pools(&self, len: u64) -> Result<()> {
+        let memory = self.device.backend().virtual_memory().expect("the pool remaps");
+        memory.destroy_chunk(memory.create_chunk(len)?)
     }
 
     pub fn require_free(&self, len: u64, headroom: u64) -> Result<()> {

@@ -6,12 +6,15 @@ use super::Pool;
 use super::backing::Backing;
 use super::depot::Depot;
 use super::parking::Parking;
+use super::pending;
+use super::resize::holds_any_backing;
 use crate::placement::{Extent, coalesce, total_len};
 use crate::snapshot::LARGEST_POOL;
 use crate::{Result, Stream};
 
-/// Whoever has the backing for longer than this may be waiting for the caller.
+/// Whoever has the backing for longer than this may be waiting for the caller, above all if that holds one too.
 const BACKING_WAIT: Duration = Duration::from_secs(1);
+const BACKING_WAIT_OF_A_HOLDER: Duration = Duration::from_millis(10);
 
 impl Pool {
     /// The bytes that stay however idle they are.
@@ -39,32 +42,37 @@ impl Pool {
         units: &[Extent],
         wanted: impl Fn(&Depot, Extent) -> bool,
     ) -> Result<u64> {
+        if !self.remaps && !units.is_empty() && self.device.is_capture_under_way()? {
+            return Ok(0);
+        }
         let mut units: Vec<Extent> = units.iter().copied().filter(|&unit| backing.may_detach(unit)).collect();
         let Ok(mut depot) = self.lock_depot() else { return Ok(0) };
         units.retain(|&unit| wanted(&depot, unit));
-        let units = depot.claim_clear(units, backing.held().saturating_sub(self.floor()));
+        let most = if self.remaps { backing.held().saturating_sub(self.floor()) } else { u64::MAX };
+        let units = depot.claim_clear(units, most);
         if units.is_empty() {
             return Ok(0);
         }
         drop(depot);
         let units = if self.remaps { coalesce(units, &[]) } else { units };
         backing.detach(&units, u64::MAX);
-        // They count as held until the device has them, so that another pool's request knows to wait.
-        let released = backing.release_detached();
-        self.device.note_release();
+        let released = self.release_to_device(backing);
         self.store.account_for(backing, &[]).update(&self.budget);
         released.map(|()| total_len(units))
     }
 
-    /// For a request elsewhere on the device that lacks `needed` bytes. Returns whether any memory went.
-    pub(super) fn give_up_surplus(&self, needed: u64) -> bool {
+    /// For a request elsewhere on the device that lacks `needed` bytes. Returns how much went.
+    pub(super) fn give_up_surplus(&self, needed: u64) -> u64 {
         if !self.has_surplus() || self.holds_backing() {
-            return false;
+            return 0;
         }
-        let released = self
-            .try_with_backing(BACKING_WAIT, |backing| self.release_for(backing, needed.min(LARGEST_POOL)));
-        let _ = self.release_if_unused();
-        matches!(released, Some(Ok(1..)))
+        let wait = if holds_any_backing() { BACKING_WAIT_OF_A_HOLDER } else { BACKING_WAIT };
+        let released = self.try_with_backing(wait, |backing| {
+            let released = self.release_for(backing, needed.min(LARGEST_POOL));
+            // The upstream's callback may have closed the pool.
+            self.store.release(backing).and(released)
+        });
+        released.and_then(Result::ok).unwrap_or(0)
     }
 
     /// A cheap question, since a job that spills is refused hundreds of times a second.
@@ -85,28 +93,37 @@ impl Pool {
         let unparked =
             self.with_parking(backing, |parking| parking.unpark_to(parking.bytes().saturating_sub(needed)))?;
         if unparked > 0 {
+            self.device.note_release();
             return Ok(unparked);
         }
         let mut depot = self.lock_depot()?;
         self.drain(&mut depot, Stream::UNKNOWN);
-        let (runs, batches) = (backing.unused(depot.space(), self.floor()), depot.pending().all());
+        let (runs, batches) = (backing.unused(depot.space(), 0), depot.pending().all());
         drop(depot);
-        if runs.is_empty() {
+        let mut units = self.units_of(runs);
+        units.retain(|&unit| self.remaps || backing.may_detach(unit));
+        if units.is_empty() || backing.held() <= self.floor() {
             return Ok(0);
         }
         self.poll(&batches, Stream::UNKNOWN)?;
-        let most = if self.remaps { needed.div_ceil(self.chunk) as usize } else { usize::MAX };
+        if let released @ 1.. = self.release_some(backing, &units, needed)? {
+            return Ok(released);
+        }
+        pending::wait_for_device(&batches, &self.device)?;
+        backing.note_all_work_done();
+        backing.release_detached()?;
+        self.release_some(backing, &units, needed)
+    }
+
+    fn release_some(&self, backing: &mut dyn Backing, units: &[Extent], needed: u64) -> Result<u64> {
+        let at_once = if self.remaps { needed.div_ceil(self.chunk).max(1) as usize } else { 1 };
         let mut released = 0;
-        for units in self.units_of(runs).chunks(most.max(1)) {
-            released += self.release_clear(backing, units, |_, _| true)?;
-            if released >= needed {
-                break;
+        for units in units.chunks(at_once) {
+            if released < needed {
+                released += self.release_clear(backing, units, |_, _| true)?;
             }
         }
-        match released {
-            0 => self.shrink(backing, self.floor()),
-            _ => Ok(released),
-        }
+        Ok(released)
     }
 
     /// Gives the default for a pool that does not lend, or is closed.

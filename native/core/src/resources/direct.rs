@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::MemoryKind;
+use crate::device::Helpers;
 use crate::error::Bytes;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
@@ -34,7 +35,8 @@ impl MemoryResource for DirectResource {
         if size == 0 {
             return Ok(0);
         }
-        let attempt = || (self.device.backend().allocate(self.kind, size), self.kind == MemoryKind::Device);
+        let helpers = if self.kind == MemoryKind::Device { Helpers::All } else { Helpers::Nobody };
+        let attempt = || (self.device.backend().allocate(self.kind, size), helpers);
         self.device
             .retry_with_idle_memory(std::ptr::null(), size, attempt)
             .map_err(|error| explain(error, size, &self.device))

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::direct::explain;
 use crate::backend::{PoolExport, PoolHandle};
+use crate::device::Helpers;
 use crate::error::retry_once;
 use crate::placement::ALIGNMENT;
 use crate::{Device, Error, MemoryResource, Result, Stream};
@@ -121,7 +122,7 @@ impl MemoryResource for DriverPoolResource {
         self.0.enter()?;
         (self
             .device()
-            .retry_with_idle_memory(std::ptr::null(), size, || (self.0.allocate(size, stream), true)))
+            .retry_with_idle_memory(std::ptr::null(), size, || (self.0.allocate(size, stream), Helpers::All)))
         .or_else(|error| self.0.leave().and(Err(explain(error, size, self.device()))))
     }
 

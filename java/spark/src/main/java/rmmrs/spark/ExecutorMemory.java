@@ -102,10 +102,9 @@ final class ExecutorMemory implements AutoCloseable {
     long sizeOnFreeDevice = settings.poolSize.applyAsLong(memory.total);
     boolean isBusy = memory.total - memory.free > Math.max(LARGEST_CONTEXT, memory.total / 16);
     try {
-      if (isBusy && sizeOnFreeDevice > size && settings.mode == RmmAllocationMode.POOL && Settings.remap()
-          && !Rmm.isInitialized()) {
+      if (isBusy && sizeOnFreeDevice > size && settings.mode == RmmAllocationMode.POOL && Settings.remap()) {
         // Often the memory is still that of this executor's predecessor.
-        Rmm.reinitialize(new RmmOptions().withPool(true).withInitialPoolSize(size).withMaximumPoolSize(sizeOnFreeDevice)
+        Rmm.initialize(new RmmOptions().withPool(true).withInitialPoolSize(size).withMaximumPoolSize(sizeOnFreeDevice)
             .withDeviceHeadroom(memory.free - size));
       } else {
         Rmm.initialize(settings.mode, null, size);

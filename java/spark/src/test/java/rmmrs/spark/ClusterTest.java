@@ -140,6 +140,12 @@ class ClusterTest {
   }
 
   @Test
+  void anExecutorOnABusyCardLeavesItsShareFreeThenAndLater() throws Exception {
+    Map<String, String> found = new SparkSubmit(folder, "spark4", "local").run(SecondExecutor.class).findings();
+    assertEquals(Map.of("master", "local", "free GiB beside the predecessor", "1", "free GiB alone", "4"), found);
+  }
+
+  @Test
   void theExampleRunsInLocalModeAndLeavesNoFiles() throws Exception {
     SparkSubmit.Outcome outcome = new SparkSubmit(folder, "spark4", "local[2]").conf("spark.rmm.host.capacity", "32m")
         .conf("spark.rmm.pool.size", "50%").run(HistogramJob.class, "2", "32MiB");

@@ -13,7 +13,14 @@ final class Reinitialization {
   private Reinitialization() {}
 
   static void run(RmmOptions options) {
-    // Whatever can be refused beforehand is, so that bad options leave the old resources in place.
+    Runnable initialization = prepare(options);
+    HOOKS.forEach(Runnable::run);
+    Rmm.shutdown();
+    initialization.run();
+  }
+
+  /** Refuses whatever can be refused beforehand, so that bad options leave the old resources in place. */
+  static Runnable prepare(RmmOptions options) {
     CurrentResource.requireNoReadLock();
     NativeLibrary.startForAllocator();
     int[] devices = options.devices.length == 0 ? new int[] {Cuda.getDevice()}
@@ -23,10 +30,7 @@ final class Reinitialization {
     Settings.decayMillis();
     Rmm.LogConf log = !options.logging ? null
         : Rmm.logTo(options.logFile != null ? options.logFile : NativeResource.defaultLogFile());
-
-    HOOKS.forEach(Runnable::run);
-    Rmm.shutdown();
-    CurrentResource.initialize(Arrays.stream(devices).mapToObj(device -> () -> ThreadDevice.callOn(device,
+    return () -> CurrentResource.initialize(Arrays.stream(devices).mapToObj(device -> () -> ThreadDevice.callOn(device,
         () -> ResourceChains.build(options.mode, options.initialPoolSize, options.maximumPoolSize,
             options.deviceHeadroom, log, false))));
   }

@@ -71,6 +71,15 @@ public class Rmm {
     CurrentResource.initialize(Stream.of(() -> ResourceChains.build(allocationMode, size, size, 0, logConf, true)));
   }
 
+  /**
+   * Sets up the allocator as {@link #reinitialize} does, but without running hooks or shutting down.
+   *
+   * @throws IllegalStateException if it is initialized already
+   */
+  public static void initialize(RmmOptions options) {
+    Reinitialization.prepare(options).run();
+  }
+
   /** Tells whether any device has a resource. */
   public static boolean isInitialized() throws RmmException {
     return !CurrentResource.all().isEmpty();

@@ -1,0 +1,196 @@
+//! Pools give up their idle memory to a request that would fail.
+#![cfg(not(loom))]
+
+mod rig;
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
+use std::thread::{sleep, spawn};
+use std::time::{Duration, Instant};
+
+use rig::{CHUNK, Rig, direct, quiet, use_for_a_moment};
+use rmm_checker::Checker;
+use rmm_core::adaptors::LimitingAdaptor;
+use rmm_core::backend::{Memory, MemoryKind, StreamHandle};
+use rmm_core::pool::{DECAY, Pool, PoolOptions};
+use rmm_core::resources::{BinningResource, FixedSizeResource};
+use rmm_core::{Device, MemoryResource, Resource, Result, Stream};
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+const LEGACY: Stream = Stream::LEGACY;
+
+/// Runs a callback in its next allocation.
+struct Calling(Resource, Mutex<Option<Box<dyn FnOnce() + Send>>>);
+
+impl MemoryResource for Calling {
+    fn allocate(&self, size: u64, stream: Stream) -> Result<u64> {
+        let callback = self.1.lock().unwrap().take();
+        callback.into_iter().for_each(|callback| callback());
+        self.0.allocate(size, stream)
+    }
+    fn deallocate(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
+        self.0.deallocate(address, size, stream)
+    }
+    fn device(&self) -> &Arc<Device> {
+        self.0.device()
+    }
+}
+
+/// Two pools of regions whose next growths begin together.
+fn pair(prepare: impl Fn(&Rig<Pool>)) -> [Arc<Pool>; 2] {
+    let (checker, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+    let barrier = Arc::new(Barrier::new(2));
+    [(); 2].map(|()| {
+        let upstream = Arc::new(Calling(direct(&device), None.into()));
+        let rig = Rig {
+            checker: checker.clone(),
+            resource: Pool::new(upstream.clone(), quiet(0, 1000 * CHUNK)).unwrap(),
+        };
+        prepare(&rig);
+        let barrier = barrier.clone();
+        *upstream.1.lock().unwrap() = Some(Box::new(move || _ = barrier.wait()));
+        rig.resource
+    })
+}
+
+fn stall(checker: &Checker, device: &Device) {
+    let elsewhere = checker.allocate(MemoryKind::Device, 256).unwrap();
+    checker.touch(elsewhere, 256, StreamHandle::Explicit(device.create_stream(true).unwrap().handle()));
+}
+
+#[test]
+fn layers_above_give_up_idle_memory_before_a_request_fails() {
+    let (_, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let pool: Resource = Pool::new(direct(&device), quiet(400 * CHUNK, 400 * CHUNK)).unwrap();
+    let limit: Resource = Arc::new(LimitingAdaptor::new(direct(&device), 400 * CHUNK, 256).unwrap());
+    for below in [limit, pool] {
+        let bins = BinningResource::new(below.clone());
+        [CHUNK / 4, CHUNK].into_iter().for_each(|size| bins.add_bin(size, None).unwrap());
+        let fixed = FixedSizeResource::new(below.clone(), CHUNK, 0, 8).unwrap();
+        let above = Pool::new(below.clone(), quiet(0, 400 * CHUNK)).unwrap();
+        let users: [(&dyn MemoryResource, u64); 6] = [
+            (&bins, CHUNK / 4),
+            (&bins, CHUNK),
+            (&fixed, CHUNK),
+            (&*above, CHUNK),
+            (&bins, 50 * CHUNK),
+            (&*below, CHUNK),
+        ];
+        for (user, size) in users {
+            let blocks: Vec<_> = std::iter::from_fn(|| user.allocate(size, LEGACY).ok()).collect();
+            assert!(blocks.len() as u64 * size >= 390 * CHUNK, "{} of {size}", blocks.len());
+            blocks.into_iter().for_each(|block| user.deallocate(block, size, LEGACY).unwrap());
+        }
+    }
+}
+
+#[test]
+fn pools_on_a_full_device_give_up_what_is_idle_beyond_their_initial_size() {
+    let (_, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+    let pools =
+        [10, 0].map(|initial| Pool::new(direct(&device), quiet(initial * CHUNK, 100 * CHUNK)).unwrap());
+    use_for_a_moment(&pools[0], 100 * CHUNK);
+    use_for_a_moment(&pools[1], 90 * CHUNK);
+    assert!(direct(&device).allocate(91 * CHUNK, LEGACY).unwrap_err().is_out_of_memory());
+    direct(&device).allocate(90 * CHUNK, LEGACY).unwrap();
+}
+
+#[test]
+fn a_refusal_does_not_wait_for_the_device_when_nothing_can_go() {
+    let (checker, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let pool: Resource = Pool::new(direct(&device), quiet(100 * CHUNK, 100 * CHUNK)).unwrap();
+    let bin = FixedSizeResource::new(pool.clone(), 1024, 0, 8).unwrap();
+    bin.allocate(1024, LEGACY).unwrap();
+    stall(&checker, &device);
+    assert!(pool.allocate(200 * CHUNK, LEGACY).unwrap_err().is_out_of_memory());
+    assert!(!checker.is_all_awaited(), "the refusal waited for an unrelated stream");
+}
+
+#[test]
+fn a_speculative_growth_step_does_not_wait_for_the_device() {
+    let (checker, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+    let other = Pool::new(direct(&device), quiet(0, 100 * CHUNK)).unwrap();
+    other.allocate(256, LEGACY).unwrap();
+    let pool =
+        Pool::new(direct(&device), PoolOptions { remap: false, ..quiet(60 * CHUNK, 1000 * CHUNK) }).unwrap();
+    pool.allocate(60 * CHUNK, LEGACY).unwrap();
+    stall(&checker, &device);
+    pool.allocate(CHUNK, LEGACY).unwrap();
+    assert!(!checker.is_all_awaited(), "a request that fits waited for an unrelated stream");
+}
+
+#[test]
+fn a_large_idle_region_is_given_up_although_the_initial_one_is_idle_too() {
+    let rig = Rig::pool(false, 8 * CHUNK, 1000 * CHUNK);
+    rig.dirty(800 * CHUNK, LEGACY);
+    direct(rig.resource.device()).allocate(500 * CHUNK, LEGACY).unwrap();
+}
+
+#[test]
+fn a_pool_gives_up_enough_for_the_askers_headroom() {
+    let (_, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+    let idle = Pool::new(direct(&device), quiet(0, 100 * CHUNK)).unwrap();
+    let asker =
+        Pool::new(direct(&device), PoolOptions { device_headroom: 4 * CHUNK, ..quiet(0, 100 * CHUNK) })
+            .unwrap();
+    use_for_a_moment(&idle, 100 * CHUNK);
+    asker.allocate(CHUNK, LEGACY).unwrap();
+}
+
+#[test]
+fn a_request_waits_for_memory_that_is_on_its_way_back() {
+    let (checker, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+    let [idle, asker] = [(); 2].map(|()| Pool::new(direct(&device), quiet(0, 100 * CHUNK)).unwrap());
+    use_for_a_moment(&idle, 30 * CHUNK);
+    direct(&device).allocate(70 * CHUNK, LEGACY).unwrap();
+    let start = Instant::now();
+    idle.decay(start).unwrap();
+    // The request comes at the first unmapping.
+    let (request, is_first) = (Arc::new(Mutex::new(None)), AtomicBool::new(true));
+    let slot = request.clone();
+    checker.observe_calls(move || {
+        if is_first.swap(false, SeqCst) {
+            let asker = asker.clone();
+            *slot.lock().unwrap() = Some(spawn(move || asker.allocate(CHUNK, LEGACY)));
+            sleep(Duration::from_millis(30));
+        }
+    });
+    idle.decay(start + 2 * DECAY).unwrap();
+    let request = request.lock().unwrap().take().unwrap();
+    request.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_small_request_does_not_strip_a_busy_pool() {
+    let rig = Rig::pool_on(8 * GIB, 2 * MIB, quiet(0, 8 * GIB));
+    rig.dirty(8 * GIB, LEGACY);
+    direct(rig.resource.device()).allocate(MIB, LEGACY).unwrap();
+    let left = rig.resource.snapshot().unwrap().mapped_bytes / MIB;
+    assert!(left >= 7 * 1024, "{left} MiB of 8192 left");
+}
+
+#[test]
+fn closing_two_pools_that_ask_each_other_does_not_deadlock() {
+    let pools = pair(|rig| rig.dirty(40 * CHUNK, rig.stream()));
+    let (done, ended) = mpsc::channel();
+    for pool in pools {
+        let (closer, done) = (pool.clone(), done.clone());
+        spawn(move || done.send(pool.allocate(50 * CHUNK, LEGACY).is_ok()));
+        spawn(move || (sleep(Duration::from_millis(50)), closer.close()));
+    }
+    (0..2).for_each(|_| _ = ended.recv_timeout(Duration::from_secs(8)).expect("deadlock"));
+}
+
+#[test]
+fn a_callbacks_own_request_is_not_optional() {
+    let (_, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+    let idle = Pool::new(direct(&device), quiet(0, 100 * CHUNK)).unwrap();
+    let upstream = Arc::new(Calling(direct(&device), None.into()));
+    let pool = Pool::new(upstream.clone(), quiet(10 * CHUNK, 1000 * CHUNK)).unwrap();
+    pool.allocate(10 * CHUNK, LEGACY).unwrap();
+    use_for_a_moment(&idle, 90 * CHUNK);
+    let scratch = direct(&device);
+    *upstream.1.lock().unwrap() = Some(Box::new(move || _ = scratch.allocate(CHUNK, LEGACY).unwrap()));
+    pool.allocate(CHUNK, LEGACY).unwrap();
+}
