@@ -1,6 +1,7 @@
 //! How settings are read, whether from system properties or from the environment.
 //!
-//! Java reads sizes, delays and booleans without this library too. `tests/data/setting-values.txt` holds both to one rule.
+//! Java reads sizes, delays and booleans without this library too. `tests/data/setting-values.txt` holds both to one
+//! rule.
 
 use std::time::Duration;
 

@@ -108,8 +108,8 @@ impl Pool {
         Ok(Some(Look { now, units: self.units_of(runs), used, growths }))
     }
 
-    /// Each lane's stream can take its memory back without a wait. Any other stream would have to fence the whole device
-    /// for that of a per-thread or foreign one, so those lanes are emptied only when much is at stake.
+    /// Each lane's stream can take its memory back without a wait. Any other stream would have to fence the whole
+    /// device for that of a per-thread or foreign one, so those lanes are emptied only when much is at stake.
     fn empty_lanes(&self, depot: &mut Depot, backing: &dyn Backing) {
         let held = backing.held();
         let stuck =

@@ -21,12 +21,14 @@ pub struct PoolOptions {
     pub dump_on_failure: bool,
     /// Idle memory beyond the initial size is gone after about this long. `Duration::MAX` keeps it.
     pub decay: Duration,
-    /// Whether a pool that remaps behaves as the driver's does: other libraries in the process can have its idle memory,
-    /// even within the initial size, and it holds more than the maximum before it refuses a request that is within it.
+    /// Whether a pool that remaps behaves as the driver's does: other libraries in the process can have its idle
+    /// memory, even within the initial size, and it holds more than the maximum before it refuses a request that is
+    /// within it.
     pub lends: bool,
     /// Growth beyond the initial size leaves this much of the device free, if the pool remaps.
     pub device_headroom: u64,
-    /// Whether threads may map and unmap chunks ahead of need, and give idle ones back. Deterministic tests turn it off.
+    /// Whether threads may map and unmap chunks ahead of need, and give idle ones back. Deterministic tests turn it
+    /// off.
     pub upkeep_thread: bool,
     /// A new pool maps at most about this many chunks, at 45 µs each, and holds the rest as spare memory.
     pub first_chunks: u64,

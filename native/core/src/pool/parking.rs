@@ -37,8 +37,9 @@ impl Parking {
         parcels.try_for_each(|(pool, bytes)| backend.pool_size(*pool).map(|size| *bytes = size))
     }
 
-    /// Parks about `bytes` of the device's free memory, but fills at most one parcel, and leaves room in the reserve for
-    /// the `held` bytes of the pool. Returns how much it parked, which is nothing on a driver without pools of its own.
+    /// Parks about `bytes` of the device's free memory, but fills at most one parcel, and leaves room in the reserve
+    /// for the `held` bytes of the pool. Returns how much it parked, which is nothing on a driver without pools of its
+    /// own.
     pub fn park_some(&mut self, bytes: u64, held: u64) -> Result<u64> {
         match self.refresh().and_then(|()| self.fill_a_parcel(bytes, held)) {
             Err(Error::OutOfMemory(_) | Error::Unsupported(_)) => Ok(0),

@@ -35,7 +35,8 @@ impl Pool {
         runs.into_iter().flat_map(split).collect()
     }
 
-    /// Releases those of the units that are still free, clear and `wanted`, and returns their size. It waits for nothing.
+    /// Releases those of the units that are still free, clear and `wanted`, and returns their size. It waits for
+    /// nothing.
     pub(super) fn release_clear(
         &self,
         backing: &mut dyn Backing,

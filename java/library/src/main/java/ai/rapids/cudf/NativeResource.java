@@ -109,7 +109,8 @@ final class NativeResource extends BlockSource {
     return makePool(initialSize, maximumSize, Settings.remap(), dumpOnFailure, Settings.decayMillis());
   }
 
-  private native long makePool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure, long decayMillis);
+  private native long makePool(
+      long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure, long decayMillis);
 
   native long newFixedSize(long blockSize, long blocks);
 
