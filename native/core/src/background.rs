@@ -4,6 +4,7 @@
 use std::cell::Cell;
 
 use crate::client_call;
+use crate::sync::with_local;
 
 thread_local!(static IS_RUNNING: Cell<bool> = const { Cell::new(false) });
 
@@ -12,25 +13,12 @@ pub(crate) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> std::io:
 }
 
 pub(crate) fn run_here<T>(job: impl FnOnce() -> T) -> T {
-    run_as(true, job)
+    with_local(&IS_RUNNING, true, job)
 }
 
 /// For the part of a job that has made sure that such a fence is worth the risk.
 pub(crate) fn allowing_device_fences<T>(job: impl FnOnce() -> T) -> T {
-    run_as(false, job)
-}
-
-fn run_as<T>(is_background: bool, job: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_RUNNING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(IS_RUNNING.replace(is_background));
-    job()
+    with_local(&IS_RUNNING, false, job)
 }
 
 pub(crate) fn is_current() -> bool {

@@ -1,5 +1,8 @@
 //! The synchronization that the pool, the ledger and the C API use, swapped for loom's under `--cfg loom`.
 
+use std::cell::Cell;
+use std::thread::LocalKey;
+
 #[cfg(loom)]
 pub use model::*;
 #[cfg(not(loom))]
@@ -9,6 +12,24 @@ pub(crate) fn next_serial() -> u64 {
     use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Relaxed)
+}
+
+/// Gives a thread-local another value for as long as `job` runs, or until it panics.
+pub(crate) fn with_local<V: Copy, T>(
+    key: &'static LocalKey<Cell<V>>,
+    value: V,
+    job: impl FnOnce() -> T,
+) -> T {
+    struct Restore<V: Copy + 'static>(&'static LocalKey<Cell<V>>, V);
+
+    impl<V: Copy> Drop for Restore<V> {
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+
+    let _restore = Restore(key, key.replace(value));
+    job()
 }
 
 /// Never 0, and unlike an OS thread id never reused.

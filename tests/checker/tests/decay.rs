@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rig::{CHUNK, Clock, Rig, direct, use_for_a_moment};
+use rig::{CHUNK, Clock, Rig, direct, use_for_a_moment, wait_until};
 use rmm_checker::Checker;
 use rmm_checker::worker::Worker;
 use rmm_core::adaptors::TrackingAdaptor;
@@ -97,15 +97,12 @@ fn the_keeper_thread_gives_memory_back_and_ends() {
     let (checker, device) = Checker::new(1024 * CHUNK, Some(CHUNK));
     let options = PoolOptions { decay: Duration::from_millis(20), ..PoolOptions::new(0, 1024 * CHUNK) };
     let pool = Pool::new(direct(&device), options).unwrap();
-    let wait_until = |done: &dyn Fn() -> bool| {
-        assert!((0..6000).any(|_| done() || (std::thread::sleep(Duration::from_millis(10)), false).1));
-    };
     for _ in 0..3 {
         use_for_a_moment(&pool, 100 * CHUNK);
-        wait_until(&|| checker.used_bytes() == 0);
+        wait_until(|| checker.used_bytes() == 0);
     }
     drop((pool, device));
-    wait_until(&|| Arc::strong_count(&checker) == 1);
+    wait_until(|| Arc::strong_count(&checker) == 1);
 }
 
 #[test]

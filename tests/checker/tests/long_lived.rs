@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use rig::{CHUNK, Rig};
+use rig::{CHUNK, Rig, wait_until};
 use rmm_checker::worker::Worker;
 use rmm_core::placement::Extent;
 use rmm_core::pool::{Pool, PoolOptions};
@@ -178,13 +178,10 @@ fn the_upkeep_thread_maps_spare_memory_and_lets_go_of_the_pool() {
     let upstream = rmm_core::resources::DirectResource::new(device, rmm_core::backend::MemoryKind::Device);
     let options = PoolOptions { first_chunks: 32, ..PoolOptions::new(1024 * CHUNK, 1024 * CHUNK) };
     let pool = Pool::new(Arc::new(upstream), options).unwrap();
-    let wait_until = |done: &dyn Fn() -> bool| {
-        assert!((0..6000).any(|_| done() || (thread::sleep(Duration::from_millis(10)), false).1));
-    };
-    wait_until(&|| checker.chunk_calls().1 == 1024);
+    wait_until(|| checker.chunk_calls().1 == 1024);
     drop(pool);
     assert_eq!(checker.held_objects(), 0);
-    wait_until(&|| Arc::strong_count(&checker) == 1);
+    wait_until(|| Arc::strong_count(&checker) == 1);
 }
 
 #[test]

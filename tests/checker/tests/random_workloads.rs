@@ -1,20 +1,23 @@
 //! Every resource under random workloads. `PROPTEST_CASES` lengthens the run; a case averages 400 steps.
 #![cfg(not(loom))]
 
+mod rig;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use rig::direct;
 use rmm_checker::Checker;
 use rmm_checker::workload::{Block, Step, World, steps};
 use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
-use rmm_core::backend::{MemoryKind, PoolExport};
+use rmm_core::backend::PoolExport;
 use rmm_core::placement::{Extent, total_len};
 use rmm_core::pool::{DECAY, Pool, PoolOptions};
-use rmm_core::resources::{BinningResource, DirectResource, DriverPoolResource, FixedSizeResource};
-use rmm_core::{Device, MemoryResource, Stream};
+use rmm_core::resources::{BinningResource, DriverPoolResource, FixedSizeResource};
+use rmm_core::{MemoryResource, Stream};
 
 const CHUNK: u64 = 16 << 10;
 const POOL: u64 = 64 * CHUNK;
@@ -28,10 +31,6 @@ fn config() -> ProptestConfig {
         config.rng_seed = RngSeed::Fixed(1);
     }
     config
-}
-
-fn direct(device: Arc<Device>) -> Arc<dyn MemoryResource> {
-    Arc::new(DirectResource::new(device, MemoryKind::Device))
 }
 
 /// Upkeep and decay are done between the steps, and a large initial size is partly spare memory.
@@ -92,7 +91,7 @@ proptest! {
     fn a_remapping_pool_fails_only_without_enough_free_chunks(is_old: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, Some(CHUNK));
         is_old.then(|| checker.become_old_driver());
-        let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
+        let pool = Pool::new(direct(&device), options(initial, maximum)).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| {
             let live = footprints(world);
             let pinned: HashSet<u64> = live.iter().flat_map(|block| block.touched_chunks(CHUNK).chunk_starts(CHUNK)).collect();
@@ -106,7 +105,7 @@ proptest! {
     fn a_pool_that_lends_fails_only_when_it_is_full(is_old: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
         is_old.then(|| checker.become_old_driver());
-        let pool = Pool::new(direct(device), PoolOptions { lends: true, ..options(POOL, POOL) }).unwrap();
+        let pool = Pool::new(direct(&device), PoolOptions { lends: true, ..options(POOL, POOL) }).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| assert!(size > POOL - total_len(footprints(world))));
         prop_assert_eq!(checker.held_objects(), 0);
     }
@@ -114,7 +113,7 @@ proptest! {
     #[test]
     fn a_contiguous_pool_fails_only_without_a_long_enough_hole((initial, maximum) in sizes(), steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(4 * POOL, None);
-        let pool = Pool::new(direct(device), options(initial, maximum)).unwrap();
+        let pool = Pool::new(direct(&device), options(initial, maximum)).unwrap();
         exercise(checker.clone(), pool, &steps, |world, size| {
             let regions = world.checker.allocations();
             if size > maximum - total_len(footprints(world)) {
@@ -135,7 +134,7 @@ proptest! {
     fn a_pool_stays_whole_under_driver_failures(is_old: bool, remap: bool, (initial, maximum) in sizes(), steps in steps(POOL / 2, true)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
         is_old.then(|| checker.become_old_driver());
-        let pool = Pool::new(direct(device), PoolOptions { remap, ..options(initial, maximum) }).unwrap();
+        let pool = Pool::new(direct(&device), PoolOptions { remap, ..options(initial, maximum) }).unwrap();
         exercise(checker.clone(), pool, &steps, |_, _| ());
         // A region that the driver refused to take back is the only thing that may be left.
         prop_assert!(checker.held_objects() == 0 || !remap);
@@ -144,7 +143,7 @@ proptest! {
     #[test]
     fn a_pool_on_a_smaller_device_stays_ordered(remap: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(POOL, Some(CHUNK));
-        let pool = Pool::new(direct(device), PoolOptions { remap, ..options(0, u64::MAX) }).unwrap();
+        let pool = Pool::new(direct(&device), PoolOptions { remap, ..options(0, u64::MAX) }).unwrap();
         let mut world = World::new(checker.clone(), pool.clone());
         for step in &steps {
             world.run(step);
@@ -159,7 +158,7 @@ proptest! {
     fn a_pool_over_a_stream_ordered_resource_stays_ordered(over_pool: bool, steps in steps(POOL / 4, false)) {
         let (checker, device) = Checker::new(8 * POOL, Some(CHUNK));
         let upstream: Arc<dyn MemoryResource> = match over_pool {
-            true => Pool::new(direct(device), options(0, 4 * POOL)).unwrap(),
+            true => Pool::new(direct(&device), options(0, 4 * POOL)).unwrap(),
             false => Arc::new(DriverPoolResource::new(device, POOL, POOL, PoolExport::Never).unwrap()),
         };
         // The upstream's memory arrives with another user's work still queued on it.
@@ -176,7 +175,7 @@ proptest! {
     #[test]
     fn fixed_blocks_and_bins_stay_ordered(binning: bool, steps in steps(POOL / 2, false)) {
         let (checker, device) = Checker::new(400 * POOL, Some(CHUNK));
-        let upstream = Pool::new(direct(device), options(0, 400 * POOL)).unwrap();
+        let upstream = Pool::new(direct(&device), options(0, 400 * POOL)).unwrap();
         let bins = Arc::new(BinningResource::new(upstream.clone()));
         let fixed = Arc::new(FixedSizeResource::new(upstream.clone(), POOL + 256, 3, 3).unwrap());
         let mut world = World::new(checker.clone(), if binning { bins.clone() } else { fixed.clone() });
@@ -196,7 +195,7 @@ proptest! {
         let (checker, device) = Checker::new(4 * POOL, None);
         let upstream: Arc<dyn MemoryResource> = match driver_pool {
             true => Arc::new(DriverPoolResource::new(device, POOL, POOL, PoolExport::Never).unwrap()),
-            false => direct(device),
+            false => direct(&device),
         };
         let mut world = World::new(checker.clone(), Arc::new(LimitingAdaptor::new(upstream.clone(), POOL, 512).unwrap()));
         for step in &steps {

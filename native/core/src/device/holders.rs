@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::Device;
+use crate::sync::with_local;
 use crate::{Result, background};
 
 const MOST_RETRIES: u32 = 16;
@@ -60,16 +61,7 @@ thread_local!(static OPTIONAL_SIZE: Cell<u64> = const { Cell::new(0) });
 /// For a request that its caller can do without, which should cost no other pool its memory. It is known by its size,
 /// since a callback may make requests of its own meanwhile.
 pub(crate) fn without_idle_memory<T>(size: u64, request: impl FnOnce() -> T) -> T {
-    struct Restore(u64);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            OPTIONAL_SIZE.set(self.0);
-        }
-    }
-
-    let _restore = Restore(OPTIONAL_SIZE.replace(size));
-    request()
+    with_local(&OPTIONAL_SIZE, size, request)
 }
 
 impl Device {
@@ -117,15 +109,18 @@ impl Device {
     #[cold]
     fn holders_among(&self, helpers: Helpers, refuser: *const (), size: u64) -> Vec<Arc<dyn Holder>> {
         let members = self.holders.state.lock().members.clone();
-        let others = members.iter().rev().filter_map(|member| member.holder.upgrade());
-        let others = others.filter(|holder| !std::ptr::addr_eq(&**holder, refuser));
-        match helpers {
-            Helpers::Above => others.filter(|holder| holder.draws_on(refuser)).collect(),
-            Helpers::All if self.backend.memory_info().is_ok_and(|memory| size <= memory.total) => {
-                others.collect()
-            }
-            _ => Vec::new(),
-        }
+        let could_help = |holder: &Arc<dyn Holder>| match helpers {
+            Helpers::Nobody => false,
+            Helpers::Above => holder.draws_on(refuser),
+            Helpers::All => !std::ptr::addr_eq(&**holder, refuser),
+        };
+        let holders: Vec<_> =
+            members.iter().rev().filter_map(|member| member.holder.upgrade()).filter(could_help).collect();
+        // The driver is asked last, since most programs have no second pool.
+        let is_hopeless = helpers == Helpers::All
+            && !holders.is_empty()
+            && !self.backend.memory_info().is_ok_and(|memory| size <= memory.total);
+        if is_hopeless { Vec::new() } else { holders }
     }
 
     /// Says that a pool has something to give back. Returns false if no thread could be started.

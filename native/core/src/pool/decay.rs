@@ -145,16 +145,14 @@ impl Pool {
 
     /// Only its own thread can fence a per-thread or foreign stream alone.
     fn poll_users_of(&self, units: &[Extent]) -> Result<()> {
-        let (runs, pending) = (coalesce(units.to_vec(), &[]), self.store.depot.lock().pending().all());
-        let touches = |batch: &Batch, range: &Extent| batch.overlaps(*range).next().is_some();
-        let mut users: Vec<_> =
-            pending.into_iter().filter(|batch| runs.iter().any(|run| touches(batch, run))).collect();
+        let (runs, mut users) = (coalesce(units.to_vec(), &[]), self.store.depot.lock().pending().all());
+        users.retain(|batch| batch.touches(&runs));
         let poll = |users: &[Arc<Batch>]| {
             users.iter().try_for_each(|batch| batch.poll(&self.device, Stream::UNKNOWN).map(drop))
         };
         background::run_here(|| poll(&users))?;
         users.retain(|batch| !batch.has_passed() && !batch.is_fenced());
-        let blocked = units.iter().copied().filter(|unit| users.iter().any(|batch| touches(batch, unit)));
+        let blocked = units.iter().copied().filter(|&unit| users.iter().any(|batch| batch.touches(&[unit])));
         match self.is_worth_a_wide_fence(total_len(blocked)) {
             true => background::allowing_device_fences(|| poll(&users)),
             false => Ok(()),

@@ -47,7 +47,7 @@ impl Pool {
                 Ok(None) => {}
                 outcome => return outcome,
             }
-        } else if request.size > room && !self.remaps && request.size >= mapped / LARGE_SHARE {
+        } else if request.size > room && request.size >= mapped / LARGE_SHARE {
             // A driver waits for the device when it takes a region back, which a quiet pool can afford.
             let is_quiet = depot.pending().all().is_empty();
             let idle = if is_quiet { backing.unused(depot.space(), 0) } else { Vec::new() };

@@ -74,6 +74,11 @@ impl Parking {
         Ok(self.parcels[index].1.saturating_sub(before))
     }
 
+    /// Returns about `bytes` to the device, and returns how much went.
+    pub fn unpark(&mut self, bytes: u64) -> Result<u64> {
+        self.unpark_to(self.bytes().saturating_sub(bytes))
+    }
+
     /// Returns memory to the device until at most `keep` bytes are parked, and returns how much went.
     pub fn unpark_to(&mut self, keep: u64) -> Result<u64> {
         let (mut excess, mut released) = (self.bytes().saturating_sub(keep).next_multiple_of(STEP), 0);

@@ -93,7 +93,11 @@ impl Batch {
         self.has_passed.load(Acquire) == 1
     }
 
-    pub fn overlaps(&self, range: Extent) -> impl Iterator<Item = Extent> {
+    pub fn touches(&self, ranges: &[Extent]) -> bool {
+        ranges.iter().any(|&range| self.overlaps(range).next().is_some())
+    }
+
+    fn overlaps(&self, range: Extent) -> impl Iterator<Item = Extent> {
         let first = self.extents.partition_point(|extent| extent.end <= range.start);
         self.extents[first..].iter().map_while(move |extent| extent.overlap(range))
     }
@@ -159,9 +163,7 @@ impl Pending {
 
     /// The batches, of any stream, that touch one of `ranges`.
     pub fn touching(&self, ranges: &[Extent]) -> Vec<Arc<Batch>> {
-        let touches =
-            |batch: &&Arc<Batch>| ranges.iter().any(|&range| batch.overlaps(range).next().is_some());
-        self.0.iter().filter(touches).cloned().collect()
+        self.0.iter().filter(|batch| batch.touches(ranges)).cloned().collect()
     }
 
     /// Whether all of `range` is within reach of `stream`.

@@ -10,31 +10,21 @@ use super::depot::Depot;
 use crate::device::{Helpers, without_idle_memory};
 use crate::error::Bytes;
 use crate::snapshot::LARGEST_POOL;
-use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token, unlock_fair};
+use crate::sync::{AtomicU64, BriefGuard, MutexGuard, thread_token, unlock_fair, with_local};
 use crate::{Error, Result, Stream};
 
-thread_local!(static BACKINGS_HELD: Cell<u32> = const { Cell::new(0) });
+thread_local!(static HOLDS_ANY_BACKING: Cell<bool> = const { Cell::new(false) });
 
-/// Marks the calling thread as the holder of a backing.
-struct Holding<'a>(&'a AtomicU64);
+struct ClearOnDrop<'a>(&'a AtomicU64);
 
-impl<'a> Holding<'a> {
-    fn begin(holder: &'a AtomicU64) -> Self {
-        holder.store(thread_token(), Relaxed);
-        BACKINGS_HELD.set(BACKINGS_HELD.get() + 1);
-        Self(holder)
-    }
-}
-
-impl Drop for Holding<'_> {
+impl Drop for ClearOnDrop<'_> {
     fn drop(&mut self) {
-        BACKINGS_HELD.set(BACKINGS_HELD.get() - 1);
         self.0.store(0, Relaxed);
     }
 }
 
 pub(super) fn holds_any_backing() -> bool {
-    BACKINGS_HELD.get() > 0
+    HOLDS_ANY_BACKING.get()
 }
 
 impl Pool {
@@ -72,8 +62,9 @@ impl Pool {
         backing: &mut MutexGuard<'_, Box<dyn Backing>>,
         action: impl FnOnce(&mut dyn Backing) -> T,
     ) -> T {
-        let _holding = Holding::begin(&self.backing_holder);
-        action(&mut ***backing)
+        self.backing_holder.store(thread_token(), Relaxed);
+        let _holding = ClearOnDrop(&self.backing_holder);
+        with_local(&HOLDS_ANY_BACKING, true, || action(&mut ***backing))
     }
 
     /// Does one step of what the upkeep thread does, and returns whether there was any. For tests.

@@ -40,7 +40,7 @@ impl Supply {
             };
             // Others have taken memory that the reserve counts on.
             match self.parking.as_mut().filter(|parking| parking.bytes() > 0) {
-                Some(parking) => _ = parking.unpark_to(parking.bytes().saturating_sub(len))?,
+                Some(parking) => _ = parking.unpark(len)?,
                 None if is_reserved => return self.claim_from_other_pools(len).map_err(|_| refusal),
                 None => return Err(refusal),
             }

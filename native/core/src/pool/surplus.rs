@@ -35,8 +35,8 @@ impl Pool {
         runs.into_iter().flat_map(split).collect()
     }
 
-    /// Releases those of the units that are still free, clear and `wanted`, and returns their size. It waits for
-    /// nothing.
+    /// Releases those of the units that are still free, clear and `wanted`, and returns their size. It waits for no
+    /// fence, though the driver may wait when it takes a region back.
     pub(super) fn release_clear(
         &self,
         backing: &mut dyn Backing,
@@ -91,8 +91,7 @@ impl Pool {
 
     /// It waits for queued work only if nothing else can go.
     fn release_for(&self, backing: &mut dyn Backing, needed: u64) -> Result<u64> {
-        let unparked =
-            self.with_parking(backing, |parking| parking.unpark_to(parking.bytes().saturating_sub(needed)))?;
+        let unparked = self.with_parking(backing, |parking| parking.unpark(needed))?;
         if unparked > 0 {
             self.device.note_release();
             return Ok(unparked);

@@ -27,9 +27,9 @@ pub(super) struct Tables {
     earlier: [u8; WINDOW],
     /// For each: where it ends, if it was placed as a column.
     ends_at: [Option<u64>; WINDOW],
-    /// The same for the last requests of the latest sizes that ended, in a ring.
+    /// How often each of the latest sizes that left the window had been repeated, in a ring.
     ended: [u8; 8],
-    ends: usize,
+    ended_count: usize,
     /// For each band: up to which request it counts as having a repeated size, and as having had one that ended.
     repeats_until: [u64; BANDS],
     ended_until: [u64; BANDS],
@@ -52,8 +52,8 @@ impl Tables {
             std::mem::replace(&mut self.earlier[slot], earlier),
         );
         if oldest.0 > 0 && !self.sizes.contains(&oldest.0) {
-            self.ends += 1;
-            self.ended[self.ends % self.ended.len()] = oldest.1;
+            self.ended_count += 1;
+            self.ended[self.ended_count % self.ended.len()] = oldest.1;
             if oldest.1 > 0 {
                 self.ended_until[Band::of(oldest.0, chunk).index()] = now + MEMORY;
             }

@@ -118,3 +118,7 @@ pub fn quiet(initial: u64, maximum: u64) -> PoolOptions {
 pub fn use_for_a_moment(pool: &Pool, size: u64) {
     pool.deallocate(pool.allocate(size, Stream::LEGACY).unwrap(), size, Stream::LEGACY).unwrap();
 }
+
+pub fn wait_until(done: impl Fn() -> bool) {
+    assert!((0..6000).any(|_| done() || (std::thread::sleep(Duration::from_millis(10)), false).1));
+}

@@ -29,8 +29,7 @@ final class Device {
     }
     try {
       // Every new pool reads this one, and the backend all others.
-      Settings.remap();
-      Settings.decayMillis();
+      Settings.validatePool();
       return new Device(Cuda.getBackendName());
     } catch (IllegalArgumentException badProperty) {
       throw new CommandFailure(ExitCode.USAGE, badProperty.getMessage());

@@ -33,8 +33,7 @@ public final class CudfPool {
   public static synchronized void install() {
     if (!installed) {
       CudfRelease release = CudfRelease.onClassPath();
-      Settings.remap();
-      Settings.decayMillis();
+      Settings.validatePool();
       HostPlan plan = new HostPlan();
       Seam.install(release);
       PinnedSeam.follow(plan);

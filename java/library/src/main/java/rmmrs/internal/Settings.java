@@ -55,6 +55,12 @@ public final class Settings {
     return read(DUMP_LIMIT_NAME, 10, Values::count);
   }
 
+  /** Reports a wrong value of the properties of a new pool, before anything is given up for it. */
+  public static void validatePool() {
+    remap();
+    decayMillis();
+  }
+
   /** Tells whether a new pool may remap. */
   public static boolean remap() {
     return flag(PREFIX + "pool.remap", true);

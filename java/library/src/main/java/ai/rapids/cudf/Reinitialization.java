@@ -26,8 +26,7 @@ final class Reinitialization {
     int[] devices = options.devices.length == 0 ? new int[] {Cuda.getDevice()}
         : Arrays.stream(options.devices).map(ThreadDevice::checked).distinct().toArray();
     ResourceChains.validate(options.mode, options.initialPoolSize, options.maximumPoolSize);
-    Settings.remap();
-    Settings.decayMillis();
+    Settings.validatePool();
     Rmm.LogConf log = !options.logging ? null
         : Rmm.logTo(options.logFile != null ? options.logFile : NativeResource.defaultLogFile());
     return () -> CurrentResource.initialize(Arrays.stream(devices).mapToObj(device -> () -> ThreadDevice.callOn(device,
