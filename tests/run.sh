@@ -63,8 +63,9 @@ sort() {
   "${java[@]}" rmmrs.examples.MergeSort "${1:-256MiB}" | tee "$results/sort.log"
 }
 
+# Many contexts share the card here, so each gets only the usual number of hardware queues.
 train() {
-  with_package "$bundle/python/train.py" ${1:+"$1"} | tee "$results/train.md"
+  CUDA_DEVICE_MAX_CONNECTIONS=8 with_package "$bundle/python/train.py" ${1:+"$1"} | tee "$results/train.md"
 }
 
 replay() {

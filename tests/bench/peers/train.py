@@ -151,9 +151,10 @@ def smallest_limit(job: str, allocator: str, peak: int) -> int | None:
 
 def roomy_runs(rounds: int) -> dict[tuple[str, str], list[Run]]:
     runs: dict[tuple[str, str], list[Run]] = {(job, allocator): [] for job in JOBS for allocator in ALLOCATORS}
-    plans = [(job, allocator, ROOMY) for job, allocator in runs] * rounds
-    for (job, allocator, _), run in zip(plans, run_in_turn(plans), strict=True):
-        runs[job, allocator].append(run or sys.exit(f"{allocator} ran out of memory in a roomy pool"))
+    plans = [(job, allocator, ROOMY) for job, allocator in runs]
+    for _ in range(rounds):
+        for (job, allocator), run in zip(runs, run_in_turn(plans), strict=True):
+            runs[job, allocator].append(run or sys.exit(f"{allocator} ran out of memory in a roomy pool"))
     return runs
 
 

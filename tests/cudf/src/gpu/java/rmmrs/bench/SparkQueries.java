@@ -93,9 +93,9 @@ public final class SparkQueries {
     Subject.record(workload, Metric.FAILURES, checksum == null ? 1 : 0);
     Subject.record(workload, Metric.SPILLED, (double) listener.spilledBytes.get() / Inputs.MIB);
     Subject.record(workload, Metric.RETRIES, listener.retries.get());
+    recordAllocator(workload, checksum != null);
     if (checksum != null) {
       Subject.record(workload, Metric.TIME, millis);
-      recordAllocator(workload);
       recordChecksum(query, checksum);
       System.out.printf(Locale.ROOT, "> %s: %.0f ms%n", query, millis);
     }
@@ -113,13 +113,15 @@ public final class SparkQueries {
     }
   }
 
-  private void recordAllocator(String workload) {
+  private void recordAllocator(String workload, boolean hasFinished) {
     if (clocked) {
       AllocatorClock.Reading reading = AllocatorClock.take();
-      if (reading.calls() == 0) {
-        throw new IllegalStateException(workload + " allocated nothing, so it did not run on the GPU");
+      if (hasFinished) {
+        if (reading.calls() == 0) {
+          throw new IllegalStateException(workload + " allocated nothing, so it did not run on the GPU");
+        }
+        Subject.record(workload, Metric.ALLOCATOR, reading.nanos() / 1e6);
       }
-      Subject.record(workload, Metric.ALLOCATOR, reading.nanos() / 1e6);
       Subject.record(workload, Metric.LONGEST_CALL, reading.longestNanos() / 1e6);
       Subject.record(workload, Metric.REFUSALS, reading.refusals());
       Subject.record(workload, Metric.POOL_REFUSALS, reading.poolRefusals());
