@@ -199,3 +199,11 @@ fn a_large_region_still_goes_after_a_trim() {
     rest(&rig);
     assert!(rig.checker.used_bytes() <= 8 * CHUNK, "{}", rig.checker.used_bytes() / CHUNK);
 }
+
+#[test]
+fn a_pool_that_has_exchanged_its_first_region_decays_to_its_initial_size() {
+    let rig = Rig::pool(false, 100 * CHUNK, 200 * CHUNK);
+    rig.dirty(150 * CHUNK, LEGACY);
+    Clock::for_delay(DECAY).pass(&rig.resource, 3 * DECAY, || rig.checker.finish_all_streams());
+    assert_eq!(rig.checker.used_bytes(), 100 * CHUNK);
+}

@@ -79,3 +79,11 @@ fn a_growth_during_a_known_capture_frees_no_region() {
     assert_eq!(rig.checker.used_bytes() / CHUNK, 250);
     rig.checker.destroy_graph(rig.checker.end_capture(handle), handle);
 }
+
+#[test]
+fn a_trim_to_the_initial_size_gives_back_the_later_region() {
+    let rig = Rig::pool(false, 8 * CHUNK, 1000 * CHUNK);
+    rig.dirty(800 * CHUNK, LEGACY);
+    rig.resource.trim(8 * CHUNK).unwrap();
+    assert_eq!(rig.checker.used_bytes(), 8 * CHUNK);
+}

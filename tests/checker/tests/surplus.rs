@@ -9,7 +9,7 @@ use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
 use rig::{CHUNK, Rig, direct, quiet, use_for_a_moment};
-use rmm_checker::Checker;
+use rmm_checker::{Checker, Failure};
 use rmm_core::adaptors::LimitingAdaptor;
 use rmm_core::backend::{Memory, MemoryKind, StreamHandle};
 use rmm_core::pool::{DECAY, Pool, PoolOptions};
@@ -140,25 +140,66 @@ fn a_pool_gives_up_enough_for_the_askers_headroom() {
 
 #[test]
 fn a_request_waits_for_memory_that_is_on_its_way_back() {
-    let (checker, device) = Checker::new(100 * CHUNK, Some(CHUNK));
-    let [idle, asker] = [(); 2].map(|()| Pool::new(direct(&device), quiet(0, 100 * CHUNK)).unwrap());
-    use_for_a_moment(&idle, 30 * CHUNK);
-    direct(&device).allocate(70 * CHUNK, LEGACY).unwrap();
-    let start = Instant::now();
-    idle.decay(start).unwrap();
-    // The request comes at the first unmapping.
-    let (request, is_first) = (Arc::new(Mutex::new(None)), AtomicBool::new(true));
-    let slot = request.clone();
-    checker.observe_calls(move || {
-        if is_first.swap(false, SeqCst) {
-            let asker = asker.clone();
-            *slot.lock().unwrap() = Some(spawn(move || asker.allocate(CHUNK, LEGACY)));
-            sleep(Duration::from_millis(30));
+    for remap in [true, false] {
+        let (checker, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+        let [idle, asker] = [true, remap]
+            .map(|remap| Pool::new(direct(&device), PoolOptions { remap, ..quiet(0, 100 * CHUNK) }).unwrap());
+        use_for_a_moment(&idle, 30 * CHUNK);
+        direct(&device).allocate(70 * CHUNK, LEGACY).unwrap();
+        let start = Instant::now();
+        idle.decay(start).unwrap();
+        // The request comes at the first unmapping.
+        let (request, is_first) = (Arc::new(Mutex::new(None)), AtomicBool::new(true));
+        let slot = request.clone();
+        checker.observe_calls(move || {
+            if is_first.swap(false, SeqCst) {
+                let asker = asker.clone();
+                *slot.lock().unwrap() = Some(spawn(move || asker.allocate(CHUNK, LEGACY)));
+                sleep(Duration::from_millis(100));
+            }
+        });
+        idle.decay(start + 2 * DECAY).unwrap();
+        let request = request.lock().unwrap().take().unwrap();
+        request.join().unwrap().unwrap();
+    }
+}
+
+#[test]
+fn idle_regions_serve_another_thread_during_a_capture_or_after_it() {
+    for is_over_a_pool in [true, false] {
+        let (checker, device) = Checker::new(100 * CHUNK, Some(CHUNK));
+        let below: Resource = match is_over_a_pool {
+            true => Pool::new(direct(&device), quiet(100 * CHUNK, 100 * CHUNK)).unwrap(),
+            false => direct(&device),
+        };
+        let bin = FixedSizeResource::new(below.clone(), CHUNK, 0, 8).unwrap();
+        let [own, captured] = [(); 2].map(|()| device.create_stream(true).unwrap());
+        let blocks: Vec<_> = std::iter::from_fn(|| bin.allocate(CHUNK, own).ok()).collect();
+        blocks.into_iter().for_each(|block| bin.deallocate(block, CHUNK, own).unwrap());
+        checker.finish_all_streams();
+        let handle = StreamHandle::Explicit(captured.handle());
+        checker.begin_capture(handle);
+        device.announce_capture(Some(handle));
+        let request = spawn(move || below.allocate(20 * CHUNK, Stream::per_thread(2)));
+        match is_over_a_pool {
+            true => rig::wait_until(|| request.is_finished()),
+            false => sleep(Duration::from_millis(100)),
         }
-    });
-    idle.decay(start + 2 * DECAY).unwrap();
-    let request = request.lock().unwrap().take().unwrap();
-    request.join().unwrap().unwrap();
+        checker.destroy_graph(checker.end_capture(handle), handle);
+        request.join().unwrap().unwrap();
+    }
+}
+
+#[test]
+fn a_remap_that_finds_the_device_full_asks_the_other_pools() {
+    for skip in 0..40 {
+        let rig = Rig::pool_on(100 * CHUNK, CHUNK, quiet(20 * CHUNK, 20 * CHUNK));
+        let idle = Pool::new(direct(rig.resource.device()), quiet(0, 100 * CHUNK)).unwrap();
+        use_for_a_moment(&idle, 80 * CHUNK);
+        rig.make_holes(LEGACY);
+        rig.checker.fail_after(skip, Failure::OutOfMemory);
+        rig.resource.allocate(4 * CHUNK, LEGACY).unwrap();
+    }
 }
 
 #[test]
@@ -168,6 +209,18 @@ fn a_small_request_does_not_strip_a_busy_pool() {
     direct(rig.resource.device()).allocate(MIB, LEGACY).unwrap();
     let left = rig.resource.snapshot().unwrap().mapped_bytes / MIB;
     assert!(left >= 7 * 1024, "{left} MiB of 8192 left");
+}
+
+#[test]
+fn a_small_request_does_not_strip_a_pool_under_another() {
+    let (_, device) = Checker::new(5 * GIB, Some(2 * MIB));
+    let below = Pool::new(direct(&device), quiet(0, 5 * GIB)).unwrap();
+    let above = Pool::new(below.clone(), quiet(0, 5 * GIB)).unwrap();
+    let blocks: Vec<_> = std::iter::from_fn(|| above.allocate(2 * MIB, LEGACY).ok()).collect();
+    blocks.into_iter().for_each(|block| above.deallocate(block, 2 * MIB, LEGACY).unwrap());
+    direct(&device).allocate(MIB, LEGACY).unwrap();
+    let left = below.snapshot().unwrap().mapped_bytes / MIB;
+    assert!(left >= 4 * 1024, "{left} MiB of 5120 left");
 }
 
 #[test]

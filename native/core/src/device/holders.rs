@@ -40,6 +40,8 @@ pub(super) struct Holders {
     call: Condvar,
     /// How often any has given memory back.
     releases: AtomicU64,
+    /// How often a request could not wait for one, since it came from within another pool's growth.
+    deferrals: AtomicU64,
 }
 
 #[derive(Default)]
@@ -69,6 +71,10 @@ impl Device {
         self.holders.releases.fetch_add(1, SeqCst);
     }
 
+    pub(crate) fn note_deferral(&self) {
+        self.holders.deferrals.fetch_add(1, SeqCst);
+    }
+
     pub(crate) fn add_holder(&self, holder: Weak<dyn Holder>) {
         let members = &mut self.holders.state.lock().members;
         if members.len() == members.capacity() {
@@ -86,16 +92,22 @@ impl Device {
     ) -> Result<T> {
         for doublings in 0..MOST_RETRIES {
             let releases = self.holders.releases.load(SeqCst);
-            let (outcome, helpers) = attempt();
+            let deferrals = self.holders.deferrals.load(SeqCst);
+            let (outcome, mut helpers) = attempt();
             if !outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) || OPTIONAL_SIZE.get() == size {
                 return outcome;
+            }
+            if helpers == Helpers::Above && self.holders.deferrals.load(SeqCst) != deferrals {
+                helpers = Helpers::All;
             }
             let holders = self.holders_among(helpers, refuser, size);
             // It asks for more each time, since the request may also lack its rounding or its headroom.
             let (wanted, mut given) = (size.max(LEAST_ASKED).saturating_mul(1 << doublings), 0);
             for holder in &holders {
-                if given < wanted {
-                    given += holder.give_up(wanted - given);
+                let bytes = if given < wanted { holder.give_up(wanted - given) } else { break };
+                // What goes to a pool below counts when that one passes it on.
+                if bytes > 0 && !holders.iter().any(|below| holder.draws_on(Arc::as_ptr(below).cast())) {
+                    given += bytes;
                 }
             }
             if given == 0 && (holders.is_empty() || self.holders.releases.load(SeqCst) == releases) {

@@ -68,7 +68,11 @@ impl Pool {
                     }
                     Err(error) => Err(error),
                 },
-                End::Failed(error) => Err(error),
+                End::Failed(error) => {
+                    // A mapping takes a little of the device's memory.
+                    *helpers = if self.remaps { Helpers::All } else { Helpers::Nobody };
+                    Err(error)
+                }
             };
             if !outcome.as_ref().is_err_and(Error::is_capturing) {
                 break outcome;

@@ -103,7 +103,8 @@ impl Backing for Regions {
             excess -= if goes { region.len() } else { 0 };
             goes
         };
-        self.held.iter().copied().filter(can_go).collect()
+        // The latest first, since the initial region is the one to stay.
+        self.held.iter().rev().copied().filter(can_go).collect()
     }
 
     /// Idle regions that are too short make room under the maximum for one that fits.

@@ -8,9 +8,10 @@ use super::depot::Depot;
 use super::parking::Parking;
 use super::pending;
 use super::resize::holds_any_backing;
+use crate::device::without_idle_memory;
 use crate::placement::{Extent, coalesce, total_len};
 use crate::snapshot::LARGEST_POOL;
-use crate::{Result, Stream};
+use crate::{Error, Result, Stream};
 
 /// Whoever has the backing for longer than this may be waiting for the caller, above all if that holds one too.
 const BACKING_WAIT: Duration = Duration::from_secs(1);
@@ -43,13 +44,14 @@ impl Pool {
         units: &[Extent],
         wanted: impl Fn(&Depot, Extent) -> bool,
     ) -> Result<u64> {
-        if !self.remaps && !units.is_empty() && self.device.is_capture_under_way()? {
+        if units.is_empty() || self.release_would_break_a_capture()? {
             return Ok(0);
         }
         let mut units: Vec<Extent> = units.iter().copied().filter(|&unit| backing.may_detach(unit)).collect();
         let Ok(mut depot) = self.lock_depot() else { return Ok(0) };
         units.retain(|&unit| wanted(&depot, unit));
-        let most = if self.remaps { backing.held().saturating_sub(self.floor()) } else { u64::MAX };
+        let before = backing.held();
+        let most = if self.remaps { before.saturating_sub(self.floor()) } else { u64::MAX };
         let units = depot.claim_clear(units, most);
         if units.is_empty() {
             return Ok(0);
@@ -59,7 +61,26 @@ impl Pool {
         backing.detach(&units, u64::MAX);
         let released = self.release_to_device(backing);
         self.store.account_for(backing, &[]).update(&self.budget);
-        released.map(|()| total_len(units))
+        released?;
+        Ok(total_len(units).saturating_sub(self.restore_floor(backing, before)?))
+    }
+
+    /// The driver waits for the device when it takes a region back. A pool below needs only this thread's stream.
+    fn release_would_break_a_capture(&self) -> Result<bool> {
+        match self.remaps {
+            true => Ok(false),
+            false if self.upstream.is_stream_ordered() => self.device.is_capturing(Stream::per_thread(0)),
+            false => self.device.is_capture_under_way(),
+        }
+    }
+
+    /// A region goes whole, so a shorter one replaces its part of the initial size. Returns the length of that.
+    fn restore_floor(&self, backing: &mut dyn Backing, before: u64) -> Result<u64> {
+        let lacking = self.floor().min(before).saturating_sub(backing.held());
+        match (lacking > 0).then(|| without_idle_memory(lacking, || self.grow(backing, lacking, 0))) {
+            None | Some(Err(Error::OutOfMemory(_))) => Ok(0),
+            Some(grown) => grown.map(|_| lacking),
+        }
     }
 
     /// For a request elsewhere on the device that lacks `needed` bytes. Returns how much went.
@@ -68,12 +89,24 @@ impl Pool {
             return 0;
         }
         let wait = if holds_any_backing() { BACKING_WAIT_OF_A_HOLDER } else { BACKING_WAIT };
-        let released = self.try_with_backing(wait, |backing| {
-            let released = self.release_for(backing, needed.min(LARGEST_POOL));
-            // The upstream's callback may have closed the pool.
-            self.store.release(backing).and(released)
-        });
-        released.and_then(Result::ok).unwrap_or(0)
+        let attempt = || {
+            self.try_with_backing(wait, |backing| {
+                let released = self.release_for(backing, needed.min(LARGEST_POOL));
+                // The upstream's callback may have closed the pool.
+                self.store.release(backing).and(released)
+            })
+        };
+        let released = match attempt() {
+            Some(Err(error)) if !error.is_capturing() => None,
+            Some(Ok(bytes)) => Some(bytes),
+            _ if holds_any_backing() => {
+                self.device.note_deferral();
+                None
+            }
+            Some(Err(_)) => self.device.await_captures().ok().and_then(|()| attempt()?.ok()),
+            None => None,
+        };
+        released.unwrap_or(0)
     }
 
     /// A cheap question, since a job that spills is refused hundreds of times a second.
@@ -104,6 +137,9 @@ impl Pool {
         units.retain(|&unit| self.remaps || backing.may_detach(unit));
         if units.is_empty() || backing.held() <= self.floor() {
             return Ok(0);
+        }
+        if self.release_would_break_a_capture()? {
+            return Err(Error::capturing());
         }
         self.poll(&batches, Stream::UNKNOWN)?;
         if let released @ 1.. = self.release_some(backing, &units, needed)? {
