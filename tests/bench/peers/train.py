@@ -20,10 +20,13 @@ import torch
 import rmm_rs
 
 OURS = "rmm-rs"
+WAITING = "waiting\n"
 #: With the setting that selects each.
 ALLOCATORS = {"PyTorch": "expandable_segments:False", "expandable segments": "expandable_segments:True", OURS: ""}
 WARM_UP = 10
 TIMED_RUNS = 3
+#: The host's speed drifts within seconds, so the processes take turns of this many steps.
+TURN = 5
 VOCABULARY, WIDTH, HEADS, LAYERS = 8192, 512, 8, 6
 ROOMY = 16 << 30
 #: Limits that are tried at once, in each of two rounds.
@@ -81,6 +84,11 @@ def generate() -> Iterator[float]:
 JOBS: dict[str, Callable[[], Iterator[float]]] = {"train": train, "generate": generate}
 
 
+def wait_for_turn() -> None:
+    print(WAITING, end="", flush=True)
+    sys.stdin.readline()
+
+
 def measure(job: str, allocator: str, limit: int) -> Run:
     if allocator == OURS:
         from rmm_rs.allocators.torch import rmm_torch_allocator
@@ -99,20 +107,26 @@ def measure(job: str, allocator: str, limit: int) -> Run:
     else:
         torch.cuda.empty_cache()
     torch.manual_seed(1)
-    print("ready", flush=True)
-    sys.stdin.read()
+    wait_for_turn()
     results, seconds, held, start = [], [], 0, time.perf_counter()
     for result in JOBS[job]():
         seconds.append(time.perf_counter() - start)
         results.append(result)
         held = max(held, rmm_rs.counters().pool_mapped_bytes if allocator == OURS else torch.cuda.max_memory_reserved())
+        if len(results) % TURN == 0:
+            wait_for_turn()
         start = time.perf_counter()
     peak = rmm_rs.counters().peak_bytes if allocator == OURS else torch.cuda.max_memory_allocated()
     return Run(results=results, step_millis=1000 * statistics.mean(seconds[WARM_UP:]), peak_bytes=peak, held_bytes=held)
 
 
+def read_line(process: subprocess.Popen[str]) -> str:
+    assert process.stdout
+    return process.stdout.readline()
+
+
 def run_in_turn(plans: list[tuple[str, str, int]]) -> list[Run | None]:
-    """The processes start together, and then work one at a time. None stands for one that ran out of memory."""
+    """The processes start together, and then those of one job take turns. None stands for one that ran out of memory."""
     processes = [
         subprocess.Popen(
             [sys.executable, __file__, job, allocator, str(limit)],
@@ -124,12 +138,15 @@ def run_in_turn(plans: list[tuple[str, str, int]]) -> list[Run | None]:
         )
         for job, allocator, limit in plans
     ]
-    for process in processes:
-        assert process.stdout
-        process.stdout.readline()
+    lines = [read_line(process) for process in processes]
+    for job in JOBS:
+        while waiting := [index for index, plan in enumerate(plans) if plan[0] == job and lines[index] == WAITING]:
+            for index in waiting:
+                print(file=processes[index].stdin, flush=True)
+                lines[index] = read_line(processes[index])
     runs: list[Run | None] = []
-    for plan, process in zip(plans, processes, strict=True):
-        output, errors = process.communicate("")
+    for plan, process, output in zip(plans, processes, lines, strict=True):
+        _, errors = process.communicate()
         if process.returncode != 0 and "CUDA out of memory" not in errors:
             sys.exit(f"{plan} failed:\n{errors}")
         runs.append(json.loads(output) if process.returncode == 0 else None)
