@@ -87,3 +87,12 @@ fn a_trim_to_the_initial_size_gives_back_the_later_region() {
     rig.resource.trim(8 * CHUNK).unwrap();
     assert_eq!(rig.checker.used_bytes(), 8 * CHUNK);
 }
+
+#[test]
+fn a_longer_region_replaces_an_idle_one_of_more_than_the_initial_size() {
+    let rig = Rig::pool(false, 100 * CHUNK, 1000 * CHUNK);
+    rig.resource.trim(0).unwrap();
+    use_for_a_moment(&rig.resource, 150 * CHUNK);
+    rig.resource.allocate(600 * CHUNK, LEGACY).unwrap();
+    assert_eq!(rig.checker.used_bytes(), 600 * CHUNK);
+}

@@ -8,7 +8,7 @@ use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
-use rig::{CHUNK, Rig, direct, quiet, use_for_a_moment};
+use rig::{CHUNK, Clock, Rig, direct, quiet, use_for_a_moment};
 use rmm_checker::{Checker, Failure};
 use rmm_core::adaptors::LimitingAdaptor;
 use rmm_core::backend::{Memory, MemoryKind, StreamHandle};
@@ -173,13 +173,11 @@ fn idle_regions_serve_another_thread_during_a_capture_or_after_it() {
             false => direct(&device),
         };
         let bin = FixedSizeResource::new(below.clone(), CHUNK, 0, 8).unwrap();
-        let [own, captured] = [(); 2].map(|()| device.create_stream(true).unwrap());
+        let own = device.create_stream(true).unwrap();
         let blocks: Vec<_> = std::iter::from_fn(|| bin.allocate(CHUNK, own).ok()).collect();
         blocks.into_iter().for_each(|block| bin.deallocate(block, CHUNK, own).unwrap());
         checker.finish_all_streams();
-        let handle = StreamHandle::Explicit(captured.handle());
-        checker.begin_capture(handle);
-        device.announce_capture(Some(handle));
+        let handle = begin_a_capture(&checker, &device);
         let request = spawn(move || below.allocate(20 * CHUNK, Stream::per_thread(2)));
         match is_over_a_pool {
             true => rig::wait_until(|| request.is_finished()),
@@ -246,4 +244,49 @@ fn a_callbacks_own_request_is_not_optional() {
     let scratch = direct(&device);
     *upstream.1.lock().unwrap() = Some(Box::new(move || _ = scratch.allocate(CHUNK, LEGACY).unwrap()));
     pool.allocate(CHUNK, LEGACY).unwrap();
+}
+
+fn begin_a_capture(checker: &Checker, device: &Device) -> StreamHandle {
+    let handle = StreamHandle::Explicit(device.create_stream(true).unwrap().handle());
+    checker.begin_capture(handle);
+    device.announce_capture(Some(handle));
+    handle
+}
+
+#[test]
+fn a_request_that_a_capture_holds_up_costs_other_pools_nothing() {
+    let (checker, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let other = Pool::new(direct(&device), quiet(0, 500 * CHUNK)).unwrap();
+    use_for_a_moment(&other, 500 * CHUNK);
+    let pool = Pool::new(direct(&device), quiet(100 * CHUNK, 100 * CHUNK)).unwrap();
+    let block = pool.allocate(100 * CHUNK, LEGACY).unwrap();
+    let handle = begin_a_capture(&checker, &device);
+    pool.deallocate(block, 100 * CHUNK, Stream::UNKNOWN).unwrap();
+    assert!(pool.allocate(CHUNK, LEGACY).unwrap_err().is_out_of_memory());
+    checker.end_capture(handle);
+    assert_eq!(checker.used_bytes(), 600 * CHUNK);
+}
+
+#[test]
+fn a_request_does_not_wait_for_a_capture_when_another_pool_can_give_now() {
+    let (checker, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let pools = [true, false, false]
+        .map(|remap| Pool::new(direct(&device), PoolOptions { remap, ..quiet(0, 1000 * CHUNK) }).unwrap());
+    pools.iter().zip([800, 100, 100]).for_each(|(pool, chunks)| use_for_a_moment(pool, chunks * CHUNK));
+    let (handle, asker) = (begin_a_capture(&checker, &device), direct(&device));
+    let request = spawn(move || asker.allocate(10 * CHUNK, LEGACY));
+    assert!((0..500).any(|_| (sleep(Duration::from_millis(10)), request.is_finished()).1));
+    request.join().unwrap().unwrap();
+    checker.end_capture(handle);
+}
+
+#[test]
+fn a_pool_over_bins_frees_nothing_to_the_driver_during_a_capture() {
+    let (checker, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let pool = Pool::new(Arc::new(BinningResource::new(direct(&device))), quiet(0, 500 * CHUNK)).unwrap();
+    use_for_a_moment(&pool, 100 * CHUNK);
+    let handle = begin_a_capture(&checker, &device);
+    Clock::for_delay(DECAY).pass(&pool, 3 * DECAY, || ());
+    assert_eq!(checker.used_bytes(), 100 * CHUNK);
+    checker.end_capture(handle);
 }

@@ -21,7 +21,14 @@ pub(crate) trait Holder: Send + Sync {
     /// Whether its memory comes through the resource at this address.
     fn draws_on(&self, resource: *const ()) -> bool;
     /// Gives back about `needed` bytes of idle memory now, and returns how much went.
-    fn give_up(&self, needed: u64) -> u64;
+    fn give_up(&self, needed: u64) -> Result<u64, Later>;
+}
+
+/// When a holder could give something, if not now.
+pub(crate) enum Later {
+    AfterCaptures,
+    /// The request is part of another pool's growth, which must not wait for long.
+    AfterGrowth,
 }
 
 /// Whose idle memory could serve a request that was refused.
@@ -40,8 +47,6 @@ pub(super) struct Holders {
     call: Condvar,
     /// How often any has given memory back.
     releases: AtomicU64,
-    /// How often a request could not wait for one, since it came from within another pool's growth.
-    deferrals: AtomicU64,
 }
 
 #[derive(Default)]
@@ -58,7 +63,11 @@ struct Member {
     tended: Arc<Mutex<Instant>>,
 }
 
-thread_local!(static OPTIONAL_SIZE: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static OPTIONAL_SIZE: Cell<u64> = const { Cell::new(0) };
+    /// How often this thread has been told [`Later::AfterGrowth`].
+    static DEFERRALS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// For a request that its caller can do without, which should cost no other pool its memory. It is known by its size,
 /// since a callback may make requests of its own meanwhile.
@@ -66,13 +75,26 @@ pub(crate) fn without_idle_memory<T>(size: u64, request: impl FnOnce() -> T) -> 
     with_local(&OPTIONAL_SIZE, size, request)
 }
 
+/// Has the holders give up `wanted` bytes in all. Returns whether any was kept from it by a graph capture.
+fn ask(holders: &[Arc<dyn Holder>], mut wanted: u64) -> bool {
+    let mut awaits_captures = false;
+    for holder in holders {
+        let is_above = |below: &Arc<dyn Holder>| holder.draws_on(Arc::as_ptr(below).cast());
+        match holder.give_up(wanted) {
+            // What goes to a pool below counts when that one passes it on.
+            Ok(bytes) if bytes == 0 || holders.iter().any(is_above) => {}
+            Ok(bytes) if bytes >= wanted => break,
+            Ok(bytes) => wanted -= bytes,
+            Err(Later::AfterCaptures) => awaits_captures = true,
+            Err(Later::AfterGrowth) => DEFERRALS.set(DEFERRALS.get() + 1),
+        }
+    }
+    awaits_captures
+}
+
 impl Device {
     pub(crate) fn note_release(&self) {
         self.holders.releases.fetch_add(1, SeqCst);
-    }
-
-    pub(crate) fn note_deferral(&self) {
-        self.holders.deferrals.fetch_add(1, SeqCst);
     }
 
     pub(crate) fn add_holder(&self, holder: Weak<dyn Holder>) {
@@ -91,26 +113,19 @@ impl Device {
         mut attempt: impl FnMut() -> (Result<T>, Helpers),
     ) -> Result<T> {
         for doublings in 0..MOST_RETRIES {
-            let releases = self.holders.releases.load(SeqCst);
-            let deferrals = self.holders.deferrals.load(SeqCst);
+            let (releases, deferrals) = (self.holders.releases.load(SeqCst), DEFERRALS.get());
             let (outcome, mut helpers) = attempt();
             if !outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) || OPTIONAL_SIZE.get() == size {
                 return outcome;
             }
-            if helpers == Helpers::Above && self.holders.deferrals.load(SeqCst) != deferrals {
+            if helpers == Helpers::Above && DEFERRALS.get() != deferrals {
                 helpers = Helpers::All;
             }
             let holders = self.holders_among(helpers, refuser, size);
             // It asks for more each time, since the request may also lack its rounding or its headroom.
-            let (wanted, mut given) = (size.max(LEAST_ASKED).saturating_mul(1 << doublings), 0);
-            for holder in &holders {
-                let bytes = if given < wanted { holder.give_up(wanted - given) } else { break };
-                // What goes to a pool below counts when that one passes it on.
-                if bytes > 0 && !holders.iter().any(|below| holder.draws_on(Arc::as_ptr(below).cast())) {
-                    given += bytes;
-                }
-            }
-            if given == 0 && (holders.is_empty() || self.holders.releases.load(SeqCst) == releases) {
+            let awaits_captures = ask(&holders, size.max(LEAST_ASKED).saturating_mul(1 << doublings));
+            let has_gained = !holders.is_empty() && self.holders.releases.load(SeqCst) != releases;
+            if !has_gained && (!awaits_captures || self.await_captures().is_err()) {
                 return outcome;
             }
         }

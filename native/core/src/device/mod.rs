@@ -21,7 +21,7 @@ use self::captures::Captures;
 use self::events::Events;
 pub use self::fences::Fence;
 use self::holders::Holders;
-pub(crate) use self::holders::{Helpers, Holder, without_idle_memory};
+pub(crate) use self::holders::{Helpers, Holder, Later, without_idle_memory};
 use self::last_work::ClosedStreams;
 use self::owned_stream::OwnedStream;
 use self::whole_device::Postponed;

@@ -11,7 +11,7 @@ use super::idle::Look;
 use super::parking::Parking;
 use super::pending::Batch;
 use crate::backend::MemoryKind;
-use crate::device::Holder;
+use crate::device::{Holder, Later};
 use crate::error::{Bytes, unless_exiting};
 use crate::placement::{Extent, coalesce, total_len};
 use crate::{Resource, Result, Stream, background, chain};
@@ -72,7 +72,7 @@ impl Pool {
         let mut released = 0;
         let outcome = due.chunks(UNITS_AT_ONCE).try_for_each(|units| {
             let is_unused = |depot: &Depot, unit| !depot.was_used(unit);
-            self.with_backing_fairly(|backing| self.release_clear(backing, units, is_unused))
+            self.with_backing_fairly(|backing| self.release_surplus(backing, units, is_unused))
                 .map(|bytes| released += bytes)
         });
         if released > 0 {
@@ -177,7 +177,7 @@ impl Holder for Pool {
         chain::layers(&self.upstream).any(|layer| std::ptr::addr_eq(&**layer, resource))
     }
 
-    fn give_up(&self, needed: u64) -> u64 {
+    fn give_up(&self, needed: u64) -> Result<u64, Later> {
         self.give_up_surplus(needed)
     }
 }

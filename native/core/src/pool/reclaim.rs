@@ -70,7 +70,8 @@ impl Pool {
                 },
                 End::Failed(error) => {
                     // A mapping takes a little of the device's memory.
-                    *helpers = if self.remaps { Helpers::All } else { Helpers::Nobody };
+                    *helpers =
+                        if self.remaps && error.is_out_of_memory() { Helpers::All } else { Helpers::Nobody };
                     Err(error)
                 }
             };

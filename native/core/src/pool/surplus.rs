@@ -8,10 +8,10 @@ use super::depot::Depot;
 use super::parking::Parking;
 use super::pending;
 use super::resize::holds_any_backing;
-use crate::device::without_idle_memory;
+use crate::device::{Later, without_idle_memory};
 use crate::placement::{Extent, coalesce, total_len};
 use crate::snapshot::LARGEST_POOL;
-use crate::{Error, Result, Stream};
+use crate::{Error, Result, Stream, chain};
 
 /// Whoever has the backing for longer than this may be waiting for the caller, above all if that holds one too.
 const BACKING_WAIT: Duration = Duration::from_secs(1);
@@ -50,8 +50,7 @@ impl Pool {
         let mut units: Vec<Extent> = units.iter().copied().filter(|&unit| backing.may_detach(unit)).collect();
         let Ok(mut depot) = self.lock_depot() else { return Ok(0) };
         units.retain(|&unit| wanted(&depot, unit));
-        let before = backing.held();
-        let most = if self.remaps { before.saturating_sub(self.floor()) } else { u64::MAX };
+        let most = if self.remaps { backing.held().saturating_sub(self.floor()) } else { u64::MAX };
         let units = depot.claim_clear(units, most);
         if units.is_empty() {
             return Ok(0);
@@ -61,52 +60,53 @@ impl Pool {
         backing.detach(&units, u64::MAX);
         let released = self.release_to_device(backing);
         self.store.account_for(backing, &[]).update(&self.budget);
-        released?;
-        Ok(total_len(units).saturating_sub(self.restore_floor(backing, before)?))
+        released.map(|()| total_len(units))
+    }
+
+    /// The same, but it keeps the initial size. A region goes whole, so a shorter one replaces its part of that.
+    pub(super) fn release_surplus(
+        &self,
+        backing: &mut dyn Backing,
+        units: &[Extent],
+        wanted: impl Fn(&Depot, Extent) -> bool,
+    ) -> Result<u64> {
+        let floor = self.floor().min(backing.held());
+        let released = self.release_clear(backing, units, wanted)?;
+        let lacking = floor.saturating_sub(backing.held());
+        match (lacking > 0).then(|| without_idle_memory(lacking, || self.grow(backing, lacking, 0))) {
+            None | Some(Err(Error::OutOfMemory(_))) => Ok(released),
+            Some(grown) => grown.map(|_| released - lacking),
+        }
     }
 
     /// The driver waits for the device when it takes a region back. A pool below needs only this thread's stream.
     fn release_would_break_a_capture(&self) -> Result<bool> {
+        let pool_below = || chain::path_of_a_block(&self.upstream).find_map(chain::downcast::<Self>);
         match self.remaps {
             true => Ok(false),
-            false if self.upstream.is_stream_ordered() => self.device.is_capturing(Stream::per_thread(0)),
+            false if pool_below().is_some() => self.device.is_capturing(Stream::per_thread(0)),
             false => self.device.is_capture_under_way(),
         }
     }
 
-    /// A region goes whole, so a shorter one replaces its part of the initial size. Returns the length of that.
-    fn restore_floor(&self, backing: &mut dyn Backing, before: u64) -> Result<u64> {
-        let lacking = self.floor().min(before).saturating_sub(backing.held());
-        match (lacking > 0).then(|| without_idle_memory(lacking, || self.grow(backing, lacking, 0))) {
-            None | Some(Err(Error::OutOfMemory(_))) => Ok(0),
-            Some(grown) => grown.map(|_| lacking),
-        }
-    }
-
     /// For a request elsewhere on the device that lacks `needed` bytes. Returns how much went.
-    pub(super) fn give_up_surplus(&self, needed: u64) -> u64 {
+    pub(super) fn give_up_surplus(&self, needed: u64) -> Result<u64, Later> {
         if !self.has_surplus() || self.holds_backing() {
-            return 0;
+            return Ok(0);
         }
         let wait = if holds_any_backing() { BACKING_WAIT_OF_A_HOLDER } else { BACKING_WAIT };
-        let attempt = || {
-            self.try_with_backing(wait, |backing| {
-                let released = self.release_for(backing, needed.min(LARGEST_POOL));
-                // The upstream's callback may have closed the pool.
-                self.store.release(backing).and(released)
-            })
-        };
-        let released = match attempt() {
-            Some(Err(error)) if !error.is_capturing() => None,
-            Some(Ok(bytes)) => Some(bytes),
-            _ if holds_any_backing() => {
-                self.device.note_deferral();
-                None
-            }
-            Some(Err(_)) => self.device.await_captures().ok().and_then(|()| attempt()?.ok()),
-            None => None,
-        };
-        released.unwrap_or(0)
+        let released = self.try_with_backing(wait, |backing| {
+            let released = self.release_for(backing, needed.min(LARGEST_POOL));
+            // The upstream's callback may have closed the pool.
+            self.store.release(backing).and(released)
+        });
+        match released {
+            Some(Ok(bytes)) => Ok(bytes),
+            Some(Err(error)) if !error.is_capturing() => Ok(0),
+            _ if holds_any_backing() => Err(Later::AfterGrowth),
+            Some(Err(_)) => Err(Later::AfterCaptures),
+            None => Ok(0),
+        }
     }
 
     /// A cheap question, since a job that spills is refused hundreds of times a second.
@@ -156,7 +156,7 @@ impl Pool {
         let mut released = 0;
         for units in units.chunks(at_once) {
             if released < needed {
-                released += self.release_clear(backing, units, |_, _| true)?;
+                released += self.release_surplus(backing, units, |_, _| true)?;
             }
         }
         Ok(released)
