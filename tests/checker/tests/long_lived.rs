@@ -270,3 +270,17 @@ fn a_contiguous_pool_that_grows_never_holds_more_than_its_maximum() {
         assert_eq!(rig.checker.used_bytes(), maximum);
     }
 }
+
+#[test]
+fn one_thread_soon_stops_caching_blocks_that_get_in_its_way() {
+    let rig = pool(GIB);
+    let mut job = Job::new(&rig, 1);
+    rig.resource.allocate(GIB - 100 * MIB, job.stream).unwrap();
+    for _ in 0..1000 {
+        (1..=100).for_each(|nth| job.allocate(MIB / 2 + nth * 8 * KIB).unwrap());
+        (1..=100).for_each(|_| job.free_one());
+        job.allocate(60 * MIB).unwrap();
+        job.free_one();
+    }
+    assert!(rig.counters().drains < 50, "{} drains", rig.counters().drains);
+}

@@ -18,18 +18,25 @@ const LEAST_SPREAD: u64 = 4;
 const FIRST_LARGEST: u64 = 64 << 10;
 /// The size doubles after this many visits to the depot, so that only a workload that makes many calls caches much.
 const VISITS_PER_DOUBLING: u64 = 4096;
+/// So few lanes make no queue at the depot. They are not worth a remap, so each harm doubles those visits, this often.
+const UNCONTENDED_LANES: usize = 4;
+const MOST_BACKOFFS: u32 = 8;
 
 /// The largest block that the workload has shown to be worth keeping, where that is more than at first.
 #[derive(Default)]
 pub(super) struct Demand {
     largest: u64,
     visits: u64,
+    backoffs: u32,
 }
 
 impl Demand {
-    pub fn note_visit(&mut self, budget: &Budget) {
+    pub fn note_visit(&mut self, budget: &Budget, lanes: usize) {
         self.visits += 1;
-        if self.visits == VISITS_PER_DOUBLING {
+        if lanes > UNCONTENDED_LANES {
+            self.backoffs = 0;
+        }
+        if self.visits >= VISITS_PER_DOUBLING << self.backoffs {
             (self.largest, self.visits) = ((2 * self.largest.max(FIRST_LARGEST)).min(budget.bytes()), 0);
         }
     }
@@ -37,6 +44,7 @@ impl Demand {
     /// The lanes were holding memory that a request needed.
     pub fn note_harm(&mut self, budget: &Budget) {
         (self.largest, self.visits) = (self.largest.min(budget.largest_refill()) / 4, 0);
+        self.backoffs = MOST_BACKOFFS.min(self.backoffs + 1);
     }
 }
 

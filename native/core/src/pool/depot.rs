@@ -286,7 +286,7 @@ impl Depot {
     /// Counts a call that its lane could not finish, and returns whether it is time to retire unused lanes.
     pub fn note_visit(&mut self, budget: &Budget) -> bool {
         self.pending.forget_passed();
-        self.demand.note_visit(budget);
+        self.demand.note_visit(budget, self.lane_count);
         self.sweeps.tick()
     }
 
