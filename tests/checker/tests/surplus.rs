@@ -290,3 +290,30 @@ fn a_pool_over_bins_frees_nothing_to_the_driver_during_a_capture() {
     assert_eq!(checker.used_bytes(), 100 * CHUNK);
     checker.end_capture(handle);
 }
+
+#[test]
+fn a_capture_gets_another_pools_idle_memory_when_its_own_is_held_up() {
+    let (checker, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let [pool, other] = [(); 2].map(|()| Pool::new(direct(&device), quiet(0, 1000 * CHUNK)).unwrap());
+    let block = pool.allocate(500 * CHUNK, LEGACY).unwrap();
+    use_for_a_moment(&other, 500 * CHUNK);
+    let handle = begin_a_capture(&checker, &device);
+    pool.deallocate(block, 500 * CHUNK, Stream::UNKNOWN).unwrap();
+    pool.allocate(CHUNK, LEGACY).unwrap();
+    checker.end_capture(handle);
+}
+
+#[test]
+fn a_limits_refusal_during_a_capture_does_not_strip_an_unrelated_pool() {
+    let (checker, device) = Checker::new(1000 * CHUNK, Some(CHUNK));
+    let limit: Resource = Arc::new(LimitingAdaptor::new(direct(&device), 100 * CHUNK, 256).unwrap());
+    let [idle, asker, unrelated] =
+        [limit.clone(), limit, direct(&device)].map(|below| Pool::new(below, quiet(0, 100 * CHUNK)).unwrap());
+    [&idle, &unrelated].into_iter().for_each(|pool| use_for_a_moment(pool, 100 * CHUNK));
+    let handle = begin_a_capture(&checker, &device);
+    let request = spawn(move || asker.allocate(CHUNK, LEGACY));
+    sleep(Duration::from_millis(100));
+    checker.end_capture(handle);
+    request.join().unwrap().unwrap();
+    assert_eq!(unrelated.snapshot().unwrap().mapped_bytes, 100 * CHUNK);
+}

@@ -65,8 +65,8 @@ struct Member {
 
 thread_local! {
     static OPTIONAL_SIZE: Cell<u64> = const { Cell::new(0) };
-    /// How often this thread has been told [`Later::AfterGrowth`].
-    static DEFERRALS: Cell<u64> = const { Cell::new(0) };
+    /// The helpers and the refuser of the latest request that was told [`Later::AfterGrowth`].
+    static DEFERRED: Cell<Option<(Helpers, *const ())>> = const { Cell::new(None) };
 }
 
 /// For a request that its caller can do without, which should cost no other pool its memory. It is known by its size,
@@ -75,9 +75,9 @@ pub(crate) fn without_idle_memory<T>(size: u64, request: impl FnOnce() -> T) -> 
     with_local(&OPTIONAL_SIZE, size, request)
 }
 
-/// Has the holders give up `wanted` bytes in all. Returns whether any was kept from it by a graph capture.
-fn ask(holders: &[Arc<dyn Holder>], mut wanted: u64) -> bool {
-    let mut awaits_captures = false;
+/// Has the holders give up `wanted` bytes in all. The error is that of the last one that could not.
+fn ask(holders: &[Arc<dyn Holder>], mut wanted: u64) -> Result<(), Later> {
+    let mut outcome = Ok(());
     for holder in holders {
         let is_above = |below: &Arc<dyn Holder>| holder.draws_on(Arc::as_ptr(below).cast());
         match holder.give_up(wanted) {
@@ -85,11 +85,10 @@ fn ask(holders: &[Arc<dyn Holder>], mut wanted: u64) -> bool {
             Ok(bytes) if bytes == 0 || holders.iter().any(is_above) => {}
             Ok(bytes) if bytes >= wanted => break,
             Ok(bytes) => wanted -= bytes,
-            Err(Later::AfterCaptures) => awaits_captures = true,
-            Err(Later::AfterGrowth) => DEFERRALS.set(DEFERRALS.get() + 1),
+            Err(later) => outcome = Err(later),
         }
     }
-    awaits_captures
+    outcome
 }
 
 impl Device {
@@ -113,20 +112,25 @@ impl Device {
         mut attempt: impl FnMut() -> (Result<T>, Helpers),
     ) -> Result<T> {
         for doublings in 0..MOST_RETRIES {
-            let (releases, deferrals) = (self.holders.releases.load(SeqCst), DEFERRALS.get());
-            let (outcome, mut helpers) = attempt();
+            let releases = self.holders.releases.load(SeqCst);
+            DEFERRED.set(None);
+            let (outcome, helpers) = attempt();
             if !outcome.as_ref().is_err_and(|error| error.is_out_of_memory()) || OPTIONAL_SIZE.get() == size {
                 return outcome;
             }
-            if helpers == Helpers::Above && DEFERRALS.get() != deferrals {
-                helpers = Helpers::All;
-            }
+            // Those that this pool's growth could not wait for include its own helpers.
+            let (helpers, refuser) =
+                DEFERRED.take().filter(|_| helpers == Helpers::Above).unwrap_or((helpers, refuser));
             let holders = self.holders_among(helpers, refuser, size);
             // It asks for more each time, since the request may also lack its rounding or its headroom.
-            let awaits_captures = ask(&holders, size.max(LEAST_ASKED).saturating_mul(1 << doublings));
-            let has_gained = !holders.is_empty() && self.holders.releases.load(SeqCst) != releases;
-            if !has_gained && (!awaits_captures || self.await_captures().is_err()) {
-                return outcome;
+            match ask(&holders, size.max(LEAST_ASKED).saturating_mul(1 << doublings)) {
+                _ if !holders.is_empty() && self.holders.releases.load(SeqCst) != releases => {}
+                Err(Later::AfterCaptures) if self.await_captures().is_ok() => {}
+                Err(Later::AfterGrowth) => {
+                    DEFERRED.set(Some((helpers, refuser)));
+                    return outcome;
+                }
+                _ => return outcome,
             }
         }
         attempt().0

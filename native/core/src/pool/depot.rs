@@ -104,8 +104,13 @@ impl Depot {
         (self.closed, self.pending) = (true, Pending::default());
     }
 
+    /// The bytes that the pool may still hold.
+    pub fn headroom(&self) -> u64 {
+        self.layout.maximum.saturating_sub(self.layout.held)
+    }
+
     pub fn may_grow(&self) -> bool {
-        self.layout.spare > 0 || self.layout.held < self.layout.maximum
+        self.layout.spare > 0 || self.headroom() > 0
     }
 
     /// The bytes that are live or in a lane.
@@ -309,8 +314,8 @@ impl Depot {
 
     pub fn update(&self, budget: &Budget) {
         // A pool grows only when it is nearly full, so without this a growing one would always have tiny lanes.
-        let Layout { maximum, held, spare, .. } = self.layout;
-        let next_growth = maximum.saturating_sub(held).min(held / 4);
+        let Layout { held, spare, .. } = self.layout;
+        let next_growth = self.headroom().min(held / 4);
         let room = self.available() + spare + next_growth;
         budget.update(room, held / self.space.chunk(), self.lane_count, &self.demand);
     }

@@ -33,17 +33,23 @@ struct Outlook {
 impl Pool {
     #[cold]
     pub(super) fn allocate_from_depot(&self, size: u64, stream: Stream) -> Result<u64> {
+        let mut held_up_since = None;
         self.device.retry_with_idle_memory(std::ptr::from_ref(self).cast(), size, || {
             let mut helpers = Helpers::Nobody;
-            (self.allocate_alone(size, stream, &mut helpers), helpers)
+            (self.allocate_alone(size, stream, &mut helpers, &mut held_up_since), helpers)
         })
     }
 
-    fn allocate_alone(&self, size: u64, stream: Stream, helpers: &mut Helpers) -> Result<u64> {
+    fn allocate_alone(
+        &self,
+        size: u64,
+        stream: Stream,
+        helpers: &mut Helpers,
+        held_up_since: &mut Option<Instant>,
+    ) -> Result<u64> {
         // A stream's first allocation comes here, so this keeps out those that our fences would not cover.
         let mut request = self.request(size, self.device.on(stream, |_| Ok(stream))?);
         let mut is_new = true;
-        let mut held_up_since = None;
         let outcome = loop {
             let mut depot = self.store.depot.lock();
             if std::mem::take(&mut is_new) {
@@ -69,9 +75,11 @@ impl Pool {
                     Err(error) => Err(error),
                 },
                 End::Failed(error) => {
-                    // A mapping takes a little of the device's memory.
+                    // A mapping takes a little of the device's memory, and growth needs no fence.
+                    let lacks_device_memory = error.is_out_of_memory()
+                        || error.is_capturing() && size <= self.store.depot.lock().headroom();
                     *helpers =
-                        if self.remaps && error.is_out_of_memory() { Helpers::All } else { Helpers::Nobody };
+                        if self.remaps && lacks_device_memory { Helpers::All } else { Helpers::Nobody };
                     Err(error)
                 }
             };
