@@ -126,7 +126,7 @@ def read_line(process: subprocess.Popen[str]) -> str:
 
 
 def run_in_turn(plans: list[tuple[str, str, int]]) -> list[Run | None]:
-    """The processes start together, and then those of one job take turns. None stands for one that ran out of memory."""
+    """The processes start together, and those of one job take turns. None stands for one that ran out of memory."""
     processes = [
         subprocess.Popen(
             [sys.executable, __file__, job, allocator, str(limit)],
