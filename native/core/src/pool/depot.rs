@@ -104,7 +104,7 @@ impl Depot {
         (self.closed, self.pending) = (true, Pending::default());
     }
 
-    /// The bytes that the pool may still hold.
+    /// The bytes between what is held and the maximum. Unlike the backing's headroom, this leaves out spare memory.
     pub fn headroom(&self) -> u64 {
         self.layout.maximum.saturating_sub(self.layout.held)
     }
@@ -192,7 +192,7 @@ impl Depot {
         units
     }
 
-    /// Notes a request that has come to the depot, and returns it with the band to place it in.
+    /// Notes a request that has come to the depot, and marks it if it seems to be a column.
     pub fn classify(&mut self, request: Request) -> Request {
         let column = self.space.remaps().then(|| self.tables.classify(request, self.space.chunk())).flatten();
         Request { column, ..request }

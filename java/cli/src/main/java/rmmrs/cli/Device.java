@@ -28,7 +28,7 @@ final class Device {
       System.getProperties().putIfAbsent(Settings.HOST_CAPACITY, Long.toString(bytes));
     }
     try {
-      // Every new pool reads this one, and the backend all others.
+      // Every new pool reads these, and the backend all others.
       Settings.validatePool();
       return new Device(Cuda.getBackendName());
     } catch (IllegalArgumentException badProperty) {
