@@ -5,6 +5,7 @@
 #   clients          the C API, the kernel example, and the Python package with PyTorch, CuPy and Numba
 #   sort[=POOL]      the merge sort of six times a pool (256MiB)
 #   train[=limits]   a transformer on PyTorch's allocators and on ours, or the smallest limit for it on each
+#   train=overflow   the same transformer on a card that is too small
 #   replay           the recorded traces in POOL mode
 #   bench[=PATTERN]  the benchmark, or the workloads that match, beside the peers
 #   mixes[=GIB,...]  a search for the sizes that fill pools of 8, 38 and 78 GiB worst

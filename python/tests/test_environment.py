@@ -26,6 +26,27 @@ print(rmm_rs.counters().pool_mapped_bytes)"""
     assert (result.stdout, result.stderr) == (f"{held}\n", "")
 
 
+@pytest.mark.parametrize(("setting", "blocks"), [(" True ", 3), ("1", 3), ("40MiB", 2), ("false", 0), ("", 0)])
+def test_a_full_pool_overflows_as_far_as_the_setting_allows_and_warns_once(run_python, setting, blocks):
+    code = """import rmm_rs
+try:
+    for _ in range(3):
+        rmm_rs.allocate(17 << 20)
+except MemoryError as error:
+    print(error)
+print(rmm_rs.figures()["overflowBytes"] // (17 << 20))"""
+    result = run_python(code, RMM_RS_MAXIMUM_POOL_SIZE="16m", RMM_RS_POOL_OVERFLOW=setting)
+    assert result.stdout.splitlines()[-1] == str(blocks)
+    assert ("overflow has 35651584 bytes" in result.stdout) == (blocks == 2)
+    assert result.stderr.count("now overflow to host memory") == min(blocks, 1)
+
+
+def test_a_wrong_overflow_setting_is_named(run_python):
+    assert "RMM_RS_POOL_OVERFLOW is 'on': it must be true, false or a size" in (
+        run_python(USE, RMM_RS_POOL_OVERFLOW="on").stderr
+    )
+
+
 def test_processes_that_share_a_log_setting_keep_each_others_rows(run_python, tmp_path):
     settings = {"RMM_LOG_FILE": str(tmp_path / "log.csv")}
     code = "import rmm_rs; rmm_rs.allocate({}); print(flush=True); input(); rmm_rs.allocate({})"

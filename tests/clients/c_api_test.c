@@ -424,6 +424,17 @@ static void an_independent_pool_has_a_callback_and_a_log(void) {
   CHECK(unlink(path) == 0 && rmdir(folder) == 0);
 }
 
+static void a_pool_with_the_flag_overflows_and_its_blocks_outlive_it(void) {
+  rmm_rs_pool pool = create_pool(8 * MIB, RMM_RS_POOL_MAY_OVERFLOW);
+  void *block = allocate_in(pool, 9 * MIB, NULL);
+  uint64_t bytes;
+  OK(rmm_rs_pool_read_figure(pool, "overflowBytes", &bytes));
+  CHECK(bytes == 9 * MIB);
+  OK(rmm_rs_pool_destroy(pool));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "that block has", rmm_rs_pool_free(pool, block, MIB, NULL));
+  OK(rmm_rs_pool_free(pool, block, 9 * MIB, NULL));
+}
+
 enum { PRODUCERS = 6, BATCH = 600 };
 static void *produced[PRODUCERS][BATCH];
 static pthread_barrier_t turn;
@@ -494,7 +505,7 @@ int main(void) {
     a_destroyed_pool_keeps_its_memory_until_its_last_block_goes, an_independent_pool_grows_and_is_trimmed,
     what_one_thread_frees_on_its_own_stream_serves_another, any_thread_finds_any_block,
     a_figure_means_the_same_for_a_device_and_for_an_independent_pool, an_independent_pool_has_a_callback_and_a_log,
-    pinned_memory_is_counted_and_checked,
+    pinned_memory_is_counted_and_checked, a_pool_with_the_flag_overflows_and_its_blocks_outlive_it,
   };
   size_t count = sizeof tests / sizeof *tests;
   for (size_t i = 0; i < count; i++) {

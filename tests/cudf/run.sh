@@ -3,9 +3,11 @@
 #
 #   run.sh --cudf JAR --rapids JAR --spark HOME [OPTION VALUE]... [PART]...
 #
-# Parts run in the order given. With none: tpch check submit churn steady pinning card columns neighbours queries.
+# Parts run in the order given. With none: tpch overflow check submit churn steady pinning card columns neighbours
+# queries.
 #
 #   tpch      the 22 TPC-H-derived queries, in a table of their own (--rapids, --spark)
+#   overflow  the same on small cards, which ballast stands for, without the setup defaults
 #   fetch     only the download of their generator and texts, into --data; generate also writes the tables
 #   check     cuDF's operations, handler, log and life cycle on our pool (--cudf)
 #   churn     churn1k (--cudf)
@@ -25,6 +27,7 @@
 #   --setups    defaults,pinned,ours        for tpch: NVIDIA's defaults, those with 4 GiB pinned, our plugin; also cpu
 #   --scale     30                          the scale factor of tpch
 #   --tpch-queries 1,2,...,22
+#   --cards     40,2,1                      the pools of overflow, in GiB; the last one's JVM stays idle too
 #   --tasks     16                          Spark's threads in tpch
 #   --idle      60                          seconds that tpch's first JVM with our plugin stays after its last query
 #   --rounds    3 for tpch, churn and queries, else 1
@@ -45,7 +48,7 @@ bundle=$(cd "$(dirname "$0")" && pwd)
 cudf='' rapids='' spark='' subjects=ours,standalone,POOL,ARENA,CUDA_ASYNC rounds='' pools=40,2
 queries=scan,join,group,window rows=120000000 checks=all timeout=600 results=results data=data
 # shellcheck disable=SC2034
-setups=defaults,pinned,ours scale=30 tpch_queries=$(seq -s, 22) tasks=16 idle=60
+setups=defaults,pinned,ours scale=30 tpch_queries=$(seq -s, 22) cards=40,2,1 tasks=16 idle=60
 settings=() parts=()
 
 refuse() {
@@ -68,7 +71,7 @@ while [ $# -gt 0 ]; do
   case $1 in
     --help) sed -n '2,/^set /s/^# \?//p' "$0"; exit ;;
     --cudf | --rapids | --spark | --subjects | --rounds | --pools | --queries | --rows | --checks | --conf | \
-      --timeout | --results | --data | --setups | --scale | --tpch-queries | --tasks | --idle)
+      --timeout | --results | --data | --setups | --scale | --tpch-queries | --cards | --tasks | --idle)
       [ $# -gt 1 ] || refuse "$1 needs a value"
       option=${1#--}
       if [ "$option" = conf ]; then settings+=(--conf "$2"); else printf -v "${option//-/_}" %s "$2"; fi
@@ -77,11 +80,11 @@ while [ $# -gt 0 ]; do
   esac
   shift
 done
-[ ${#parts[@]} -gt 0 ] || parts=(tpch check submit churn steady pinning card columns neighbours queries)
+[ ${#parts[@]} -gt 0 ] || parts=(tpch overflow check submit churn steady pinning card columns neighbours queries)
 for part in "${parts[@]}"; do
   case $part in
     check | churn | threads | steady | pinning | card | columns | neighbours) locate cudf '' ;;
-    submit | queries | tpch) locate rapids ''; locate spark /bin/spark-submit ;;
+    submit | queries | tpch | overflow) locate rapids ''; locate spark /bin/spark-submit ;;
     table | fetch | generate) ;;
     *) refuse "unknown part or option '$part'" ;;
   esac
@@ -90,6 +93,7 @@ number='[1-9][0-9]*'
 validate subjects 'ours|standalone|POOL|ARENA|CUDA_ASYNC|cpu'
 validate queries "(scan|join|group|window)(:$number)?"
 validate pools "$number"
+validate cards "$number"
 validate setups 'defaults|pinned|ours|cpu'
 validate tpch_queries '[1-9]|1[0-9]|2[0-2]'
 [[ $idle =~ ^(0|$number)$ ]] || refuse "bad --idle '$idle'"

@@ -1,12 +1,25 @@
 //! What a chain calls out to: its observers, and its failure handlers. Both run on the allocating or freeing thread,
 //! and hold no lock of their own layer or one below it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
 
+use crate::sync::with_local;
 use crate::{Error, Result};
+
+thread_local!(static IS_LAST_RESORT: Cell<bool> = const { Cell::new(false) });
+
+/// Repeats a request that every handler has given up on. None is asked again, and the request may overflow.
+pub fn as_last_resort<T>(request: impl FnOnce() -> T) -> T {
+    with_local(&IS_LAST_RESORT, true, request)
+}
+
+pub(crate) fn is_last_resort() -> bool {
+    IS_LAST_RESORT.get()
+}
 
 /// Whose a hook is. Hooks are called in this order, and those of one owner in the order of their arrival.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -117,7 +130,7 @@ impl FailureHandlers {
     fn recover<T>(&self, error: Error, size: u64, attempt: &dyn Fn() -> Result<T>) -> Result<T> {
         let mut outcome = Err(error);
         let mut asked: Vec<(Arc<dyn FailureHandler>, u32)> = Vec::new();
-        'failures: while outcome.as_ref().is_err_and(Error::is_out_of_memory) {
+        'failures: while outcome.as_ref().is_err_and(Error::is_out_of_memory) && !is_last_resort() {
             for handler in self.all() {
                 let earlier = asked.extract_if(.., |(known, _)| Arc::ptr_eq(known, &handler)).last();
                 let retries = earlier.map_or(0, |(_, retries)| retries.saturating_add(1));

@@ -2,13 +2,14 @@
 //!
 //! Layers, lowest first; imports only point down:
 //!
-//! 1. [`error`], `sync`, [`placement`], [`client_call`], `background`, [`host_limits`]: integers, locks, threads and
-//!    the kernel's files.
+//! 1. [`error`], `sync`, [`placement`], [`client_call`], `background`, [`host_limits`], [`host_account`]: integers,
+//!    locks, threads and the kernel's files.
 //! 2. [`backend`], [`stream`], [`device`]: what a GPU offers, and safe use of its streams.
 //! 3. [`snapshot`], [`hooks`], [`resource`], [`chain`]: the allocator interface.
 //! 4. `ledger`, [`live_blocks`], [`block_owners`]: exact records of what is live.
 //! 5. [`pool`].
 //! 6. [`resources`], [`adaptors`], [`graphs`], [`pinned`].
+//! 7. [`overflow`].
 #![forbid(unsafe_code)]
 
 pub mod adaptors;
@@ -21,9 +22,11 @@ pub mod device;
 pub mod error;
 pub mod graphs;
 pub mod hooks;
+pub mod host_account;
 pub mod host_limits;
 mod ledger;
 pub mod live_blocks;
+pub mod overflow;
 pub mod pinned;
 pub mod placement;
 pub mod pool;

@@ -57,6 +57,10 @@
 // The pool writes its state to the diagnostic log whenever it refuses a request.
 #define RMM_RS_POOL_DUMP_ON_FAILURE 2
 
+// A request that the pool and its callback have no memory for is served from host memory. RMM_RS_POOL_OVERFLOW in the
+// environment may give that a size.
+#define RMM_RS_POOL_MAY_OVERFLOW 4
+
 // RMM_RS_OK, or the kind of failure. Later versions may add kinds.
 typedef int32_t rmm_rs_status;
 
@@ -195,8 +199,8 @@ rmm_rs_status rmm_rs_pinned_allocate(size_t size, void **pointer);
 // the stream has finished. After RMM_RS_INVALID_ARGUMENT nothing has changed.
 rmm_rs_status rmm_rs_pinned_free(void *pointer, size_t size, void *stream);
 
-// Makes a pool of device memory. Either size may be RMM_RS_DEFAULT_SIZE. flags is 0, or RMM_RS_POOL_CONTIGUOUS and
-// RMM_RS_POOL_DUMP_ON_FAILURE in any combination. The handle is set to 0 on failure.
+// Makes a pool of device memory. Either size may be RMM_RS_DEFAULT_SIZE. flags is 0, or any combination of
+// RMM_RS_POOL_CONTIGUOUS, RMM_RS_POOL_DUMP_ON_FAILURE and RMM_RS_POOL_MAY_OVERFLOW. The handle is set to 0 on failure.
 rmm_rs_status rmm_rs_pool_create(int32_t device,
                                  uint64_t initial_size,
                                  uint64_t maximum_size,

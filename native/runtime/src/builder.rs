@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use rmm_core::adaptors::{LimitingAdaptor, LogTarget, LoggingAdaptor, TrackingAdaptor};
 use rmm_core::backend::{MemoryKind, PoolExport};
-use rmm_core::pool::{Pool, PoolOptions};
+use rmm_core::overflow::{OverflowAdaptor, OverflowOptions};
+use rmm_core::pool::{DRIVER_HEADROOM, Pool, PoolOptions};
 use rmm_core::resources::{DirectResource, DriverPoolResource};
 use rmm_core::{Device, Error, MemoryResource, Resource, Result};
 
+use crate::host_budget::ACCOUNT;
 use crate::logs;
 
 // The bits of a mode, as `RmmAllocationMode` has them. Of the pooling ones, the first that is set applies.
@@ -23,8 +25,6 @@ const ASYNC_UNIT: u64 = 512;
 const FEW_CHUNKS: u64 = 512;
 /// With the time until the next look at the pool, this gives idle memory to other libraries within a second.
 const LENDING_DELAY: Duration = Duration::from_millis(800);
-/// What a pool that holds more than its size leaves for the driver, which needs memory to load and launch kernels.
-const OVERDRAFT_HEADROOM: u64 = 256 << 20;
 
 #[derive(Clone, Default)]
 pub struct Recipe {
@@ -43,6 +43,7 @@ pub struct Recipe {
     pub lends: bool,
     /// What a pool leaves free on the device when it grows.
     pub device_headroom: u64,
+    pub overflow: Option<OverflowOptions>,
     pub log: Option<LogTarget>,
     /// Whether a log file keeps its name, instead of getting `.dev<N>` before its extension.
     pub exact_log_name: bool,
@@ -57,6 +58,7 @@ pub enum Kind {
     Pool,
     Arena,
     Limit,
+    Overflow,
     Log,
     Tracker,
 }
@@ -104,10 +106,15 @@ impl Recipe {
             let usual = PoolOptions::new(initial, maximum);
             let first_chunks = if self.maps_later { FEW_CHUNKS } else { usual.first_chunks };
             let decay = self.decay.unwrap_or(if lends { LENDING_DELAY } else { usual.decay });
-            let device_headroom = if lends { OVERDRAFT_HEADROOM } else { self.device_headroom };
+            let device_headroom = if lends { DRIVER_HEADROOM } else { self.device_headroom };
             let options =
                 PoolOptions { remap, dump_on_failure, first_chunks, decay, lends, device_headroom, ..usual };
             chain.layers.push((kind, Pool::new(chain.top(), options)?));
+        }
+        if let Some(options) = self.overflow.clone() {
+            let options =
+                OverflowOptions { decay: options.decay.min(self.decay.unwrap_or(Duration::MAX)), ..options };
+            chain.push(Kind::Overflow, OverflowAdaptor::new(chain.top(), ACCOUNT.clone(), options)?);
         }
         if let Some(mut target) = self.log.clone() {
             if let (LogTarget::File(path), false) = (&mut target, self.exact_log_name) {

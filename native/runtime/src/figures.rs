@@ -5,7 +5,8 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rmm_core::adaptors::{LimitingAdaptor, TrackingAdaptor};
-use rmm_core::pinned::HostAccount;
+use rmm_core::host_account::HostAccount;
+use rmm_core::overflow::OverflowAdaptor;
 use rmm_core::snapshot::Snapshot;
 use rmm_core::{Error, Resource, Result, chain};
 
@@ -46,6 +47,10 @@ const OF_CHAIN: Table<Resource> = &[
             |tracker: &TrackingAdaptor| GRAPHS.kept_bytes(|maker| chain::passes_through(maker, tracker));
         chain::find(top).map_or(0, kept_from)
     }),
+    (c"overflowBytes", |top| chain::find(top).map_or(0, |it: &OverflowAdaptor| it.live.now())),
+    (c"overflowPeakBytes", |top| chain::find(top).map_or(0, |it: &OverflowAdaptor| it.live.peak())),
+    (c"overflowHeldBytes", |top| chain::find(top).map_or(0, OverflowAdaptor::held)),
+    (c"overflowCount", |top| chain::find(top).map_or(0, OverflowAdaptor::count)),
 ];
 
 const OF_HOST: Table<HostAccount> = &[

@@ -7,7 +7,8 @@
 
 use rmm_core::error::unless_exiting;
 use rmm_core::graphs::Graphs;
-use rmm_core::{Resource, Result, Stream};
+use rmm_core::overflow::OverflowAdaptor;
+use rmm_core::{Error, Resource, Result, Stream, chain, hooks};
 
 pub static GRAPHS: Graphs = Graphs::new();
 
@@ -19,6 +20,20 @@ pub fn allocate(chain: &Resource, size: u64, stream: Stream) -> Result<u64> {
         Ok(()) => Ok(address),
         Err(error) => free(chain, address, size, stream).and(Err(error)),
     }
+}
+
+/// For a client whose handlers have all given up on `refusal`: repeats the request, if the chain can overflow.
+#[cold]
+pub fn last_resort<T>(top: &Resource, refusal: Error, request: impl FnOnce() -> Result<T>) -> Result<T> {
+    if refusal.is_out_of_memory() && can_overflow(top) {
+        hooks::as_last_resort(request)
+    } else {
+        Err(refusal)
+    }
+}
+
+pub fn can_overflow(top: &Resource) -> bool {
+    chain::find::<OverflowAdaptor>(top).is_some()
 }
 
 /// The block is gone even if this fails.

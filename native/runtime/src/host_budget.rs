@@ -14,8 +14,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rmm_core::host_account::{HostAccount, HostBudget};
 use rmm_core::host_limits::{self, Limit};
-use rmm_core::pinned::{HostAccount, HostBudget};
 
 /// For the JVM beside its heap, the driver and native libraries.
 const OVERHEAD: u64 = 1 << 30;

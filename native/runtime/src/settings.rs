@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use rmm_core::overflow::OverflowOptions;
 use rmm_core::{Error, Result};
 
 /// A setting as the user gave it.
@@ -47,6 +48,17 @@ pub fn parse_delay(text: &str) -> Result<Duration> {
         _ => Err(Error::InvalidArgument(format!(
             "'{text}' is not a delay; write a number and one of ms, s, min, h, as in 30s, or write never"
         ))),
+    }
+}
+
+/// A boolean, or the most host memory to use. `None` if it is off.
+pub fn parse_overflow(text: &str) -> Result<Option<OverflowOptions>> {
+    match (parse_boolean(text), parse_size(text)) {
+        (Ok(is_on), _) => Ok(is_on.then(|| OverflowOptions::new(None))),
+        (_, Ok(ceiling)) => Ok((ceiling > 0).then(|| OverflowOptions::new(Some(ceiling)))),
+        (_, Err(error)) => {
+            Err(Error::InvalidArgument(format!("it must be true, false or a size, and {error}")))
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 """Runs a small transformer on PyTorch's two allocators and on ours, and compares results, time and memory.
 
 Each run is a process of its own, since PyTorch takes an allocator only once. It fails if the results differ. With the
-argument `limits`, it searches for the smallest memory limit under which each job finishes instead.
+argument `limits`, it searches for the smallest memory limit under which each job finishes instead. With
+`overflow`, it trains on a card that is too small.
 """
 
 import gc
@@ -32,6 +33,10 @@ ROOMY = 16 << 30
 #: Limits that are tried at once, in each of two rounds.
 PROBES = 7
 MIB = 1 << 20
+#: The peak of the job that overflows, over its pool.
+EXCESS = 1.2
+#: What ballast leaves beside that pool, for the driver and cuBLAS.
+RESERVE = 640 * MIB
 
 
 class Run(TypedDict):
@@ -39,6 +44,7 @@ class Run(TypedDict):
     step_millis: float
     peak_bytes: int
     held_bytes: int
+    overflow_bytes: int
 
 
 def train() -> Iterator[float]:
@@ -107,6 +113,10 @@ def measure(job: str, allocator: str, limit: int) -> Run:
     else:
         torch.cuda.empty_cache()
     torch.manual_seed(1)
+    if os.environ.get("RMM_RS_POOL_OVERFLOW"):
+        import cupy
+
+        cupy.cuda.runtime.malloc(torch.cuda.mem_get_info()[0] - limit - RESERVE)
     wait_for_turn()
     results, seconds, held, start = [], [], 0, time.perf_counter()
     for result in JOBS[job]():
@@ -117,7 +127,9 @@ def measure(job: str, allocator: str, limit: int) -> Run:
             wait_for_turn()
         start = time.perf_counter()
     peak = rmm_rs.counters().peak_bytes if allocator == OURS else torch.cuda.max_memory_allocated()
-    return Run(results=results, step_millis=1000 * statistics.mean(seconds[WARM_UP:]), peak_bytes=peak, held_bytes=held)
+    overflow = rmm_rs.figures()["overflowPeakBytes"] if allocator == OURS else 0
+    millis = 1000 * statistics.mean(seconds[WARM_UP:])
+    return Run(results=results, step_millis=millis, peak_bytes=peak, held_bytes=held, overflow_bytes=overflow)
 
 
 def read_line(process: subprocess.Popen[str]) -> str:
@@ -182,6 +194,22 @@ def compare_limits() -> None:
         print(f"| {job} | {allocator} | {'over 1.5' if limit is None else round(limit / run['peak_bytes'], 2)} |")
 
 
+def compare_overflow() -> None:
+    [roomy] = run_in_turn([("train", OURS, ROOMY)])
+    assert roomy
+    limit = int(roomy["peak_bytes"] / EXCESS)
+    others = run_in_turn([("train", allocator, limit) for allocator in ALLOCATORS])
+    os.environ["RMM_RS_POOL_OVERFLOW"] = "true"
+    [tight] = run_in_turn([("train", OURS, limit)])
+    print("| allocator | limit, MiB | ms a step | peak overflow, MiB |\n| --- | ---: | ---: | ---: |")
+    rows = [(OURS, ROOMY, roomy), *((name, limit, run) for name, run in zip(ALLOCATORS, others, strict=True))]
+    for name, size, run in [*rows, (f"{OURS} with overflow", limit, tight)]:
+        figures = f"{run['step_millis']:.1f} | {run['overflow_bytes'] / MIB:.0f}" if run else "out of memory |"
+        print(f"| {name} | {size // MIB} | {figures} |")
+    if not tight or tight["results"] != roomy["results"]:
+        sys.exit("With overflow, the losses differ")
+
+
 def compare() -> None:
     runs = roomy_runs(TIMED_RUNS)
     print("| job | allocator | ms a step | peak MiB | held over peak |\n| --- | --- | ---: | ---: | ---: |")
@@ -200,5 +228,7 @@ if __name__ == "__main__":
         print(json.dumps(measure(sys.argv[1], sys.argv[2], int(sys.argv[3]))))
     elif sys.argv[1:] == ["limits"]:
         compare_limits()
+    elif sys.argv[1:] == ["overflow"]:
+        compare_overflow()
     else:
         compare()

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use rmm_checker::{Checker, Failure};
 use rmm_core::MemoryResource;
+use rmm_core::host_account::{HostAccount, HostBudget};
 use rmm_core::pinned::demand::DECAY;
-use rmm_core::pinned::{HostAccount, HostBudget, PinnedOptions, PinnedPool};
+use rmm_core::pinned::{PinnedOptions, PinnedPool};
 use rmm_core::placement::Extent;
 
 const MIB: u64 = 1 << 20;

@@ -6,7 +6,6 @@
 //!
 //! Lock order: resizing, fenced, the pool's, demand. A request that does not wait never takes the first.
 
-mod account;
 pub mod demand;
 mod fenced;
 mod keeper;
@@ -20,7 +19,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub use self::account::{HostAccount, HostBudget, Level};
 use self::demand::Demand;
 use self::fenced::Fenced;
 use self::keeper::Keeper;
@@ -29,6 +27,7 @@ use self::source::Source;
 use crate::backend::MemoryKind;
 use crate::device::LONGEST_WAIT;
 use crate::error::Bytes;
+use crate::host_account::{HostAccount, Level};
 use crate::placement::{ALIGNMENT, Extent, total_len};
 use crate::pool::{Pool, PoolOptions};
 use crate::snapshot::LARGEST_POOL;

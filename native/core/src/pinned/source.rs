@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::account::HostAccount;
 use crate::backend::MemoryKind;
 use crate::device::POLL_INTERVAL;
 use crate::error::Bytes;
+use crate::host_account::HostAccount;
 use crate::{Device, Error, MemoryResource, Result, Stream};
 
 const MOST_SLACK: u64 = 1 << 30;
@@ -46,6 +46,10 @@ impl Source {
         true
     }
 
+    fn yielding_part(&self, size: u64) -> u64 {
+        if self.ceiling.is_none() { size } else { 0 }
+    }
+
     fn pin(&self, size: u64, claimed: u64) -> Result<u64> {
         let budget = &self.account.budget;
         let unclaimed = self.ceiling.map_or_else(|| budget.share().saturating_sub(claimed), |_| u64::MAX);
@@ -66,6 +70,7 @@ impl MemoryResource for Source {
         if pinned.is_ok() {
             self.pinned.fetch_add(size, Relaxed);
             account.held.raise(size);
+            account.yielding.fetch_add(self.yielding_part(size), Relaxed);
         } else {
             account.claimed.fetch_sub(size, Relaxed);
         }
@@ -73,9 +78,11 @@ impl MemoryResource for Source {
     }
 
     fn deallocate(&self, address: u64, size: u64, _: Stream) -> Result<()> {
-        let (account, pinned) = (self.account.clone(), self.pinned.clone());
+        let (account, pinned, yielding) =
+            (self.account.clone(), self.pinned.clone(), self.yielding_part(size));
         self.device.free_host_memory(self.kind, address, size, move || {
             account.held.lower(size);
+            account.yielding.fetch_sub(yielding, Relaxed);
             account.claimed.fetch_sub(size, Relaxed);
             pinned.fetch_sub(size, Relaxed);
         })

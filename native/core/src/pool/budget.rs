@@ -48,14 +48,23 @@ impl Demand {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Budget {
+    has_lanes: bool,
     bytes: AtomicU64,
     largest_block: AtomicU64,
     spread: AtomicU64,
 }
 
 impl Budget {
+    pub fn new(has_lanes: bool) -> Self {
+        Self {
+            has_lanes,
+            bytes: AtomicU64::new(0),
+            largest_block: AtomicU64::new(0),
+            spread: AtomicU64::new(0),
+        }
+    }
+
     /// The free bytes that one lane may keep.
     #[inline]
     pub fn bytes(&self) -> u64 {
@@ -80,7 +89,7 @@ impl Budget {
 
     /// `room` is the free memory outside the lanes, and `chunks` the size of the pool.
     pub fn update(&self, room: u64, chunks: u64, lanes: usize, demand: &Demand) {
-        let bytes = room * SHARES / FEWEST_LANES.max(lanes as u64);
+        let bytes = if self.has_lanes { room * SHARES / FEWEST_LANES.max(lanes as u64) } else { 0 };
         // Every free reads these, so each store costs all threads a cache miss.
         for (shared, value) in [
             (&self.bytes, bytes),

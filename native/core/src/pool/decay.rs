@@ -35,7 +35,8 @@ impl Pool {
             Some(_) => !layer.is_adaptor(),
             None => matches!(layer.direct_kind(), Some(MemoryKind::Device | MemoryKind::Managed)),
         };
-        self.options.decay < Duration::MAX && chain::layers(&self.upstream).all(is_plain)
+        self.options.decay < Duration::MAX
+            && (self.options.is_overflow || chain::layers(&self.upstream).all(is_plain))
     }
 
     /// The driver can take parked memory at any time, so a pool that lends is always watched.
@@ -178,6 +179,6 @@ impl Holder for Pool {
     }
 
     fn give_up(&self, needed: u64) -> Result<u64, Later> {
-        self.give_up_surplus(needed)
+        if self.options.is_overflow { Ok(0) } else { self.give_up_surplus(needed) }
     }
 }

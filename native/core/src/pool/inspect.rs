@@ -82,6 +82,7 @@ impl Pool {
         (state.live_bytes, state.free_bytes) = (live, state.mapped_bytes.saturating_sub(live));
         state.largest_free_block = state.largest_free_block.min(state.free_bytes);
         let verdict = match cause {
+            Some(cause) if self.options.is_overflow => return Error::OutOfMemory(cause),
             _ if asked > state.maximum_bytes => "that is more than the full size of the pool".to_owned(),
             _ if asked > state.maximum_bytes - state.live_bytes => "the pool is full".to_owned(),
             Some(cause) => format!("the pool is full at its present size and could not grow ({cause})"),

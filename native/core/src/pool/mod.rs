@@ -60,7 +60,7 @@ use self::depot::Depot;
 use self::free_space::FreeSpace;
 use self::idle::Idleness;
 use self::lane::Lanes;
-pub use self::options::{DECAY, PoolOptions};
+pub use self::options::{DECAY, DRIVER_HEADROOM, PoolOptions};
 use self::regions::Regions;
 use self::store::Store;
 use crate::backend::MemoryKind;
@@ -114,7 +114,8 @@ impl Pool {
         let depot = Depot::new(FreeSpace::new(chunk, remaps), options.stream_ordered, backing.layout());
         let pool = Arc::new(Self {
             lanes: PerThread::default(),
-            budget: Budget::default(),
+            // A per-thread lane could keep a whole region from going back.
+            budget: Budget::new(!options.is_overflow),
             chunk,
             remaps,
             lends: remaps && options.lends,

@@ -9,6 +9,8 @@ use crate::{Error, Result};
 
 /// How long memory beyond a pool's initial size may stay idle.
 pub const DECAY: Duration = Duration::from_secs(10);
+/// What the driver needs to load and launch kernels, and so what growth beyond a pool's size leaves free.
+pub const DRIVER_HEADROOM: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct PoolOptions {
@@ -18,6 +20,8 @@ pub struct PoolOptions {
     pub remap: bool,
     /// False for host memory, which is reusable as soon as it is freed.
     pub stream_ordered: bool,
+    /// For host memory that kernels use. It is of no use to the device's other pools, nor is theirs to it.
+    pub is_overflow: bool,
     pub dump_on_failure: bool,
     /// Idle memory beyond the initial size is gone after about this long. `Duration::MAX` keeps it.
     pub decay: Duration,
@@ -47,6 +51,7 @@ impl PoolOptions {
             maximum_size,
             remap: true,
             stream_ordered: true,
+            is_overflow: false,
             dump_on_failure: false,
             decay: DECAY,
             lends: false,

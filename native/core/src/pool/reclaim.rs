@@ -36,7 +36,8 @@ impl Pool {
         let mut held_up_since = None;
         self.device.retry_with_idle_memory(std::ptr::from_ref(self).cast(), size, || {
             let mut helpers = Helpers::Nobody;
-            (self.allocate_alone(size, stream, &mut helpers, &mut held_up_since), helpers)
+            let outcome = self.allocate_alone(size, stream, &mut helpers, &mut held_up_since);
+            (outcome, if self.options.is_overflow { Helpers::Nobody } else { helpers })
         })
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use rmm_core::adaptors::TrackingAdaptor;
+use rmm_core::overflow::OverflowOptions;
 use rmm_core::{Error, chain};
 use rmm_runtime::builder::{POOL, Recipe};
 use rmm_runtime::clients::{pools, standalone};
@@ -18,6 +19,9 @@ pub type PoolHandle = u64;
 pub const RMM_RS_POOL_CONTIGUOUS: u32 = 1;
 /// The pool writes its state to the diagnostic log whenever it refuses a request.
 pub const RMM_RS_POOL_DUMP_ON_FAILURE: u32 = 2;
+/// A request that the pool and its callback have no memory for is served from host memory. RMM_RS_POOL_OVERFLOW in the
+/// environment may give that a size.
+pub const RMM_RS_POOL_MAY_OVERFLOW: u32 = 4;
 
 /// Some of a pool's figures, all of one moment. Counts are since its start.
 #[repr(C)]
@@ -36,8 +40,8 @@ pub struct PoolSnapshot {
     pub remap_nanos: u64,
 }
 
-/// Makes a pool of device memory. Either size may be RMM_RS_DEFAULT_SIZE. flags is 0, or RMM_RS_POOL_CONTIGUOUS and
-/// RMM_RS_POOL_DUMP_ON_FAILURE in any combination. The handle is set to 0 on failure.
+/// Makes a pool of device memory. Either size may be RMM_RS_DEFAULT_SIZE. flags is 0, or any combination of
+/// RMM_RS_POOL_CONTIGUOUS, RMM_RS_POOL_DUMP_ON_FAILURE and RMM_RS_POOL_MAY_OVERFLOW. The handle is set to 0 on failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn rmm_rs_pool_create(
     device: i32,
@@ -49,13 +53,17 @@ pub extern "C" fn rmm_rs_pool_create(
     guard(|| {
         let pool = required(pool, "pool")?;
         *pool = 0;
-        if flags & !(RMM_RS_POOL_CONTIGUOUS | RMM_RS_POOL_DUMP_ON_FAILURE) != 0 {
+        if flags & !(RMM_RS_POOL_CONTIGUOUS | RMM_RS_POOL_DUMP_ON_FAILURE | RMM_RS_POOL_MAY_OVERFLOW) != 0 {
             return Err(Error::InvalidArgument(format!("{flags:#x} has a bit that is no flag of a pool")));
         }
         let recipe = Recipe {
             remap: flags & RMM_RS_POOL_CONTIGUOUS == 0,
             dump_on_failure: flags & RMM_RS_POOL_DUMP_ON_FAILURE != 0,
             decay: standalone::decay()?,
+            overflow: match flags & RMM_RS_POOL_MAY_OVERFLOW {
+                0 => None,
+                _ => standalone::overflow()?.or(Some(OverflowOptions::new(None))),
+            },
             ..recipe(POOL, initial_size, maximum_size)
         };
         *pool = pools::create(ordinal(device)?, &recipe)?;

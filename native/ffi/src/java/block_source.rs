@@ -7,7 +7,7 @@ use jni::objects::{JObject, JString};
 use jni::sys::{jint, jlong};
 use jni::{EnvUnowned, jni_sig, jni_str};
 use rmm_core::stream::StreamId;
-use rmm_core::{Resource, Result};
+use rmm_core::{Resource, Result, hooks};
 use rmm_runtime::clients::blocks;
 use rmm_runtime::{gate, runtime};
 
@@ -23,6 +23,14 @@ exports!(
                 source.device().identify_foreign(handle as u64)?;
             }
             gate::allocate(source, size, stream(handle, id, true))
+        }
+
+        fn allocate_as_last_resort(source: &Resource, size: u64, handle: jlong, id: jlong) -> Result<u64> {
+            hooks::as_last_resort(|| gate::allocate(source, size, stream(handle, id, true)))
+        }
+
+        fn can_overflow(source: &Resource) -> Result<bool> {
+            Ok(gate::can_overflow(source))
         }
     }
 );

@@ -7,6 +7,7 @@ use jni::objects::{JLongArray, JObject, JString};
 use jni::sys::{jint, jlong};
 use jni::{Env, jni_sig, jni_str};
 use rmm_core::adaptors::LogTarget;
+use rmm_core::overflow::OverflowOptions;
 use rmm_core::stream::{StreamId, Vouching};
 use rmm_core::{Device, Error, MemoryResource, Resource, Result, Stream};
 
@@ -122,4 +123,9 @@ pub fn decay(millis: jlong) -> Option<Duration> {
         jlong::MAX => Some(Duration::MAX),
         _ => Some(Duration::from_millis(millis as u64)),
     }
+}
+
+/// What `Values.overflowBytes` returned.
+pub fn overflow(bytes: jlong) -> Option<OverflowOptions> {
+    (bytes != 0).then(|| OverflowOptions::new(u64::try_from(bytes).ok()))
 }

@@ -13,6 +13,7 @@ use rmm_core::adaptors::{
 };
 use rmm_core::backend::{MemoryKind, PoolExport};
 use rmm_core::hooks::Owner;
+use rmm_core::overflow::{OverflowAdaptor, OverflowOptions};
 use rmm_core::placement::Extent;
 use rmm_core::placement::window::{Block, Need, Window};
 use rmm_core::pool::{Pool, PoolOptions};
@@ -21,6 +22,7 @@ use rmm_core::resources::{
     HeadroomResource,
 };
 use rmm_core::{Error, MemoryResource, Resource, Result, chain};
+use rmm_runtime::host_budget::ACCOUNT;
 
 use super::boundary::exports;
 use super::callbacks::JavaObject;
@@ -105,6 +107,11 @@ exports!(
         fn new_limiter(upstream: Self, limit: jlong, unit: jlong) -> Result<Pointer> {
             let (limit, unit) = (non_negative("the limit", limit)?, non_negative("the alignment", unit)?);
             LimitingAdaptor::new(upstream, limit, unit).map(export)
+        }
+
+        fn new_overflow(upstream: Self, bytes: jlong) -> Result<Pointer> {
+            OverflowAdaptor::new(upstream, ACCOUNT.clone(), OverflowOptions::new(u64::try_from(bytes).ok()))
+                .map(export)
         }
 
         fn limited_bytes(layer: Self) -> Result<jlong> {

@@ -5,9 +5,10 @@ use jni::objects::{JLongArray, JString};
 use jni::sys::{jboolean, jint, jlong};
 use rmm_core::Result;
 use rmm_runtime::builder::Recipe;
+use rmm_runtime::host_budget::{self, Plan};
 
 use super::boundary::exports;
-use super::convert::{decay, device, log_target, non_negative, read_longs, to_long_array};
+use super::convert::{decay, device, log_target, non_negative, overflow, read_longs, to_long_array};
 
 exports!(
     #[class("ai.rapids.cudf.ResourceChains")]
@@ -21,6 +22,11 @@ exports!(
             recipe(env, mode, &initial, &maximum)?.validate()
         }
 
+        fn reserve(reserved: u64) -> Result<()> {
+            host_budget::declare(Plan { reserved, container: None });
+            Ok(())
+        }
+
         fn build_layers(
             env: &mut Env,
             choice: jint,
@@ -30,6 +36,7 @@ exports!(
             device_headroom: u64,
             remap: jboolean,
             decay_millis: jlong,
+            overflow_bytes: jlong,
             logs: jboolean,
             exact_log_name: jboolean,
             path: JString<'local>,
@@ -37,7 +44,8 @@ exports!(
         ) -> Result<JLongArray<'local>> {
             let log = logs.then(|| log_target(env, &path, to_stdout)).transpose()?;
             let (sized, decay) = (recipe(env, mode, &initial, &maximum)?, decay(decay_millis));
-            let recipe = Recipe { remap, decay, device_headroom, log, exact_log_name, ..sized };
+            let overflow = overflow(overflow_bytes);
+            let recipe = Recipe { remap, decay, device_headroom, overflow, log, exact_log_name, ..sized };
             let built = recipe.build(device(choice)?)?;
             let mut answer = vec![built.initial_size, built.maximum_size];
             for (kind, layer) in built.layers {

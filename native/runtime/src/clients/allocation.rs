@@ -38,7 +38,7 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
     if size == 0 {
         return Ok(0);
     }
-    HANDLERS.retry(size, || {
+    let attempt = || {
         loop {
             let lease = leases::recent(ordinal).map_or_else(|| new_lease(ordinal), Ok)?;
             let is_replaced = || installed::get(ordinal).is_some_and(|now| !Arc::ptr_eq(&now, &lease.chain));
@@ -52,6 +52,14 @@ pub fn allocate(device: Option<u32>, size: u64, handle: u64) -> Result<u64> {
                 Err(error) => return Err(error),
             }
         }
+    };
+    // Wrapped anew, since copying a whole `Result` stalls on the stores that made it.
+    Ok(match HANDLERS.retry(size, attempt) {
+        Ok(address) => address,
+        Err(refusal) => match installed::get(ordinal) {
+            Some(chain) => gate::last_resort(&chain, refusal, attempt)?,
+            None => return Err(refusal),
+        },
     })
 }
 

@@ -1,6 +1,6 @@
 //! Independent pools: chains that are not installed, and that their clients name by a handle.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -9,8 +9,9 @@ use parking_lot::RwLock;
 use rmm_core::backend::PointerKind;
 use rmm_core::block_owners::{BlockOwners, Ownership};
 use rmm_core::error::unless_exiting;
+use rmm_core::overflow::OverflowAdaptor;
 use rmm_core::pool::Pool;
-use rmm_core::{Error, Resource, Result, Stream, chain};
+use rmm_core::{Error, Resource, Result, Stream, chain, hooks};
 
 use super::allocation::{after_the_block_is_gone, allocate_from};
 use super::blocks::BLOCKS;
@@ -25,6 +26,8 @@ struct Entry {
     handle: u64,
     chain: Resource,
     destroyed: AtomicBool,
+    /// Whether another library's failure handler lies above it, and decides when it overflows.
+    has_outer_handler: AtomicBool,
 }
 
 static OWNERS: LazyLock<BlockOwners> = LazyLock::new(BlockOwners::default);
@@ -34,6 +37,8 @@ static POOLS: RwLock<BTreeMap<u64, Arc<Entry>>> = RwLock::new(BTreeMap::new());
 thread_local! {
     /// The pools that this thread has used, so that it neither reads `POOLS` nor counts a reference for each block.
     static KNOWN: RefCell<Vec<Arc<Entry>>> = const { RefCell::new(Vec::new()) };
+    /// Whether an outer handler has given up on the request that this thread is about to repeat.
+    static IS_GIVEN_UP: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn create(ordinal: u32, recipe: &Recipe) -> Result<u64> {
@@ -41,7 +46,8 @@ pub fn create(ordinal: u32, recipe: &Recipe) -> Result<u64> {
     static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1 << 60);
     let chain = recipe.build(runtime::get()?.device(ordinal.into())?)?.top();
     let handle = NEXT_HANDLE.fetch_add(1, Ordering::Relaxed);
-    POOLS.write().insert(handle, Arc::new(Entry { handle, chain, destroyed: false.into() }));
+    let entry = Entry { handle, chain, destroyed: false.into(), has_outer_handler: false.into() };
+    POOLS.write().insert(handle, Arc::new(entry));
     Ok(handle)
 }
 
@@ -63,10 +69,28 @@ pub fn allocate(handle: u64, size: u64, stream: u64) -> Result<u64> {
         if size == 0 {
             return Ok(0);
         }
-        let (address, _) = allocate_from(&entry.chain, size, stream)?;
+        let attempt = || allocate_from(&entry.chain, size, stream);
+        let has_outer_handler = entry.has_outer_handler.load(Ordering::Relaxed);
+        let (address, _) = match has_outer_handler && IS_GIVEN_UP.take() {
+            true => hooks::as_last_resort(attempt)?,
+            false => match attempt() {
+                Ok(block) => block,
+                Err(refusal) if has_outer_handler => return Err(refusal),
+                Err(refusal) => gate::last_resort(&entry.chain, refusal, attempt)?,
+            },
+        };
         OWNERS.add(address, Ownership { pool: handle, size });
         Ok(address)
     })
+}
+
+pub fn set_outer_handler(handle: u64, is_there: bool) -> Result<()> {
+    find(handle).map(|entry| entry.has_outer_handler.store(is_there, Ordering::Relaxed))
+}
+
+/// For an outer handler: says whether this thread's next request is its last resort.
+pub fn set_given_up(is_given_up: bool) {
+    IS_GIVEN_UP.set(is_given_up);
 }
 
 /// Changes nothing unless `address` is a live block of that pool, and of that size.
@@ -139,7 +163,9 @@ impl Entry {
     }
 
     fn is_finished(&self) -> bool {
-        self.is_destroyed() && self.chain.snapshot().is_some_and(|state| state.mapped_bytes == 0)
+        self.is_destroyed()
+            && self.chain.snapshot().is_some_and(|state| state.mapped_bytes == 0)
+            && chain::find(&self.chain).is_none_or(OverflowAdaptor::is_empty)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmm_core::adaptors::LogTarget;
+use rmm_core::overflow::OverflowOptions;
 use rmm_core::{Error, Result};
 
 use super::blocks;
@@ -13,7 +14,7 @@ use crate::builder::{ASYNC, MANAGED, POOL, Recipe};
 use crate::environment::{self, variable};
 use crate::installed::{self, Installed};
 use crate::runtime;
-use crate::settings::{choose, parse_boolean, parse_delay, parse_size};
+use crate::settings::{choose, parse_boolean, parse_delay, parse_overflow, parse_size};
 
 /// What a device without a chain will get; `None` for what the environment says.
 static RECIPE: Mutex<Option<Recipe>> = Mutex::new(None);
@@ -43,6 +44,7 @@ fn complete(given: Recipe) -> Result<Recipe> {
     let mut recipe = Recipe {
         remap: variable("RMM_RS_POOL_REMAP").parse(parse_boolean)?.unwrap_or(true),
         decay: decay()?,
+        overflow: overflow()?,
         ..given
     };
     if recipe.maximum_size.is_none() {
@@ -56,6 +58,10 @@ fn complete(given: Recipe) -> Result<Recipe> {
 
 pub fn decay() -> Result<Option<Duration>> {
     variable("RMM_RS_POOL_DECAY").parse(parse_delay)
+}
+
+pub fn overflow() -> Result<Option<OverflowOptions>> {
+    Ok(variable("RMM_RS_POOL_OVERFLOW").parse(parse_overflow)?.flatten())
 }
 
 pub fn initialize(ordinal: u32) -> Result<()> {

@@ -1,4 +1,4 @@
-// The natives of Seam and PinnedSeam, and those that go in place of ai.rapids.cudf.Rmm's. Java makes every decision.
+// The natives of Seam, PinnedSeam and RapidsRetries, and those that go in place of NVIDIA's. Java makes every decision.
 
 #include <dlfcn.h>
 #include <jni.h>
@@ -14,7 +14,7 @@
 namespace {
 
 // The global references also keep this library loaded for as long as cuDF may call it.
-jclass seam, pinned_seam;
+jclass seam, pinned_seam, rapids_retries;
 
 void raise(JNIEnv* env, char const* type, char const* message) noexcept {
   if (jclass const found = env->FindClass(type)) { env->ThrowNew(found, message); }
@@ -32,8 +32,8 @@ struct binding {
 };
 
 enum native {
-  release_cuda, release_pool, release_arena, release_async, new_cuda, new_pool, new_arena, new_async, new_limiter,
-  made_current, release_pinned, share_pinned, allocate_pinned, free_pinned, new_pinned, all
+  release_cuda, release_pool, release_arena, release_async, release_handler, new_cuda, new_pool, new_arena, new_async,
+  new_limiter, new_handler, made_current, release_pinned, share_pinned, allocate_pinned, free_pinned, new_pinned, all
 };
 
 extern binding bindings[all];
@@ -56,6 +56,27 @@ jlong make_plain_memory(JNIEnv* env, jclass rmm) {
   jlong const handle = call_original<jlong>(new_cuda, env, rmm);
   if (!env->ExceptionCheck()) { env->CallStaticVoidMethod(seam, bindings[new_cuda].hook, handle); }
   return handle;
+}
+
+jlong make_limiter(JNIEnv* env, jclass rmm, jlong child, jlong limit, jlong alignment) {
+  limit = env->CallStaticLongMethod(seam, bindings[new_limiter].hook, child, limit);
+  return env->ExceptionCheck() ? 0 : call_original<jlong>(new_limiter, env, rmm, child, limit, alignment);
+}
+
+jlong make_handler(
+  JNIEnv* env, jclass rmm, jlong child, jlong tracker, jobject handler, jobject rising, jobject falling, jboolean debug) {
+  handler = env->CallStaticObjectMethod(seam, bindings[new_handler].hook, handler);
+  if (env->ExceptionCheck()) { return 0; }
+  jlong const handle = call_original<jlong>(new_handler, env, rmm, child, tracker, handler, rising, falling, debug);
+  if (!env->ExceptionCheck()) { env->CallStaticVoidMethod(seam, bindings[release_handler].hook, handle, handler); }
+  return handle;
+}
+
+// Java declares a result that cuDF's own does not have.
+jlong forget_handler(JNIEnv* env, jclass rmm, jlong handle, jboolean debug) {
+  env->CallStaticVoidMethod(seam, bindings[release_handler].hook, handle, jobject{});
+  if (!env->ExceptionCheck()) { call_original<void>(release_handler, env, rmm, handle, debug); }
+  return 0;
 }
 
 // Rmm calls this native once it has a new current resource.
@@ -96,11 +117,15 @@ binding bindings[all] = {
   {"releasePoolMemoryResource", "(J)V", address(release<release_pool>), "forget", "(J)J"},
   {"releaseArenaMemoryResource", "(J)V", address(release<release_arena>), "forget", "(J)J"},
   {"releaseCudaAsyncMemoryResource", "(J)V", address(release<release_async>), "forget", "(J)J"},
+  {"releaseEventHandlerResourceAdaptor", "(JZ)J", address(forget_handler), "noteHandler",
+   "(JLai/rapids/cudf/RmmEventHandler;)V"},
   {"newCudaMemoryResource", "()J", address(make_plain_memory), "notePlainMemory", "(J)V"},
   {"newPoolMemoryResource", "(JJJ)J", address(make<new_pool, jlong, jlong, jlong>), "newPool", "(JJJ)J"},
   {"newArenaMemoryResource", "(JJZ)J", address(make<new_arena, jlong, jlong, jboolean>), "newArena", "(JJZ)J"},
   {"newCudaAsyncMemoryResource", "(JJZ)J", address(make<new_async, jlong, jlong, jboolean>), "newAsync", "(JJZ)J"},
-  {"newLimitingResourceAdaptor", "(JJJ)J", address(make<new_limiter, jlong, jlong, jlong>), "newLimiter", "(JJJ)J"},
+  {"newLimitingResourceAdaptor", "(JJJ)J", address(make_limiter), "limitFor", "(JJ)J"},
+  {"newEventHandlerResourceAdaptor", "(JJLai/rapids/cudf/RmmEventHandler;[J[JZ)J", address(make_handler), "handlerFor",
+   "(Lai/rapids/cudf/RmmEventHandler;)Lai/rapids/cudf/RmmEventHandler;"},
   {"initDefaultCudaDevice", "()V", address(init_device), "noteCurrent", "()V"},
   {"releasePinnedPoolMemoryResource", "(J)V", address(on_pinned_pool<release_pinned, void>), "release", "(J)V"},
   {"setCudfPinnedPoolMemoryResource", "(J)J", address(on_pinned_pool<share_pinned, jlong>), "serveReadersFrom", "(J)J"},
@@ -109,22 +134,39 @@ binding bindings[all] = {
   {"newPinnedPoolMemoryResource", "(JJ)J", address(make<new_pinned, jlong, jlong>), "newPool", "(JJ)J"},
 };
 
-// Changes nothing in cuDF. False, with a Java error pending, if cuDF is not as the table expects.
-bool look_up(JNIEnv* env, jclass rmm) {
+void block_until_ready(JNIEnv* env, jclass adaptor, jlong handle);
+
+// A native of spark-rapids' SparkResourceAdaptor.
+binding blocking = {"blockThreadUntilReady", "(J)V", address(block_until_ready), "takesPlaceOf", "(Ljava/lang/Throwable;)Z"};
+
+// A thread that has rolled back learns here that it must split its work, or fail.
+void block_until_ready(JNIEnv* env, jclass adaptor, jlong handle) {
+  reinterpret_cast<void (*)(JNIEnv*, jclass, jlong)>(blocking.original)(env, adaptor, handle);
+  if (jthrowable const thrown = env->ExceptionOccurred()) {
+    env->ExceptionClear();
+    bool const is_answered = env->CallStaticBooleanMethod(rapids_retries, blocking.hook, thrown);
+    if (!env->ExceptionCheck() && !is_answered) { env->Throw(thrown); }
+  }
+}
+
+// Changes nothing in cuDF. False, with a Java error pending, if cuDF is not as the binding expects.
+bool look_up(JNIEnv* env, binding& each, jclass nvidias, char const* prefix, jclass hooks) {
   // The file is deleted once it is loaded, so only its soname finds it.
   void* const cudf = dlopen("libcudf.so", RTLD_LAZY | RTLD_NOLOAD);
-  for (binding& each : bindings) {
-    std::string const symbol = std::string{"Java_ai_rapids_cudf_Rmm_"} + each.name;
-    each.original = cudf != nullptr ? dlsym(cudf, symbol.c_str()) : nullptr;
-    if (each.original == nullptr) {
-      raise(env, "java/lang/UnsatisfiedLinkError", ("libcudf.so has no " + symbol).c_str());
-      return false;
-    }
-    if (env->GetStaticMethodID(rmm, each.name, each.signature) == nullptr) { return false; }
-    each.hook = env->GetStaticMethodID(owner(&each - bindings), each.hook_name, each.hook_signature);
-    if (each.hook == nullptr) { return false; }
+  std::string const symbol = std::string{prefix} + each.name;
+  each.original = cudf != nullptr ? dlsym(cudf, symbol.c_str()) : nullptr;
+  if (each.original == nullptr) {
+    raise(env, "java/lang/UnsatisfiedLinkError", ("libcudf.so has no " + symbol).c_str());
+    return false;
   }
-  return true;
+  if (env->GetStaticMethodID(nvidias, each.name, each.signature) == nullptr) { return false; }
+  each.hook = env->GetStaticMethodID(hooks, each.hook_name, each.hook_signature);
+  return each.hook != nullptr;
+}
+
+bool replace(JNIEnv* env, binding const& each, jclass nvidias) {
+  JNINativeMethod const method{const_cast<char*>(each.name), const_cast<char*>(each.signature), each.replacement};
+  return env->RegisterNatives(nvidias, &method, 1) == JNI_OK;
 }
 
 }  // namespace
@@ -135,10 +177,21 @@ JNIEXPORT void JNICALL Java_rmmrs_cudf_Seam_rebind(JNIEnv* env, jclass hooks, jc
   seam = static_cast<jclass>(env->NewGlobalRef(hooks));
   pinned_seam = static_cast<jclass>(env->NewGlobalRef(pinned_hooks));
   if (seam == nullptr || pinned_seam == nullptr) { throw std::bad_alloc{}; }
-  if (!look_up(env, rmm)) { return; }
+  for (binding& each : bindings) {
+    if (!look_up(env, each, rmm, "Java_ai_rapids_cudf_Rmm_", owner(&each - bindings))) { return; }
+  }
   for (binding const& each : bindings) {
-    JNINativeMethod const method{const_cast<char*>(each.name), const_cast<char*>(each.signature), each.replacement};
-    if (env->RegisterNatives(rmm, &method, 1) != JNI_OK) { return; }
+    if (!replace(env, each, rmm)) { return; }
+  }
+} catch (std::bad_alloc const&) {
+  raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
+}
+
+JNIEXPORT void JNICALL Java_rmmrs_cudf_RapidsRetries_rebind(JNIEnv* env, jclass hooks, jclass adaptor) try {
+  rapids_retries = static_cast<jclass>(env->NewGlobalRef(hooks));
+  if (rapids_retries == nullptr) { throw std::bad_alloc{}; }
+  if (look_up(env, blocking, adaptor, "Java_com_nvidia_spark_rapids_jni_SparkResourceAdaptor_", hooks)) {
+    replace(env, blocking, adaptor);
   }
 } catch (std::bad_alloc const&) {
   raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
@@ -150,6 +203,10 @@ JNIEXPORT jlong JNICALL Java_rmmrs_cudf_Seam_wrap(JNIEnv* env, jclass, jlong poo
   rmm_rs_pool_destroy(pool);
   raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
   return 0;
+}
+
+JNIEXPORT jstring JNICALL Java_rmmrs_cudf_Seam_lastRefusal(JNIEnv* env, jclass) {
+  return env->NewStringUTF(rmm_rs_last_error());
 }
 
 JNIEXPORT void JNICALL Java_rmmrs_cudf_PinnedSeam_serveReaders(JNIEnv* env, jclass, jboolean per_thread) try {

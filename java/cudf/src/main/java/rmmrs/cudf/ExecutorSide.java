@@ -12,6 +12,10 @@ import rmmrs.internal.GaugeBean;
 
 /** Installs the pool before spark-rapids starts, and publishes its figures. */
 final class ExecutorSide implements ExecutorPlugin {
+  private static final String OVERFLOW_ADVICE = "To avoid that, lower spark.rapids.sql.concurrentGpuTasks, "
+      + "spark.rapids.sql.batchSizeBytes or spark.sql.files.maxPartitionBytes, or raise spark.sql.shuffle.partitions. "
+      + "To fail instead, set " + RapidsSettings.OVERFLOW + "=false";
+
   private final AtomicBoolean poolIsDue = new AtomicBoolean();
   private boolean ownsBean;
 
@@ -22,6 +26,11 @@ final class ExecutorSide implements ExecutorPlugin {
     Seam.contiguousBecause = settings.contiguousBecause;
     Seam.decayMillis = settings.decayMillis;
     Seam.mapsLater = settings.hasSqlPlugin;
+    Seam.overflowBytes = settings.overflowBytes;
+    if (settings.hasSqlPlugin && settings.overflowBytes != 0) {
+      Seam.overflowAdvice = OVERFLOW_ADVICE;
+      RapidsRetries.follow();
+    }
     PinnedSeam.follow(settings.host.plan);
     poolIsDue.set(settings.hasSqlPlugin);
     Map<String, LongSupplier> gauges = CudfPool.getGauges();

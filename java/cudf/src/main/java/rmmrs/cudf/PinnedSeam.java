@@ -53,7 +53,7 @@ final class PinnedSeam {
 
   private static void startForRapids(HostPlan plan) {
     if (plan.addsPool && !PinnedMemoryPool.isInitialized()) {
-      long budget = addPool(plan);
+      long budget = addPool();
       OFFERED.set(addedPool);
       PinnedMemoryPool.initialize(budget, Cuda.getDevice(), plan.servesReaders);
     } else if (plan.servesReaders && !PinnedMemoryPool.isInitialized()) {
@@ -69,7 +69,7 @@ final class PinnedSeam {
     if (hasProgramsPool()) {
       return;
     }
-    addPool(plan);
+    addPool();
     // This keeps cuDF from pinning a pool of its own for the readers. It fails if the program has sized that.
     if (Seam.isOnHostBackend() || Rmm.configureDefaultCudfPinnedPoolSize(0)) {
       serveReadersFrom(addedPool);
@@ -97,8 +97,13 @@ final class PinnedSeam {
   }
 
   /** Returns the budget. */
-  private static long addPool(HostPlan plan) {
-    long budget = declare(plan.reservedBytes + plan.spillBytes, plan.containerBytes);
+  static long declarePlan() {
+    return declare(plan.reservedBytes + plan.spillBytes, plan.containerBytes);
+  }
+
+  /** Returns the budget. */
+  private static long addPool() {
+    long budget = declarePlan();
     addedPool = create(HostPlan.NONE, false, false);
     describe(budget);
     return budget;

@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import org.apache.spark.SparkConf;
+import rmmrs.internal.Settings;
 import rmmrs.internal.Values;
 import scala.Tuple2;
 
@@ -12,7 +13,8 @@ final class RapidsSettings {
   static final String SQL_PLUGIN = "com.nvidia.spark.SQLPlugin";
   private static final String REMAP = "spark.rmm.pool.remap";
   private static final String DECAY = "spark.rmm.pool.decay";
-  private static final List<String> OURS = Arrays.asList(REMAP, DECAY, RapidsHostSettings.ENABLED);
+  static final String OVERFLOW = "spark.rmm.pool.overflow";
+  private static final List<String> OURS = Arrays.asList(REMAP, DECAY, OVERFLOW, RapidsHostSettings.ENABLED);
   private static final String SHUFFLE_MODE = "spark.rapids.shuffle.mode";
   private static final String DIRECT_STORAGE = "spark.rapids.memory.gpu.direct.storage.spill.enabled";
 
@@ -21,6 +23,8 @@ final class RapidsSettings {
   final String contiguousBecause;
   /** Null unless it was given. */
   final Long decayMillis;
+  /** As {@link Values#overflowBytes} has it. */
+  final long overflowBytes;
   final RapidsHostSettings host;
 
   RapidsSettings(SparkConf conf) {
@@ -41,16 +45,22 @@ final class RapidsSettings {
             + ". spark-rapids sizes the pool and spills, by its own spark.rapids.memory.* settings");
       }
     }
-    contiguousBecause = whyContiguous(conf);
+    String peer = otherHardware(conf);
+    contiguousBecause = flag(conf, REMAP, true) ? peer : REMAP + " is false";
+    overflowBytes = conf.contains(OVERFLOW) ? Values.read(OVERFLOW, conf.get(OVERFLOW), Values::overflowBytes)
+        : Settings.overflowBytes(hasSqlPlugin && peer == null ? -1 : 0);
+    if (overflowBytes != 0 && peer != null) {
+      throw new IllegalArgumentException(OVERFLOW + " must be false while " + peer + ", which needs device memory");
+    }
     decayMillis = conf.contains(DECAY) ? Values.read(DECAY, conf.get(DECAY), Values::delayMillis) : null;
     host = new RapidsHostSettings(conf, hasSqlPlugin);
   }
 
-  /** UCX and GPUDirect Storage register address ranges with other hardware, which a remap would leave stale. */
-  private static String whyContiguous(SparkConf conf) {
-    if (!flag(conf, REMAP, true)) {
-      return REMAP + " is false";
-    }
+  /**
+   * UCX and GPUDirect Storage register address ranges with other hardware, which a remap would leave stale. They also
+   * expect all of the pool's blocks to be device memory.
+   */
+  private static String otherHardware(SparkConf conf) {
     if (conf.get(SHUFFLE_MODE, "").trim().equalsIgnoreCase("UCX")) {
       return "UCX shuffle is on";
     }

@@ -3,8 +3,10 @@ package rmmrs.cudf;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmDeviceMemoryResource;
+import ai.rapids.cudf.RmmEventHandler;
 import ai.rapids.cudf.RmmWrappingDeviceMemoryResource;
 import java.io.IOException;
+import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -36,18 +38,26 @@ final class Seam {
   static volatile Long decayMillis;
   /** Whether a new pool maps its memory in the background, as suits a program that has much else to start. */
   static volatile boolean mapsLater;
+  /** How much host memory new pools may overflow to, or null to follow the system property. */
+  static volatile Long overflowBytes;
+  /** What the warning about overflow recommends, or null for general advice. */
+  static volatile String overflowAdvice;
   private static volatile String cudfVersion;
+  /** The handles of cuDF's event handlers that decide when a pool overflows. The monitor guards what pools know of it. */
+  private static final Set<Long> HANDLERS = new HashSet<>();
 
   private static final class Pool {
     final long handle;
     /** The size of one that stands in for the driver's pool, or -1. */
     final long asyncSize;
+    final boolean overflows;
     /** What is to be logged when it first becomes current. */
     String news;
 
-    Pool(long handle, long asyncSize, String news) {
+    Pool(long handle, long asyncSize, boolean overflows, String news) {
       this.handle = handle;
       this.asyncSize = asyncSize;
+      this.overflows = overflows;
       this.news = news;
     }
   }
@@ -137,34 +147,65 @@ final class Seam {
 
   /**
    * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter of its size over it. Ours needs to know
-   * that limit, so as to grow past it, into what the caller has left free on purpose, only as a last resort.
+   * that limit, so as to grow past it, into what the caller has left free on purpose, only as a last resort. Overflow
+   * must lie above the limit, so such a pool keeps to it alone. Returns the limit for cuDF's limiter.
    */
-  private static long newLimiter(long child, long limit, long alignment) {
+  private static long limitFor(long child, long limit) {
     Pool pool = POOLS.get(child);
-    if (pool != null && pool.asyncSize == limit) {
-      setMaximum(pool.handle, limit);
+    if (pool == null || pool.asyncSize != limit) {
+      return limit;
     }
-    return LEFT_TO_CUDF;
+    setMaximum(pool.handle, limit);
+    return pool.overflows && readFigure(pool.handle, "poolMaximumBytes") <= limit ? Long.MAX_VALUE : limit;
+  }
+
+  private static RmmEventHandler handlerFor(RmmEventHandler handler) {
+    boolean isNeeded = handler != null && POOLS.values().stream().anyMatch(pool -> pool.overflows);
+    return isNeeded ? new OverflowHandler(handler) : handler;
+  }
+
+  private static void noteHandler(long handle, RmmEventHandler handler) {
+    synchronized (HANDLERS) {
+      if (handler instanceof OverflowHandler ? HANDLERS.add(handle) : HANDLERS.remove(handle)) {
+        POOLS.values().forEach(pool -> setOuterHandler(pool.handle, !HANDLERS.isEmpty()));
+      }
+    }
+  }
+
+  static boolean hasOverflowHandler() {
+    synchronized (HANDLERS) {
+      return !HANDLERS.isEmpty();
+    }
   }
 
   /** Returns the pool behind a handle that is being released. */
   private static long forget(long handle) {
     PLAIN_MEMORY.remove(handle);
-    Pool pool = POOLS.remove(handle);
-    return pool == null ? LEFT_TO_CUDF : pool.handle;
+    synchronized (HANDLERS) {
+      Pool pool = POOLS.remove(handle);
+      return pool == null ? LEFT_TO_CUDF : pool.handle;
+    }
   }
 
   private static long make(String mode, long initialSize, long maximumSize, boolean dumpOnFailure) {
     String reason = Settings.remap() ? contiguousBecause : "ai.rapids.cudf.pool.remap is false";
     boolean isAsync = mode.equals("CUDA_ASYNC");
+    long overflow = overflowBytes == null ? Settings.overflowBytes(0) : overflowBytes;
+    if (overflow != 0) {
+      PinnedSeam.declarePlan();
+    }
     selectDevice();
     long pool = createPool(size(initialSize), Math.max(size(maximumSize), isAsync ? TWO_CHUNKS : 0), reason == null,
-        dumpOnFailure, mapsLater, isAsync, decayMillis == null ? Settings.decayMillis() : decayMillis);
+        dumpOnFailure, mapsLater, isAsync, decayMillis == null ? Settings.decayMillis() : decayMillis, overflow,
+        overflowAdvice);
     long handle = wrap(pool, Cuda.isPtdsEnabled());
     String news = "cuDF " + cudfVersion + " has an rmm-rs pool of " + (maximumSize >> 20) + " MiB in " + mode
         + " mode, which " + (readFigure(pool, "poolChunkBytes") > 0 ? "remaps" : "is contiguous")
-        + (reason == null ? "" : " because " + reason);
-    POOLS.put(handle, new Pool(pool, isAsync ? maximumSize : -1, news));
+        + (reason == null ? "" : " because " + reason) + (overflow == 0 ? "" : ". It overflows to host memory");
+    synchronized (HANDLERS) {
+      POOLS.put(handle, new Pool(pool, isAsync ? maximumSize : -1, overflow != 0, news));
+      setOuterHandler(pool, !HANDLERS.isEmpty());
+    }
     if (isAsync) {
       setMaximum(pool, Long.MAX_VALUE);
     }
@@ -191,14 +232,23 @@ final class Seam {
     return bytes;
   }
 
-  // These two are in seam.cpp, and the rest in seam.rs.
+  // These three are in seam.cpp, and the rest in seam.rs.
+
+  /** Returns why this thread's last request failed. */
+  static native String lastRefusal();
 
   private static native void rebind(Class<?> rmm, Class<?> pinnedHooks);
 
   private static native long wrap(long pool, boolean perThreadDefaultStream);
 
   private static native long createPool(long initialSize, long maximumSize, boolean remap, boolean dumpOnFailure,
-      boolean mapsLater, boolean lends, long decayMillis);
+      boolean mapsLater, boolean lends, long decayMillis, long overflowBytes, String overflowAdvice);
+
+  /** With such a handler, a pool overflows only when told to. */
+  private static native void setOuterHandler(long pool, boolean isThere);
+
+  /** Says whether this thread's next request may overflow. */
+  static native void setGivenUp(boolean isGivenUp);
 
   /** It is never more than the device's memory. */
   private static native void setMaximum(long pool, long maximumSize);

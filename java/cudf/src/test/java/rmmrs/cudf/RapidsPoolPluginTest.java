@@ -35,6 +35,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class RapidsPoolPluginTest {
   private static final String OURS = "rmmrs.cudf.RapidsPoolPlugin";
   private static final String THEIRS = "com.nvidia.spark.SQLPlugin";
+  private static final String OVERFLOW = "spark.rmm.pool.overflow";
   private static final String PINNED_SIZE = "spark.rapids.memory.pinnedPool.size";
   private static final long MIB = 1 << 20;
   private static final long GIB = 1 << 30;
@@ -72,7 +73,8 @@ class RapidsPoolPluginTest {
       ObjectName metric = new ObjectName("metrics:name=*plugin." + OURS + ".poolSizeBytes,*");
       assertEquals(64L << 20, beans.getAttribute(beans.queryNames(metric, null).iterator().next(), "Value"));
     }
-    assertEquals("cuDF 26.08.1 has an rmm-rs pool of 64 MiB in CUDA_ASYNC mode, which remaps", onlyLine());
+    assertEquals("cuDF 26.08.1 has an rmm-rs pool of 64 MiB in CUDA_ASYNC mode, which remaps. It overflows to host memory",
+        onlyLine());
     assertFalse(beans.isRegistered(bean));
   }
 
@@ -87,7 +89,30 @@ class RapidsPoolPluginTest {
       assertTrue(spark.isLocal());
       assertEquals(0, CudfPool.getSnapshot().getChunkBytes());
     }
-    assertTrue(onlyLine().endsWith("which is contiguous because " + reason), LOG.toString());
+    String overflow = name.startsWith("spark.rmm") ? ". It overflows to host memory" : "";
+    assertTrue(onlyLine().endsWith("which is contiguous because " + reason + overflow), LOG.toString());
+  }
+
+  @ParameterizedTest
+  @CsvSource({", true", "' FALSE ', false", "1g, true", "70m, false"})
+  void aFullPoolOverflowsUnlessToldOtherwise(String setting, boolean overflows) {
+    try (JavaSparkContext spark = new JavaSparkContext(setting == null ? conf : conf.set(OVERFLOW, setting))) {
+      assertTrue(spark.isLocal());
+      if (overflows) {
+        Rmm.alloc(80 * MIB).close();
+        assertEquals(80 * MIB, Pinned.gauge("overflowPeakBytes"));
+        assertTrue(LOG.toString().contains("without first retrying"), "these tests have no RmmSpark");
+      } else {
+        assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB));
+      }
+    }
+  }
+
+  @Test
+  void overflowIsRefusedBesideUcx() {
+    conf.set(OVERFLOW, "true").set("spark.rapids.shuffle.mode", "UCX");
+    String message = assertThrows(IllegalArgumentException.class, () -> new JavaSparkContext(conf)).getMessage();
+    assertTrue(message.contains(OVERFLOW + " must be false while UCX shuffle is on"), message);
   }
 
   @Test
@@ -176,6 +201,7 @@ class RapidsPoolPluginTest {
     "spark.rmm.pool.size | 8g | spark.rmm.pool.size is not a setting",
     "spark.rmm.pool.remap | off | spark.rmm.pool.remap is 'off'",
     "spark.rmm.pool.decay | 30 | spark.rmm.pool.decay is '30'",
+    "spark.rmm.pool.overflow | on | spark.rmm.pool.overflow is 'on': it must be true, false or a size",
     "spark.rmm.pinned.enabled | no | spark.rmm.pinned.enabled is 'no'",
     "spark.rapids.memory.host.spillStorageSize | 1.5g | spark.rapids.memory.host.spillStorageSize is '1.5g'",
   })
@@ -186,10 +212,11 @@ class RapidsPoolPluginTest {
     assertFalse(Rmm.isInitialized());
   }
 
-  /** Apart from the warning that these tests earn, and the pinned pool's line. */
+  /** Apart from the warnings that these tests earn, and the pinned pool's line. */
   private static String onlyLine() {
     List<String> lines = LOG.toString().lines()
-        .filter(line -> !line.startsWith("RMM_RS_BACKEND is host") && !line.contains("rmm-rs pinned pool")).toList();
+        .filter(line -> !line.startsWith("RMM_RS_BACKEND is host") && !line.contains("rmm-rs pinned pool"))
+        .filter(line -> !line.contains("without first retrying")).toList();
     assertEquals(1, lines.size(), LOG.toString());
     return lines.get(0);
   }

@@ -59,6 +59,7 @@ public final class Settings {
   public static void validatePool() {
     remap();
     decayMillis();
+    overflowBytes(0);
   }
 
   /** Tells whether a new pool may remap. */
@@ -69,6 +70,11 @@ public final class Settings {
   /** Returns how long a new pool may keep idle memory, or -1 for its default. */
   public static long decayMillis() {
     return read(PREFIX + "pool.decay", -1L, Values::delayMillis);
+  }
+
+  /** Returns how much host memory a new pool may overflow to, as {@link Values#overflowBytes} does. */
+  public static long overflowBytes(long unset) {
+    return read(PREFIX + "pool.overflow", unset, Values::overflowBytes);
   }
 
   /** Tells whether a new host buffer tries the pinned pool first. */

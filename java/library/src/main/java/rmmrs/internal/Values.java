@@ -1,5 +1,6 @@
 package rmmrs.internal;
 
+import java.math.BigDecimal;
 import java.net.URI;
 import java.nio.file.Path;
 import java.nio.file.Paths;
@@ -11,6 +12,10 @@ import java.util.regex.Pattern;
 
 /** Reads and writes values. It stands apart from {@link Settings}, whose first use fixes some for good. */
 public final class Values {
+  private static final String PREFIXES = "KMGTPE";
+  private static final Pattern SIZE =
+      Pattern.compile("(\\d+(?:\\.\\d+)?)\\s*(?:B|([KMGTPE])(B|IB|I)?)?");
+
   private Values() {}
 
   /** Reads a setting's text, and names the setting if that is wrong. */
@@ -61,6 +66,31 @@ public final class Values {
     }
     throw new IllegalArgumentException("'" + text + "' is not a delay; write a number and one of ms, s, min, h, as in "
         + "30s, or write never");
+  }
+
+  /** Reads a size by the same rule as the native library. */
+  public static long sizeBytes(String text) {
+    Matcher match = SIZE.matcher(String.valueOf(text).trim().toUpperCase(Locale.ROOT));
+    if (!match.matches() || match.group(2) == null && match.group(1).contains(".")) {
+      throw new IllegalArgumentException("'" + text + "' is not a size; write bytes, as in 1048576, or a "
+          + "number and one of KiB, MiB, GiB, TiB, KB, MB, GB, TB, as in 1.5GiB");
+    }
+    int power = match.group(2) == null ? 0 : PREFIXES.indexOf(match.group(2)) + 1;
+    BigDecimal unit = BigDecimal.valueOf("B".equals(match.group(3)) ? 1000 : 1024).pow(power);
+    try {
+      return new BigDecimal(match.group(1)).multiply(unit).toBigInteger().longValueExact();
+    } catch (ArithmeticException e) {
+      throw new IllegalArgumentException("'" + text + "' is too large a size; the limit is under 8EiB", e);
+    }
+  }
+
+  /** Reads a boolean or a size as the most host memory for overflow: 0 for none, and -1 for the process's budget. */
+  public static long overflowBytes(String text) {
+    try {
+      return text.matches("(?i)true|false|1|0") ? flag(text) ? -1 : 0 : sizeBytes(text);
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException("it must be true, false or a size, and " + e.getMessage(), e);
+    }
   }
 
   /** Reads a path or a {@code file:} URL. Any other URL would silently become a relative folder. */

@@ -53,6 +53,7 @@ final class PluginSettings {
     reclaimFailedTasks = read(PREFIX + "task.reclaimOnFailure", "true", Values::flag);
     forward(PREFIX + "pool.remap", "pool.remap", PluginSettings::flag);
     forward(PREFIX + "pool.decay", "pool.decay", PluginSettings::delay);
+    forward(PREFIX + "pool.overflow", "pool.overflow", PluginSettings::overflow);
     forward(PREFIX + "perThreadDefaultStream", "per-thread-default-stream", PluginSettings::flag);
     forward(BACKEND, "backend", text -> Values.choice(text, "cuda", "host", "auto"));
     forward(PREFIX + "host.capacity", "host.capacity", text -> Long.toString(RmmByteSize.parse(text)));
@@ -128,6 +129,11 @@ final class PluginSettings {
 
   private static String delay(String text) {
     Values.delayMillis(text);
+    return text;
+  }
+
+  private static String overflow(String text) {
+    Values.overflowBytes(text);
     return text;
   }
 

@@ -80,13 +80,34 @@ final class RetryBlock {
         boolean isRoomier = self.task.store.catalog.departures != departuresAtStart
             && retriesAfterSpills++ < MOST_RETRIES_AFTER_SPILLS;
         if (refusal == Refusal.TOO_LARGE || !isRoomier && !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
-          throw exhausted(refusal, depth);
+          if (!runWithOverflow(piece, work, results)) {
+            throw exhausted(refusal, depth);
+          }
+          break;
         }
       }
       rolledBackAlone |= refusal == Refusal.ALONE;
       count(Tally.Count.RETRIES);
     }
     arbiter.endWork(self.contender, enclosingShortage, true);
+  }
+
+  /** Returns whether the work is done. An enclosing block would first roll back or split, so it decides instead. */
+  private <T, R, E extends Exception> boolean runWithOverflow(T piece, Step<T, R, E> work, List<R> results) throws E {
+    if (self.isInRetryBlock() || !SpillSupport.get().canOverflow()) {
+      return false;
+    }
+    self.isLastResort = true;
+    try {
+      Refusal refusal;
+      do {
+        count(Tally.Count.RETRIES);
+        refusal = attempt(piece, work, results, true);
+      } while (refusal == Refusal.YIELD);
+      return refusal == null;
+    } finally {
+      self.isLastResort = false;
+    }
   }
 
   private <T, R, E extends Exception> void runEach(

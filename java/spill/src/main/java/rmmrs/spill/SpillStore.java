@@ -71,6 +71,7 @@ public final class SpillStore implements AutoCloseable {
       installed = store;
       SpillSupport.beforeAllocation = options.taskContext == null ? null : TaskThread::current;
       SpillSupport.willBeRetried = TaskThread::willRollBack;
+      SpillSupport.mayOverflow = TaskThread::mayOverflow;
       Rmm.addReinitializeHook(store.beforeReinitializing);
       return store;
     } catch (RuntimeException | Error e) {

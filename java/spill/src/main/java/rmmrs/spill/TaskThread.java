@@ -19,6 +19,8 @@ final class TaskThread {
   long refusedBytes;
   /** Whether the current attempt's block may give up if it fails alone. */
   boolean mayGiveUp;
+  /** Whether the outermost attempt is the one after which its block would give up, even with overflow. */
+  boolean isLastResort;
   /** What the task held at such a failure. Rolling back frees it, but it may be the very cause. */
   List<Holding> heldAtFailure = Collections.emptyList();
 
@@ -111,6 +113,12 @@ final class TaskThread {
   static boolean willRollBack() {
     TaskThread self = CURRENT.get();
     return self != null && self.isInRetryBlock() && self.refusal != null;
+  }
+
+  /** Rolling back and splitting come first. Only an attempt that has been refused does either. */
+  static boolean mayOverflow() {
+    TaskThread self = CURRENT.get();
+    return !willRollBack() || self.isLastResort && self.refusal != Refusal.YIELD;
   }
 
   /** For a thread that is about to enter the task. If this is its own, a pool has wiped its thread-locals. */

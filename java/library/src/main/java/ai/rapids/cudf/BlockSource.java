@@ -58,6 +58,15 @@ class BlockSource extends HeldMemory {
     return RmmByteSize.checked(size) == 0 ? 0 : allocateBlock(pointer, size, stream.handle, stream.idHere());
   }
 
+  final boolean canOverflow() {
+    return canOverflow(pointer);
+  }
+
+  /** Repeats a request that every handler has given up on. None is asked again. */
+  final long overflow(long size, StreamIdentity stream) {
+    return allocateAsLastResort(pointer, size, stream.handle, stream.idHere());
+  }
+
   /** Switches the thread to the adopted device if there is one, and returns its device. */
   static native int bindDevice(int choice);
 
@@ -73,4 +82,8 @@ class BlockSource extends HeldMemory {
   private native int deviceOf(long self);
 
   private native long allocateBlock(long self, long size, long streamHandle, long streamId);
+
+  private native long allocateAsLastResort(long self, long size, long streamHandle, long streamId);
+
+  private native boolean canOverflow(long self);
 }

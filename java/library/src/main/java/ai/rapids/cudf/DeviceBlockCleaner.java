@@ -1,6 +1,7 @@
 package ai.rapids.cudf;
 
 import rmmrs.internal.sites.CallSiteSampler;
+import rmmrs.internal.spill.SpillSupport;
 
 /** Returns a block of device memory to the resource that made it. */
 final class DeviceBlockCleaner extends BlockCleaner {
@@ -42,9 +43,20 @@ final class DeviceBlockCleaner extends BlockCleaner {
         return source.allocate(size, stream);
       } catch (OutOfMemoryError failure) {
         if (!thread.runDeferredReclaim(retries)) {
-          throw failure instanceof Refused ? ((Refused) failure).toError(source, size, thread) : failure;
+          return afterHandlers(failure, thread);
         }
       }
+    }
+  }
+
+  private long afterHandlers(OutOfMemoryError failure, ThreadState thread) {
+    try {
+      if (failure instanceof Refused && source.canOverflow() && SpillSupport.mayOverflow.getAsBoolean()) {
+        return source.overflow(size, stream);
+      }
+      throw failure;
+    } catch (Refused refused) {
+      throw refused.toError(source, size, thread);
     }
   }
 

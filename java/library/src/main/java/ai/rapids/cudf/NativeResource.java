@@ -123,6 +123,9 @@ final class NativeResource extends BlockSource {
 
   native long limitedBytes();
 
+  /** With -1, the budget of pinned memory is the limit. */
+  native long newOverflow(long maximumBytes);
+
   /** Without a path, {@code toStdout} chooses between the standard streams. */
   native long newLogger(String path, boolean toStdout, boolean flushEveryRow);
 

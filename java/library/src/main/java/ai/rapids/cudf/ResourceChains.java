@@ -5,7 +5,7 @@ import rmmrs.internal.Settings;
 /** Has the native builder make the chain of an allocation mode, and gives each layer its Java class. */
 final class ResourceChains {
   /** In the order of builder.rs. */
-  private enum Kind { DEVICE, MANAGED, DRIVER_POOL, POOL, ARENA, LIMIT, LOG, TRACKER }
+  private enum Kind { DEVICE, MANAGED, DRIVER_POOL, POOL, ARENA, LIMIT, OVERFLOW, LOG, TRACKER }
 
   private static final long ASYNC_UNIT = 512;
 
@@ -15,8 +15,13 @@ final class ResourceChains {
   static RmmDeviceMemoryResource build(
       int mode, long[] initialSize, long[] maximumSize, long deviceHeadroom, Rmm.LogConf log, boolean exactLogName) {
     NativeLibrary.startForAllocator();
+    long overflowBytes = Settings.overflowBytes(0);
+    if (overflowBytes != 0) {
+      reserveHeap();
+    }
     long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, deviceHeadroom, Settings.remap(),
-        Settings.decayMillis(), log != null, exactLogName, log == null ? null : log.path, log != null && log.toStdout);
+        Settings.decayMillis(), overflowBytes, log != null, exactLogName, log == null ? null : log.path,
+        log != null && log.toStdout);
     NativeResource layer = null;
     RmmDeviceMemoryResource chain = null;
     for (int at = 2; at < built.length; at += 2) {
@@ -35,15 +40,23 @@ final class ResourceChains {
       case POOL: return new RmmPoolMemoryResource<>(below, initialSize, maximumSize, layer);
       case ARENA: return new RmmArenaMemoryResource<>(below, maximumSize, false, layer);
       case LIMIT: return new RmmLimitingResourceAdaptor<>(below, maximumSize, ASYNC_UNIT, layer);
+      case OVERFLOW: return new RmmOverflowResourceAdaptor<>(below, layer);
       case LOG: return new RmmLoggingResourceAdaptor<>(below, layer);
       default: return new RmmTrackingResourceAdaptor<>(below, layer, null);
     }
   }
 
+  /** Takes what the Java heap may grow to out of the budget of pinned memory. */
+  static void reserveHeap() {
+    reserve(Runtime.getRuntime().maxMemory());
+  }
+
+  private static native void reserve(long bytes);
+
   static native void validate(int mode, long[] initialSize, long[] maximumSize);
 
   /** Returns the two sizes, and then the kind and the pointer of each layer, innermost first. */
   private static native long[] buildLayers(int choice, int mode, long[] initialSize, long[] maximumSize,
-      long deviceHeadroom, boolean remap, long decayMillis, boolean logs, boolean exactLogName, String logPath,
-      boolean toStdout);
+      long deviceHeadroom, boolean remap, long decayMillis, long overflowBytes, boolean logs, boolean exactLogName,
+      String logPath, boolean toStdout);
 }

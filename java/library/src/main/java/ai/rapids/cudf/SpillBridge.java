@@ -24,6 +24,12 @@ final class SpillBridge extends SpillSupport {
   }
 
   @Override
+  public boolean canOverflow() {
+    CurrentResource current = CurrentResource.get();
+    return current != null && current.entry.canOverflow();
+  }
+
+  @Override
   public long[] growWindow(long[] query) {
     CurrentResource current = CurrentResource.get();
     return current == null ? null : current.entry.growWindow(query);

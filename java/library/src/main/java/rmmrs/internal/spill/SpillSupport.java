@@ -10,6 +10,8 @@ public abstract class SpillSupport {
   public static volatile Runnable beforeAllocation;
   /** Tells whether a retry block will answer the failure of the calling thread's allocation. */
   public static volatile BooleanSupplier willBeRetried = () -> false;
+  /** Tells whether the calling thread's retry blocks, if any, have nothing better to try than overflow. */
+  public static volatile BooleanSupplier mayOverflow = () -> true;
 
   private static volatile SpillSupport instance;
 
@@ -55,6 +57,9 @@ public abstract class SpillSupport {
    * @param bounds the start and the end of each of those
    */
   public abstract long windowIfFreed(long[] bounds, long size);
+
+  /** Tells whether the current resource can overflow to host memory. */
+  public abstract boolean canOverflow();
 
   /** Joins the calling thread to an allocation scope, but leaves any scope that it is in already ahead of that. */
   public abstract void joinBehindOthers(Object scope);

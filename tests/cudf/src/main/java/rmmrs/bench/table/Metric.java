@@ -26,6 +26,9 @@ public enum Metric {
   PINNED_SLACK("pinned over its live peak", Metric::median, Better.LOWER),
   FALLBACKS("fallbacks", Metric::median, Better.NEITHER),
   GROWING("growing, ms", Metric::median, Better.LOWER),
+  FINISHED("queries that finish", Metric::median, Better.NEITHER),
+  OVERFLOW("overflow, MiB", Metric::median, Better.NEITHER),
+  OVERFLOWED("blocks that overflowed", Metric::median, Better.NEITHER),
   /** Text, on which all samples of a workload must agree. */
   CHECKSUM("checksum", null, Better.NEITHER);
 

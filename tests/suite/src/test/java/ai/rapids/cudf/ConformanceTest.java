@@ -52,6 +52,8 @@ class ConformanceTest extends DeviceTest {
       case "failure" -> new RmmFailureCallbackResourceAdaptor<>(under, (size, retries) -> false);
       case "prefetch" -> new RmmPrefetchResourceAdaptor<>(under);
       case "aligned" -> new RmmAlignedResourceAdaptor<>(under, 4096, 1000);
+      case "overflow" -> new RmmOverflowResourceAdaptor<>(under, GIB);
+      case "tiny" -> new RmmPoolMemoryResource<>(under, 0, 256);
       default -> throw new IllegalArgumentException(name);
     };
   }
@@ -64,7 +66,7 @@ class ConformanceTest extends DeviceTest {
     "managed pool prefetch", "managed prefetch pool", "async binning", "callback pool", "system pool", "async fixed",
     "cuda pool binning limit log track statistics failure prefetch",
     "cuda prefetch failure statistics track log limit binning pool", "cuda pool arena fixed", "cuda pool aligned",
-    "async aligned pool",
+    "async aligned pool", "cuda pool overflow", "cuda tiny overflow", "cuda tiny overflow log track failure",
   })
   void conforms(String layers) throws Exception {
     if (layers.matches("(system|headroom).*") && !onHost()) {
@@ -81,7 +83,7 @@ class ConformanceTest extends DeviceTest {
     }
     RmmDeviceMemoryResource resource = own(chain);
     assertEquals(Cuda.getDevice(), resource.getResourceDevice());
-    assertEquals(layers.matches(".*(async|callback|pool|arena|fixed|binning).*"), resource.isStreamOrdered());
+    assertEquals(layers.matches(".*(async|callback|pool|arena|fixed|binning|overflow).*"), resource.isStreamOrdered());
     assertTrue(resource.canFreeMemoryOf(resource));
     assertEquals(layers.equals("cuda"), resource.canFreeMemoryOf(own(new RmmCudaMemoryResource())));
     assertEquals(0, own(resource.allocateBuffer(0)).getAddress());

@@ -53,6 +53,20 @@ class DriverFeaturesTest extends StandInTest {
   }
 
   @Test
+  void whereNoMemoryCanBePinnedOverflowSaysSoOnceAndRequestsFailAsEver() throws Exception {
+    String output = run(jvmWithout("cuMemHostAlloc"), "failToOverflow");
+    assertEquals(2, output.split("cannot overflow to host memory here", -1).length, output);
+  }
+
+  static void failToOverflow() {
+    System.setProperty("ai.rapids.cudf.pool.overflow", "true");
+    Rmm.initialize(POOL, null, SIZE);
+    for (int round = 0; round < 2; round++) {
+      assertFalse(assertOutOfMemory(SIZE + 1, null).getMessage().contains("overflow"));
+    }
+  }
+
+  @Test
   void memoryIsMadeForADecompressionEngineWhereThereIsOne() throws Exception {
     run(jvm(), "haveADecompressionEngine");
   }

@@ -1,4 +1,4 @@
-//! What all pinned pools of a process hold together, and what they may.
+//! What the pinned pools and the overflow of a process hold together, and what they may.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -25,32 +25,35 @@ impl Level {
         self.peak.load(Relaxed)
     }
 
-    pub(super) fn raise(&self, bytes: u64) {
+    pub(crate) fn raise(&self, bytes: u64) {
         let now = self.now.fetch_add(bytes, Relaxed) + bytes;
         if now > self.peak() {
             self.peak.fetch_max(now, Relaxed);
         }
     }
 
-    pub(super) fn lower(&self, bytes: u64) {
+    pub(crate) fn lower(&self, bytes: u64) {
         self.now.fetch_sub(bytes, Relaxed);
     }
 
     /// Returns the peak, and starts a new one.
-    pub(super) fn take_peak(&self) -> u64 {
+    pub(crate) fn take_peak(&self) -> u64 {
         self.peak.swap(self.now(), Relaxed)
     }
 }
 
 pub struct HostAccount {
     pub budget: Box<dyn HostBudget>,
+    /// This and the next four are of the pinned pools alone.
     pub held: Level,
     pub live: Level,
     pub fallbacks: AtomicU64,
     pub fallback_bytes: AtomicU64,
     pub growth_nanos: AtomicU64,
-    /// What is held, and what is being pinned.
-    pub(super) claimed: AtomicU64,
+    /// What is held, overflow included, and what is being pinned.
+    pub(crate) claimed: AtomicU64,
+    /// The part of that in pinned pools without a size, which shrink when others claim more.
+    pub(crate) yielding: AtomicU64,
 }
 
 impl HostAccount {
@@ -63,7 +66,13 @@ impl HostAccount {
             fallback_bytes: 0.into(),
             growth_nanos: 0.into(),
             claimed: 0.into(),
+            yielding: 0.into(),
         }
+    }
+
+    /// The pinned memory that will make way for overflow.
+    pub(crate) fn idle_yielding(&self) -> u64 {
+        self.yielding.load(Relaxed).saturating_sub(self.live.now())
     }
 
     pub fn note_fallback(&self, size: u64) {

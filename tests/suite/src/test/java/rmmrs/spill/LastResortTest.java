@@ -1,0 +1,60 @@
+package rmmrs.spill;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import ai.rapids.cudf.DeviceMemoryBuffer;
+import ai.rapids.cudf.Rmm;
+import java.util.List;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+/** Overflow comes after spilling, rolling back and splitting. */
+class LastResortTest extends SpillingTest {
+  private static final long SIZE = 16 * MIB;
+
+  @BeforeEach
+  void start() {
+    setProperty("ai.rapids.cudf.pool.overflow", "64MiB");
+    install(SIZE, options(GIB));
+  }
+
+  private static long use(long size) {
+    try (DeviceMemoryBuffer first = Rmm.alloc(size / 2); DeviceMemoryBuffer second = Rmm.alloc(size / 2)) {
+      return first.getLength() + second.getLength();
+    }
+  }
+
+  @Test
+  void whatCanBeSpilledGoesFirst() {
+    SpillableBuffer idle = own(stamped(SIZE, 3, null));
+    own(Rmm.alloc(SIZE));
+    assertEquals(List.of(SIZE, 0L), List.of(gauge("spillHostBytes"), gauge("overflowCount")));
+    assertStamp(idle, 3, null);
+    assertEquals(1, gauge("overflowCount"));
+  }
+
+  @Test
+  void workThatCanBeSplitIsSplitEvenAroundAnInnerBlock() {
+    try (MemoryTask task = store.openTask("halves")) {
+      assertEquals(List.of(12 * MIB, 12 * MIB),
+          task.retry(24 * MIB, size -> List.of(size / 2, size / 2), size -> task.retry(() -> use(size))));
+    }
+    assertEquals(0, gauge("overflowCount"));
+  }
+
+  @Test
+  void workThatCannotBeSplitOverflowsAsFarAsTheLimitGoes() throws Exception {
+    inThreads(3, index -> {
+      try (MemoryTask task = store.openTask("whole " + index)) {
+        assertEquals(24 * MIB, task.retry(() -> use(24 * MIB)));
+      }
+    });
+    try (MemoryTask task = store.openTask("large")) {
+      assertEquals(60 * MIB, task.retry(() -> use(60 * MIB)));
+      assertContains(assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> use(80 * MIB)))
+          .getMessage(), "cannot be split", "overflow has 41943040 bytes", "its limit is");
+    }
+    assertNothingIsLeft();
+  }
+}
