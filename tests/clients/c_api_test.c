@@ -238,7 +238,7 @@ static void bad_arguments_leave_an_independent_pool_alone(void) {
   rmm_rs_pool pool = 1;
   FAILS(RMM_RS_INVALID_ARGUMENT, "exceeds the maximum", rmm_rs_pool_create(HERE, 2 * MIB, MIB, 0, &pool));
   CHECK(pool == 0);
-  FAILS(RMM_RS_INVALID_ARGUMENT, "no flag", rmm_rs_pool_create(HERE, 0, MIB, 4, &pool));
+  FAILS(RMM_RS_INVALID_ARGUMENT, "no flag", rmm_rs_pool_create(HERE, 0, MIB, 8, &pool));
   FAILS(RMM_RS_INVALID_ARGUMENT, "no device 99", rmm_rs_pool_create(99, 0, MIB, 0, &pool));
   FAILS(RMM_RS_INVALID_ARGUMENT, "'pool' is null", rmm_rs_pool_create(HERE, 0, MIB, 0, NULL));
   FAILS(RMM_RS_OUT_OF_MEMORY, "cannot create", rmm_rs_pool_create(HERE, MIB * MIB, MIB * MIB, 0, &pool));

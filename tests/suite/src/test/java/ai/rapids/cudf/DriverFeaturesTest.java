@@ -54,7 +54,7 @@ class DriverFeaturesTest extends StandInTest {
 
   @Test
   void whereNoMemoryCanBePinnedOverflowSaysSoOnceAndRequestsFailAsEver() throws Exception {
-    String output = run(jvmWithout("cuMemHostAlloc"), "failToOverflow");
+    String output = jvmWithout("cuMemHostAlloc").run(getClass(), "failToOverflow").succeeded().err();
     assertEquals(2, output.split("cannot overflow to host memory here", -1).length, output);
   }
 
