@@ -17,6 +17,11 @@ pub fn as_last_resort<T>(request: impl FnOnce() -> T) -> T {
     with_local(&IS_LAST_RESORT, true, request)
 }
 
+/// For a user's code that such a request calls, whose own requests are ordinary ones.
+pub(crate) fn outside_last_resort<T>(callback: impl FnOnce() -> T) -> T {
+    with_local(&IS_LAST_RESORT, false, callback)
+}
+
 pub(crate) fn is_last_resort() -> bool {
     IS_LAST_RESORT.get()
 }

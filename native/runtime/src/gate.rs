@@ -25,15 +25,10 @@ pub fn allocate(chain: &Resource, size: u64, stream: Stream) -> Result<u64> {
 /// For a client whose handlers have all given up on `refusal`: repeats the request, if the chain can overflow.
 #[cold]
 pub fn last_resort<T>(top: &Resource, refusal: Error, request: impl FnOnce() -> Result<T>) -> Result<T> {
-    if refusal.is_out_of_memory() && can_overflow(top) {
-        hooks::as_last_resort(request)
-    } else {
-        Err(refusal)
+    match refusal.is_out_of_memory() && chain::find::<OverflowAdaptor>(top).is_some() {
+        true => hooks::as_last_resort(request),
+        false => Err(refusal),
     }
-}
-
-pub fn can_overflow(top: &Resource) -> bool {
-    chain::find::<OverflowAdaptor>(top).is_some()
 }
 
 /// The block is gone even if this fails.

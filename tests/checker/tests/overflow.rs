@@ -141,6 +141,19 @@ fn idle_regions_that_are_too_short_make_way_within_the_limit() {
 }
 
 #[test]
+fn a_short_block_keeps_no_long_region_and_either_kind_makes_way_for_the_other() {
+    const MIB: u64 = 1 << 20;
+    let rig = Rig::new(0, Some(100 * MIB));
+    rig.take(POOL, Stream::LEGACY).unwrap();
+    rig.free(rig.take(100 * MIB, Stream::LEGACY).unwrap(), 100 * MIB);
+    let short = rig.take(MIB, Stream::LEGACY).unwrap();
+    rig.free(rig.take(95 * MIB, Stream::LEGACY).unwrap(), 95 * MIB);
+    rig.free(short, MIB);
+    rig.take(100 * MIB, Stream::LEGACY).unwrap();
+    assert_eq!(rig.overflow.held(), 100 * MIB);
+}
+
+#[test]
 fn a_limiter_below_keeps_its_limit() {
     let rig = Rig::new(POOL, None);
     let limiter = Arc::new(LimitingAdaptor::new(rig.pool.clone(), 4 * CHUNK, 256).unwrap());
@@ -202,7 +215,7 @@ fn idle_memory_goes_back_even_from_a_threads_own_stream() {
         .for_each(|(address, size)| rig.overflow.deallocate(address, size, own).unwrap());
     rig.checker.finish_all_streams();
     assert!(rig.overflow.held() > 2 * POOL);
-    Clock::for_delay(DECAY).pass(&rig.overflow.host, DECAY * 2, || ());
+    Clock::for_delay(DECAY).pass(&rig.overflow.host[0], DECAY * 2, || ());
     rig.take(POOL, own).unwrap();
     rig.take(4 * POOL, own).expect("the budget is whole again");
     assert_eq!(rig.overflow.held(), 4 * POOL);
@@ -212,8 +225,8 @@ fn idle_memory_goes_back_even_from_a_threads_own_stream() {
 fn a_shortage_on_either_side_leaves_the_other_sides_idle_memory() {
     let rig = Rig::over(quiet(0, 8 * POOL), 4 * POOL, POOL, None);
     let filler = rig.take(3 * POOL, Stream::LEGACY).unwrap();
-    let region = rig.overflow.host.allocate(POOL, Stream::LEGACY).unwrap();
-    rig.overflow.host.deallocate(region, POOL, Stream::LEGACY).unwrap();
+    let region = rig.overflow.host[0].allocate(POOL, Stream::LEGACY).unwrap();
+    rig.overflow.host[0].deallocate(region, POOL, Stream::LEGACY).unwrap();
     rig.checker.finish_all_streams();
     assert!(rig.overflow.allocate(CHUNK, Stream::LEGACY).is_err());
     assert_eq!(rig.overflow.held(), POOL);
@@ -280,7 +293,7 @@ proptest! {
         prop_assert_eq!(tracker.total(), world.live_bytes());
         world.free_everything();
         prop_assert_eq!((rig.on_device(), rig.overflow.live.now()), (0, 0));
-        rig.overflow.host.validate([]);
+        rig.overflow.host.iter().for_each(|pool| pool.validate([]));
         rig.pool.validate([]);
         chain::layers(&(rig.overflow.clone() as Resource)).for_each(|layer| layer.close().unwrap());
         prop_assert_eq!(rig.checker.held_objects(), 0);

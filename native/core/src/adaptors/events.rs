@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::tracking::TrackingAdaptor;
 use crate::chain::{self, passes_through};
-use crate::hooks::{Change, FailureHandler, FailureHandlers, News, Observer, Owner};
+use crate::hooks::{self, Change, FailureHandler, FailureHandlers, News, Observer, Owner};
 use crate::sync::thread_token;
 use crate::{MemoryResource, Resource, Result, Stream};
 
@@ -138,12 +138,13 @@ impl Listener {
 
     fn report(&self, event: Option<Event>, size: u64, Change { before, after }: Change) -> Result<()> {
         let Some((handler, _)) = self.state.lock().clone() else { return Ok(()) };
+        let notify = |event, bytes| hooks::outside_last_resort(|| handler.notify(event, bytes));
         if crosses(&self.options.rise_thresholds, before, after) {
-            handler.notify(Event::Rise, after)?;
+            notify(Event::Rise, after)?;
         } else if crosses(&self.options.fall_thresholds, after, before) {
-            handler.notify(Event::Fall, after)?;
+            notify(Event::Fall, after)?;
         }
-        event.filter(|_| self.options.report_every_operation).map_or(Ok(()), |it| handler.notify(it, size))
+        event.filter(|_| self.options.report_every_operation).map_or(Ok(()), |it| notify(it, size))
     }
 
     fn is(&self, place: Place) -> bool {

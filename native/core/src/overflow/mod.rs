@@ -3,7 +3,7 @@
 //! The adaptor lies under a chain's log and tracker, so that those count its blocks like any other. It acts only in a
 //! request's [last resort](crate::hooks::as_last_resort), which comes after every handler has given up.
 //!
-//! Its memory is a stream-ordered [`Pool`] of pinned regions. Small blocks go to an *annex* instead: a small second pool
+//! Its memory is in stream-ordered [`Pool`]s of pinned regions. Small blocks go to an *annex* instead: a small second pool
 //! of device memory. They are often counters that every thread of a kernel updates, which is slowest on the host.
 
 mod source;
@@ -27,6 +27,8 @@ use crate::{Error, MemoryResource, Resource, Result, Stream, hooks};
 /// The annex has this fraction of the pool's size, and each of its blocks at most this fraction of that.
 const ANNEX_SHARE: u64 = 32;
 const LARGEST_ANNEX: u64 = 32 << 20;
+/// Blocks up to this size have regions of their own, so that none keeps a long region from going back.
+const SHORT_BLOCK: u64 = 4 << 20;
 
 #[derive(Clone, Debug)]
 pub struct OverflowOptions {
@@ -49,14 +51,16 @@ impl OverflowOptions {
 pub struct OverflowAdaptor {
     upstream: Resource,
     source: Arc<Source>,
-    pub host: Arc<Pool>,
+    /// For short blocks, and for the others.
+    pub host: [Arc<Pool>; 2],
     /// Only beside a pool that remaps, since one that does not may have been chosen for what its memory can do.
-    pub annex: Option<(Arc<Pool>, u64)>,
+    annex: Option<(Arc<Pool>, u64)>,
     blocks: Mutex<FxHashMap<u64, Place>>,
     /// Spares other frees the lock.
     has_blocks: AtomicBool,
     /// The bytes of live blocks on the host.
     pub live: Level,
+    in_annex: AtomicU64,
     served: AtomicU64,
     advice: String,
     has_said_unsupported: AtomicBool,
@@ -80,14 +84,16 @@ impl OverflowAdaptor {
             let options = PoolOptions { device_headroom: DRIVER_HEADROOM, ..sized(size) };
             Pool::new(plain, options).map(|annex| (annex, size / ANNEX_SHARE))
         });
+        let on_host = || Pool::new(source.clone(), PoolOptions { is_overflow: true, ..sized(LARGEST_POOL) });
         Ok(Self {
-            host: Pool::new(source.clone(), PoolOptions { is_overflow: true, ..sized(LARGEST_POOL) })?,
+            host: [on_host()?, on_host()?],
             annex: annex.transpose()?,
             upstream,
             source,
             blocks: Mutex::default(),
             has_blocks: false.into(),
             live: Level::default(),
+            in_annex: 0.into(),
             served: 0.into(),
             advice,
             has_said_unsupported: false.into(),
@@ -97,6 +103,11 @@ impl OverflowAdaptor {
     /// How many blocks have overflowed so far.
     pub fn count(&self) -> u64 {
         self.served.load(Relaxed)
+    }
+
+    /// The bytes of all its live blocks, which the layers above count and the upstream does not have.
+    pub fn bytes_beside_upstream(&self) -> u64 {
+        self.live.now() + self.in_annex.load(Relaxed)
     }
 
     /// The host memory that it has now, live or not.
@@ -110,7 +121,7 @@ impl OverflowAdaptor {
     }
 
     fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
-        self.annex.iter().map(|(annex, _)| annex).chain([&self.host])
+        self.annex.iter().map(|(annex, _)| annex).chain(&self.host)
     }
 
     #[cold]
@@ -141,9 +152,9 @@ impl OverflowAdaptor {
         let annex = self.annex.as_ref().filter(|&&(_, largest_block)| size <= largest_block);
         let (address, place) = match annex.map(|(annex, _)| annex.allocate(size, stream)) {
             None | Some(Err(Error::OutOfMemory(_))) => {
-                (self.host.allocate(size, stream).inspect(|_| self.live.raise(size))?, Place::Host)
+                (self.allocate_on_host(size, stream).inspect(|_| self.live.raise(size))?, Place::Host)
             }
-            Some(outcome) => (outcome?, Place::Annex),
+            Some(outcome) => (outcome.inspect(|_| _ = self.in_annex.fetch_add(size, Relaxed))?, Place::Annex),
         };
         let mut blocks = self.blocks.lock();
         blocks.insert(address, place);
@@ -160,6 +171,19 @@ impl OverflowAdaptor {
         Ok(address)
     }
 
+    /// Both pools draw on one limit, so the other's idle regions make way.
+    fn allocate_on_host(&self, size: u64, stream: Stream) -> Result<u64> {
+        let (own, other) =
+            (&self.host[usize::from(size > SHORT_BLOCK)], &self.host[usize::from(size <= SHORT_BLOCK)]);
+        let has_idle_memory = || other.snapshot().is_some_and(|state| state.free_bytes > 0);
+        match own.allocate(size, stream) {
+            Err(Error::OutOfMemory(_)) if has_idle_memory() && matches!(other.trim(0), Ok(Some(1..))) => {
+                own.allocate(size, stream)
+            }
+            outcome => outcome,
+        }
+    }
+
     #[cold]
     fn free_to_its_place(&self, address: u64, size: u64, stream: Stream) -> Result<()> {
         let mut blocks = self.blocks.lock();
@@ -167,10 +191,13 @@ impl OverflowAdaptor {
         self.has_blocks.store(!blocks.is_empty(), Relaxed);
         drop(blocks);
         match (place, &self.annex) {
-            (Some(Place::Annex), Some((annex, _))) => annex.deallocate(address, size, stream),
+            (Some(Place::Annex), Some((annex, _))) => {
+                self.in_annex.fetch_sub(size, Relaxed);
+                annex.deallocate(address, size, stream)
+            }
             (Some(_), _) => {
                 self.live.lower(size);
-                self.host.deallocate(address, size, stream)
+                self.host[usize::from(size > SHORT_BLOCK)].deallocate(address, size, stream)
             }
             (None, _) => self.upstream.deallocate(address, size, stream),
         }

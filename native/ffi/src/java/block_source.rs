@@ -6,8 +6,9 @@
 use jni::objects::{JObject, JString};
 use jni::sys::{jint, jlong};
 use jni::{EnvUnowned, jni_sig, jni_str};
+use rmm_core::overflow::OverflowAdaptor;
 use rmm_core::stream::StreamId;
-use rmm_core::{Resource, Result, hooks};
+use rmm_core::{Resource, Result, chain, hooks};
 use rmm_runtime::clients::blocks;
 use rmm_runtime::{gate, runtime};
 
@@ -29,8 +30,8 @@ exports!(
             hooks::as_last_resort(|| gate::allocate(source, size, stream(handle, id, true)))
         }
 
-        fn can_overflow(source: &Resource) -> Result<bool> {
-            Ok(gate::can_overflow(source))
+        fn overflowed_bytes(source: &Resource) -> Result<jlong> {
+            Ok(chain::find(source).map_or(-1, |it: &OverflowAdaptor| it.bytes_beside_upstream() as jlong))
         }
     }
 );

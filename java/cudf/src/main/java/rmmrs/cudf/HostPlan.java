@@ -18,7 +18,7 @@ final class HostPlan {
   boolean hasOffHeapLimit;
   /** The heap, and the other memory that the process may come to need. */
   long reservedBytes = Runtime.getRuntime().maxMemory();
-  /** What spark-rapids may spill to the host. A pool that was given a size is taken to be meant for that. */
+  /** What spark-rapids may spill to the host, or may have there in all under its limit. */
   long spillBytes;
   /** A limit on the process that the kernel does not know of. */
   long containerBytes = NONE;

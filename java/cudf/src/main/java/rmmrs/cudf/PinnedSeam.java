@@ -129,7 +129,7 @@ final class PinnedSeam {
       return offered;
     }
     Seam.selectDevice();
-    declare(now.reservedBytes, now.containerBytes);
+    declarePlan();
     // Without its limit, spark-rapids takes pageable memory as gladly.
     boolean isPromised = !now.isForRapids || now.hasOffHeapLimit;
     long ceiling = isPromised ? maximumSize : Math.min(maximumSize, Math.max(0, hostCapacity() - now.reservedBytes));

@@ -27,7 +27,8 @@ final class RapidsHostSettings {
       plan.addsPool = !hasSize && !plan.hasOffHeapLimit;
       plan.servesReaders = !hasSize && flag("spark.rapids.memory.pinnedPool.setCuioDefault", true);
       long spill = bytes(HOST + "spillStorageSize", -1);
-      plan.spillBytes = spill < 0 ? DEFAULT_SPILL_STORAGE : spill;
+      long limit = plan.hasOffHeapLimit ? bytes(HOST + "offHeapLimit.size", 0) : 0;
+      plan.spillBytes = Math.max(spill < 0 ? DEFAULT_SPILL_STORAGE : spill, limit);
     }
     long offHeap = flag("spark.memory.offHeap.enabled", false) ? bytes("spark.memory.offHeap.size", 0) : 0;
     plan.reservedBytes += offHeap + mebibytes("spark.executor.pyspark.memory", 0);

@@ -13,6 +13,10 @@ import org.slf4j.LoggerFactory;
 final class RapidsRetries implements OverflowHandler.Retries {
   private static final String JNI = "com.nvidia.spark.rapids.jni.";
   private static final String RETRY_LOOP = "com.nvidia.spark.rapids.RmmRapidsRetryIterator$RmmRapidsRetryIterator";
+  /** From the loop to the method that began it. */
+  private static final int FRAMES_OF_A_BLOCK = 4;
+
+  private enum Block { NONE, WHOLE, SPLITTABLE }
 
   private final RetryPolicy policy = new RetryPolicy();
   private final ThreadLocal<RetryPolicy.Task> tasks = new ThreadLocal<>();
@@ -42,7 +46,8 @@ final class RapidsRetries implements OverflowHandler.Retries {
   /** The error would end a task outside a retry block, and spark-rapids retries only the threads that it knows. */
   @Override
   public boolean goFirst() {
-    return !policy.mayOverflow(task()) && isInRetryLoop() && isRegistered();
+    Block block = blockCalling("next");
+    return block != Block.NONE && !policy.mayOverflow(task(), block == Block.SPLITTABLE) && isRegistered();
   }
 
   @Override
@@ -53,21 +58,33 @@ final class RapidsRetries implements OverflowHandler.Retries {
   /** Returns whether to drop the order to split, which makes the retry loop try the same work again. */
   private static boolean takesPlaceOf(Throwable order) {
     RapidsRetries self = (RapidsRetries) OverflowHandler.retries;
-    return self != null && Seam.hasOverflowHandler() && order.getClass().getName().equals(JNI + "GpuSplitAndRetryOOM")
-        && isInRetryLoop() && self.policy.overflowsInsteadOfSplitting(self.task());
+    if (self == null || !Seam.hasOverflowHandler() || !order.getClass().getName().equals(JNI + "GpuSplitAndRetryOOM")) {
+      return false;
+    }
+    Block block = blockCalling("blockThreadUntilReady");
+    return block != Block.NONE && self.policy.overflowsInsteadOfSplitting(self.task(), block == Block.SPLITTABLE);
   }
 
   private RetryPolicy.Task task() {
     TaskContext context = TaskContext.get();
     long id = context == null ? -1 : context.taskAttemptId();
     if (tasks.get() == null || tasks.get().id != id) {
-      tasks.set(policy.start(id, context == null ? null : context.stageId()));
+      tasks.set(context == null ? policy.start(id, null, 0)
+          : policy.start(id, context.stageId(), context.attemptNumber()));
     }
     return tasks.get();
   }
 
-  private static boolean isInRetryLoop() {
-    return Arrays.stream(new Throwable().getStackTrace()).anyMatch(frame -> frame.getClassName().equals(RETRY_LOOP));
+  /** Finds the innermost retry loop that is in a call of that method. It catches nothing from its other calls. */
+  private static Block blockCalling(String method) {
+    StackTraceElement[] stack = new Throwable().getStackTrace();
+    for (int at = 1; at < stack.length; at++) {
+      if (stack[at].getClassName().equals(RETRY_LOOP) && stack[at - 1].getMethodName().equals(method)) {
+        return Arrays.stream(stack, at, Math.min(stack.length, at + FRAMES_OF_A_BLOCK))
+            .anyMatch(frame -> frame.getMethodName().equals("withRetryNoSplit")) ? Block.WHOLE : Block.SPLITTABLE;
+      }
+    }
+    return Block.NONE;
   }
 
   private boolean isRegistered() {

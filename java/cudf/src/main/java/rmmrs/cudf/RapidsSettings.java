@@ -45,15 +45,17 @@ final class RapidsSettings {
             + ". spark-rapids sizes the pool and spills, by its own spark.rapids.memory.* settings");
       }
     }
+    host = new RapidsHostSettings(conf, hasSqlPlugin);
     String peer = otherHardware(conf);
     contiguousBecause = flag(conf, REMAP, true) ? peer : REMAP + " is false";
+    // spark-rapids cannot count overflow toward its limit on host memory.
+    boolean overflows = hasSqlPlugin && peer == null && !host.plan.hasOffHeapLimit;
     overflowBytes = conf.contains(OVERFLOW) ? Values.read(OVERFLOW, conf.get(OVERFLOW), Values::overflowBytes)
-        : Settings.overflowBytes(hasSqlPlugin && peer == null ? -1 : 0);
+        : Settings.overflowBytes(overflows ? -1 : 0);
     if (overflowBytes != 0 && peer != null) {
       throw new IllegalArgumentException(OVERFLOW + " must be false while " + peer + ", which needs device memory");
     }
     decayMillis = conf.contains(DECAY) ? Values.read(DECAY, conf.get(DECAY), Values::delayMillis) : null;
-    host = new RapidsHostSettings(conf, hasSqlPlugin);
   }
 
   /**

@@ -9,6 +9,9 @@ import java.util.Set;
  * <p>A task that is short of memory first waits for the others, and then rolls back. Once all have, one is told to split
  * its work. That may be impossible or fail in its turn, and nothing tells beforehand, so the task overflows instead. Its
  * stage is then known not to fit even alone, and the stage's other tasks overflow without waiting or rolling back.
+ *
+ * <p>Work that was not split gives larger batches to the steps after it, which may then exceed even the overflow. So every
+ * second attempt at a task splits wherever it can.
  */
 final class RetryPolicy {
   private static final int STAGES_REMEMBERED = 256;
@@ -21,41 +24,44 @@ final class RetryPolicy {
   static final class Task {
     final long id;
     private final Integer stage;
+    private final boolean splitsFirst;
     private boolean isOversized;
-    /** Whether overflow has had its chance: it has been refused, or has taken the place of a split. */
-    private boolean hasTried;
-    /** What the count of overflows would be if no other task had had any since then. */
+    private boolean wasRefused;
+    /** What the count of overflows would be if no other task had had any since this one was last told to split. */
     private long overflowsIfAlone;
 
-    private Task(long id, Integer stage, long overflows) {
+    private Task(long id, Integer stage, boolean splitsFirst) {
       this.id = id;
       this.stage = stage;
-      overflowsIfAlone = overflows;
+      this.splitsFirst = splitsFirst;
     }
   }
 
   /** The stage is null for a thread that is in none. */
-  synchronized Task start(long id, Integer stage) {
-    return new Task(id, stage, overflows);
+  Task start(long id, Integer stage, int attempt) {
+    return new Task(id, stage, attempt % 2 == 1);
   }
 
-  synchronized boolean mayOverflow(Task task) {
-    return task.isOversized || oversizedStages.contains(task.stage);
+  synchronized boolean mayOverflow(Task task, boolean canSplit) {
+    return task.splitsFirst ? task.isOversized && !canSplit : task.isOversized || oversizedStages.contains(task.stage);
   }
 
   /** A request counts as having overflowed as soon as it may, and is noted again if it could not. */
   synchronized void noteOutcome(Task task, boolean hasOverflowed) {
     overflows += hasOverflowed ? 1 : -1;
     task.overflowsIfAlone += hasOverflowed ? 1 : -1;
-    task.hasTried |= !hasOverflowed;
+    task.wasRefused |= !hasOverflowed;
   }
 
-  /** Where overflow has not been enough, another try helps only if others had it, since they have now rolled back. */
-  synchronized boolean overflowsInsteadOfSplitting(Task task) {
-    if (task.hasTried && overflows == task.overflowsIfAlone) {
+  /**
+   * Each task gets one try, unless overflow has never served anyone. A further try helps only if others have had it
+   * since, because they have now rolled back.
+   */
+  synchronized boolean overflowsInsteadOfSplitting(Task task, boolean canSplit) {
+    boolean isHopeless = task.isOversized ? overflows == task.overflowsIfAlone : task.wasRefused && overflows == 0;
+    if (isHopeless || task.splitsFirst && canSplit) {
       return false;
     }
-    task.hasTried = true;
     task.isOversized = true;
     task.overflowsIfAlone = overflows;
     if (task.stage != null && oversizedStages.add(task.stage) && oversizedStages.size() > STAGES_REMEMBERED) {

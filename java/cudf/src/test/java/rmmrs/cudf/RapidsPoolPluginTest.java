@@ -35,6 +35,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class RapidsPoolPluginTest {
   private static final String OURS = "rmmrs.cudf.RapidsPoolPlugin";
   private static final String THEIRS = "com.nvidia.spark.SQLPlugin";
+  private static final String LIMIT = "spark.rapids.memory.host.offHeapLimit.";
   private static final String OVERFLOW = "spark.rmm.pool.overflow";
   private static final String PINNED_SIZE = "spark.rapids.memory.pinnedPool.size";
   private static final long MIB = 1 << 20;
@@ -153,7 +154,8 @@ class RapidsPoolPluginTest {
 
   @Test
   void underAnOffHeapLimitNothingIsAddedAndASizeIsThereInOnePiece() {
-    new JavaSparkContext(conf.set("spark.rapids.memory.host.offHeapLimit.enabled", "true")).close();
+    new JavaSparkContext(conf.set(LIMIT + "enabled", "true")).close();
+    assertFalse(LOG.toString().contains("overflows"), LOG.toString());
     assertTrue(LOG.toString().contains("pinned only up to " + PINNED_SIZE), LOG.toString());
     assertFalse(LOG.toString().contains("has an rmm-rs pinned pool"), LOG.toString());
     try (JavaSparkContext spark = new JavaSparkContext(conf.set(PINNED_SIZE, "256m"));
@@ -180,6 +182,7 @@ class RapidsPoolPluginTest {
     "spark.executor.memory=12g,spark.executor.memoryOverheadFactor=0.5 | 2048",
     "spark.executor.memoryOverhead=9g,spark.rapids.memory.host.spillStorageSize=6g | 1024",
     "spark.executor.memoryOverhead=4g,spark.executor.pyspark.memory=2g,spark.memory.offHeap.size=9g | 1024",
+    "spark.executor.memoryOverhead=12g," + LIMIT + "enabled=true," + LIMIT + "size=9g | 1024",
     "spark.executor.memory=2g | 0",
   })
   void onYarnTheBudgetIsHalfOfWhatTheOverheadLeaves(String settings, long mebibytes) {

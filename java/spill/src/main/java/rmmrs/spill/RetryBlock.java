@@ -14,6 +14,8 @@ final class RetryBlock {
   /** Halving brings any size down to one byte before this. */
   private static final int DEEPEST_SPLIT = 64;
   private static final int MOST_RETRIES_AFTER_SPILLS = 8;
+  /** Work that is too large for all of the overflow must not wait for as long as others use it. */
+  private static final int MOST_WAITS_FOR_OVERFLOW = 64;
 
   private final TaskThread self;
   private final Arbiter arbiter;
@@ -94,17 +96,25 @@ final class RetryBlock {
 
   /** Returns whether the work is done. An enclosing block would first roll back or split, so it decides instead. */
   private <T, R, E extends Exception> boolean runWithOverflow(T piece, Step<T, R, E> work, List<R> results) throws E {
-    if (self.isInRetryBlock() || !SpillSupport.get().canOverflow()) {
+    SpillSupport support = SpillSupport.get();
+    if (self.isInRetryBlock() || support.overflowedBytes() < 0) {
       return false;
     }
     self.isLastResort = true;
     try {
-      Refusal refusal;
-      do {
+      for (int waits = 0; ; ) {
         count(Tally.Count.RETRIES);
-        refusal = attempt(piece, work, results, true);
-      } while (refusal == Refusal.YIELD);
-      return refusal == null;
+        long before = support.overflowedBytes();
+        Refusal refusal = attempt(piece, work, results, true);
+        // What is left after the rollback is that of other work, which may end.
+        boolean isCrowded = before > 0 || support.overflowedBytes() > 0;
+        if (refusal == null) {
+          return true;
+        } else if (refusal != Refusal.YIELD && (!isCrowded || waits++ == MOST_WAITS_FOR_OVERFLOW
+            || !arbiter.awaitOtherHolders(self.contender, attemptStart))) {
+          return false;
+        }
+      }
     } finally {
       self.isLastResort = false;
     }

@@ -75,7 +75,7 @@ final class Shortage {
       return false;
     }
     long poolSize = Rmm.getPoolSize();
-    long allocated = Rmm.getTotalBytesAllocated();
+    long allocated = Rmm.getTotalBytesAllocated() - Math.max(0, SpillSupport.get().overflowedBytes());
     long lacking = poolSize < 0 ? size : size - poolSize + allocated;
     // Without a disk, the arbiter takes idle buffers for held, and would wait for tasks that have nothing else.
     if (poolSize >= 0 && lacking > spillable && (store.catalog.hasDisk || !mayWait)) {

@@ -35,6 +35,30 @@ class LastResortTest extends SpillingTest {
   }
 
   @Test
+  void whatHasOverflowedDoesNotKeepThePoolFromSpilling() {
+    own(Rmm.alloc(62 * MIB));
+    for (int index = 0; index < 16; index++) {
+      own(stamped(MIB, index, null));
+    }
+    own(Rmm.alloc(8 * MIB));
+    assertEquals(List.of(8 * MIB, 1L), List.of(gauge("spillHostBytes"), gauge("overflowCount")));
+  }
+
+  @Test
+  void tasksThatEachFitAloneTakeTurnsAtIt() throws Exception {
+    inThreads(4, index -> {
+      try (MemoryTask task = store.openTask("turn " + index)) {
+        assertEquals(40 * MIB, task.retry(() -> {
+          try (DeviceMemoryBuffer buffer = Rmm.alloc(40 * MIB)) {
+            Thread.sleep(50);
+            return buffer.getLength();
+          }
+        }));
+      }
+    });
+  }
+
+  @Test
   void workThatCanBeSplitIsSplitEvenAroundAnInnerBlock() {
     try (MemoryTask task = store.openTask("halves")) {
       assertEquals(List.of(12 * MIB, 12 * MIB),

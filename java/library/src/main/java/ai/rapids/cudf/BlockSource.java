@@ -58,8 +58,9 @@ class BlockSource extends HeldMemory {
     return RmmByteSize.checked(size) == 0 ? 0 : allocateBlock(pointer, size, stream.handle, stream.idHere());
   }
 
-  final boolean canOverflow() {
-    return canOverflow(pointer);
+  /** Returns the bytes of the live blocks that have overflowed, or -1 if none can. */
+  final long overflowedBytes() {
+    return overflowedBytes(pointer);
   }
 
   /** Repeats a request that every handler has given up on. None is asked again. */
@@ -85,5 +86,5 @@ class BlockSource extends HeldMemory {
 
   private native long allocateAsLastResort(long self, long size, long streamHandle, long streamId);
 
-  private native boolean canOverflow(long self);
+  private native long overflowedBytes(long self);
 }

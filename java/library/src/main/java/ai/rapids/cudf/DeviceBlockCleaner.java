@@ -51,7 +51,7 @@ final class DeviceBlockCleaner extends BlockCleaner {
 
   private long afterHandlers(OutOfMemoryError failure, ThreadState thread) {
     try {
-      if (failure instanceof Refused && source.canOverflow() && SpillSupport.mayOverflow.getAsBoolean()) {
+      if (failure instanceof Refused && source.overflowedBytes() >= 0 && SpillSupport.mayOverflow.getAsBoolean()) {
         return source.overflow(size, stream);
       }
       throw failure;

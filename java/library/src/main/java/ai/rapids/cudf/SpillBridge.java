@@ -24,9 +24,9 @@ final class SpillBridge extends SpillSupport {
   }
 
   @Override
-  public boolean canOverflow() {
+  public long overflowedBytes() {
     CurrentResource current = CurrentResource.get();
-    return current != null && current.entry.canOverflow();
+    return current == null ? -1 : current.entry.overflowedBytes();
   }
 
   @Override

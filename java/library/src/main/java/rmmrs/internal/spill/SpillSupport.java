@@ -58,8 +58,8 @@ public abstract class SpillSupport {
    */
   public abstract long windowIfFreed(long[] bounds, long size);
 
-  /** Tells whether the current resource can overflow to host memory. */
-  public abstract boolean canOverflow();
+  /** Returns the part of the current resource's total that has overflowed, or -1 if it cannot overflow. */
+  public abstract long overflowedBytes();
 
   /** Joins the calling thread to an allocation scope, but leaves any scope that it is in already ahead of that. */
   public abstract void joinBehindOthers(Object scope);
