@@ -75,11 +75,15 @@ final class RapidsRetries implements OverflowHandler.Retries {
     return tasks.get();
   }
 
-  /** Finds the innermost retry loop that is in a call of that method. It catches nothing from its other calls. */
+  /**
+   * Finds the innermost retry loop that is in a call of that method. It catches nothing from its other calls, and
+   * would ask its input again before it had dealt with a failure of {@code hasNext}.
+   */
   private static Block blockCalling(String method) {
     StackTraceElement[] stack = new Throwable().getStackTrace();
-    for (int at = 1; at < stack.length; at++) {
-      if (stack[at].getClassName().equals(RETRY_LOOP) && stack[at - 1].getMethodName().equals(method)) {
+    for (int at = 2; at < stack.length; at++) {
+      if (stack[at].getClassName().equals(RETRY_LOOP) && stack[at - 1].getMethodName().equals(method)
+          && !stack[at - 2].getMethodName().equals("hasNext")) {
         return Arrays.stream(stack, at, Math.min(stack.length, at + FRAMES_OF_A_BLOCK))
             .anyMatch(frame -> frame.getMethodName().equals("withRetryNoSplit")) ? Block.WHOLE : Block.SPLITTABLE;
       }
