@@ -154,6 +154,30 @@ fn a_short_block_keeps_no_long_region_and_either_kind_makes_way_for_the_other() 
 }
 
 #[test]
+fn at_the_limit_a_block_takes_a_hole_among_the_other_kind() {
+    const MIB: u64 = 1 << 20;
+    let rig = Rig::new(0, Some(64 * MIB));
+    rig.take(POOL, Stream::LEGACY).unwrap();
+    rig.free(rig.take(64 * MIB, Stream::LEGACY).unwrap(), 64 * MIB);
+    let blocks = [5 * MIB, MIB].map(|size| (rig.take(size, Stream::LEGACY).unwrap(), size));
+    blocks.into_iter().for_each(|(address, size)| rig.free(address, size));
+    rig.overflow.host.iter().for_each(|pool| pool.validate([]));
+}
+
+#[test]
+fn a_region_that_is_being_pinned_counts_toward_the_limit() {
+    const MIB: u64 = 1 << 20;
+    let rig = Rig::new(0, Some(64 * MIB));
+    let (overflow, outcome) = (Arc::downgrade(&rig.overflow), Arc::new(AtomicU64::new(0)));
+    let seen = outcome.clone();
+    rig.checker.observe_calls(move || {
+        seen.fetch_max(overflow.upgrade().filter(|it| it.count() == 0).map_or(0, |it| it.held()), Relaxed);
+    });
+    rig.take(64 * MIB, Stream::LEGACY).unwrap();
+    assert_eq!(outcome.load(Relaxed), 64 * MIB);
+}
+
+#[test]
 fn a_limiter_below_keeps_its_limit() {
     let rig = Rig::new(POOL, None);
     let limiter = Arc::new(LimitingAdaptor::new(rig.pool.clone(), 4 * CHUNK, 256).unwrap());

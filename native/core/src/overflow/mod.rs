@@ -69,7 +69,8 @@ pub struct OverflowAdaptor {
 #[derive(Clone, Copy)]
 enum Place {
     Annex,
-    Host,
+    /// With the index of its pool.
+    Host(usize),
 }
 
 impl OverflowAdaptor {
@@ -152,7 +153,7 @@ impl OverflowAdaptor {
         let annex = self.annex.as_ref().filter(|&&(_, largest_block)| size <= largest_block);
         let (address, place) = match annex.map(|(annex, _)| annex.allocate(size, stream)) {
             None | Some(Err(Error::OutOfMemory(_))) => {
-                (self.allocate_on_host(size, stream).inspect(|_| self.live.raise(size))?, Place::Host)
+                self.allocate_on_host(size, stream).inspect(|_| self.live.raise(size))?
             }
             Some(outcome) => (outcome.inspect(|_| _ = self.in_annex.fetch_add(size, Relaxed))?, Place::Annex),
         };
@@ -171,17 +172,22 @@ impl OverflowAdaptor {
         Ok(address)
     }
 
-    /// Both pools draw on one limit, so the other's idle regions make way.
-    fn allocate_on_host(&self, size: u64, stream: Stream) -> Result<u64> {
-        let (own, other) =
-            (&self.host[usize::from(size > SHORT_BLOCK)], &self.host[usize::from(size <= SHORT_BLOCK)]);
-        let has_idle_memory = || other.snapshot().is_some_and(|state| state.free_bytes > 0);
-        match own.allocate(size, stream) {
-            Err(Error::OutOfMemory(_)) if has_idle_memory() && matches!(other.trim(0), Ok(Some(1..))) => {
-                own.allocate(size, stream)
+    /// Both pools draw on one limit, so the other's idle regions make way, and at last its holes serve.
+    fn allocate_on_host(&self, size: u64, stream: Stream) -> Result<(u64, Place)> {
+        let own = usize::from(size > SHORT_BLOCK);
+        let from = |index: usize| Ok((self.host[index].allocate(size, stream)?, Place::Host(index)));
+        let is_refused = |outcome: &Result<_>| outcome.as_ref().is_err_and(Error::is_out_of_memory);
+        let (mut outcome, other) = (from(own), &self.host[1 - own]);
+        if is_refused(&outcome) {
+            // A trim waits for the device, so it is left for when a whole region may be free.
+            let hole = other.snapshot().map_or(0, |state| state.largest_free_block);
+            if other.address_ranges().iter().any(|region| region.len() <= hole) {
+                // Whatever keeps the regions, their holes may still serve.
+                let _ = other.trim(0);
             }
-            outcome => outcome,
+            outcome = from(own);
         }
+        if is_refused(&outcome) { from(1 - own) } else { outcome }
     }
 
     #[cold]
@@ -195,11 +201,11 @@ impl OverflowAdaptor {
                 self.in_annex.fetch_sub(size, Relaxed);
                 annex.deallocate(address, size, stream)
             }
-            (Some(_), _) => {
+            (Some(Place::Host(index)), _) => {
                 self.live.lower(size);
-                self.host[usize::from(size > SHORT_BLOCK)].deallocate(address, size, stream)
+                self.host[index].deallocate(address, size, stream)
             }
-            (None, _) => self.upstream.deallocate(address, size, stream),
+            _ => self.upstream.deallocate(address, size, stream),
         }
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use crate::backend::{MemoryKind, PointerKind};
 use crate::device::{LONGEST_WAIT, POLL_INTERVAL};
 use crate::error::Bytes;
@@ -18,9 +20,9 @@ pub(super) struct Source {
     account: Arc<HostAccount>,
     /// The size that a user gave, which takes the place of the process's share.
     ceiling: Option<u64>,
-    /// What the pool has.
-    held: AtomicU64,
-    /// With the regions that it has given up, and that wait to be unpinned.
+    /// What the pools have, or are pinning. A claim is checked and counted under this lock.
+    held: Mutex<u64>,
+    /// With the regions that they have given up, and that wait to be unpinned.
     pinned: Arc<AtomicU64>,
 }
 
@@ -36,7 +38,7 @@ impl Source {
     fn claim(&self, size: u64) -> Result<()> {
         let HostAccount { budget, claimed, .. } = &*self.account;
         let (share, headroom) = (budget.share(), budget.headroom());
-        let mut cause = String::new();
+        let (mut held, mut cause) = (self.held.lock(), String::new());
         let outcome = claimed.fetch_update(SeqCst, SeqCst, |claimed| {
             let (name, limit, taken) = match self.ceiling {
                 Some(ceiling) => ("its limit", ceiling, self.pinned_bytes()),
@@ -55,19 +57,37 @@ impl Source {
             };
             None
         });
-        outcome.map(drop).map_err(|_| Error::OutOfMemory(cause))
+        outcome.map_err(|_| Error::OutOfMemory(cause))?;
+        *held += size;
+        self.pinned.fetch_add(size, SeqCst);
+        Ok(())
+    }
+
+    fn has_regions_leaving(&self) -> bool {
+        let held = self.held.lock();
+        self.pinned_bytes() > *held
     }
 
     /// Waits for the regions that are on their way out, unless a graph capture holds them up. Returns whether any went.
     fn settle(&self) -> bool {
         let (started, before) = (Instant::now(), self.pinned_bytes());
-        while self.pinned_bytes() > self.held.load(SeqCst)
+        while self.has_regions_leaving()
             && started.elapsed() < LONGEST_WAIT
             && matches!(self.device.is_capture_under_way(), Ok(false))
         {
             std::thread::sleep(POLL_INTERVAL);
         }
         self.pinned_bytes() < before
+    }
+
+    /// Returns what ends the claim, once the memory is no longer pinned.
+    fn give_up(&self, size: u64) -> impl Fn() + Send + use<> {
+        let (account, pinned) = (self.account.clone(), self.pinned.clone());
+        *self.held.lock() -= size;
+        move || {
+            account.claimed.fetch_sub(size, SeqCst);
+            pinned.fetch_sub(size, SeqCst);
+        }
     }
 
     fn pin(&self, size: u64) -> Result<u64> {
@@ -91,19 +111,11 @@ impl Source {
 impl MemoryResource for Source {
     fn allocate(&self, size: u64, _: Stream) -> Result<u64> {
         self.claim(size).or_else(|refusal| if self.settle() { self.claim(size) } else { Err(refusal) })?;
-        let address = self.pin(size).inspect_err(|_| _ = self.account.claimed.fetch_sub(size, SeqCst))?;
-        self.held.fetch_add(size, SeqCst);
-        self.pinned.fetch_add(size, SeqCst);
-        Ok(address)
+        self.pin(size).inspect_err(|_| self.give_up(size)())
     }
 
     fn deallocate(&self, address: u64, size: u64, _: Stream) -> Result<()> {
-        let (account, pinned) = (self.account.clone(), self.pinned.clone());
-        self.held.fetch_sub(size, SeqCst);
-        self.device.free_host_memory(KIND, address, size, move || {
-            account.claimed.fetch_sub(size, SeqCst);
-            pinned.fetch_sub(size, SeqCst);
-        })
+        self.device.free_host_memory(KIND, address, size, self.give_up(size))
     }
 
     fn device(&self) -> &Arc<Device> {

@@ -5,7 +5,6 @@ use jni::objects::{JLongArray, JString};
 use jni::sys::{jboolean, jint, jlong};
 use rmm_core::Result;
 use rmm_runtime::builder::Recipe;
-use rmm_runtime::host_budget::{self, Plan};
 
 use super::boundary::exports;
 use super::convert::{decay, device, log_target, non_negative, overflow, read_longs, to_long_array};
@@ -20,11 +19,6 @@ exports!(
             maximum: JLongArray<'local>,
         ) -> Result<()> {
             recipe(env, mode, &initial, &maximum)?.validate()
-        }
-
-        fn reserve(reserved: u64) -> Result<()> {
-            host_budget::declare(Plan { reserved, container: None });
-            Ok(())
         }
 
         fn build_layers(

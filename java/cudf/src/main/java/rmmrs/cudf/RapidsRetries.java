@@ -46,7 +46,7 @@ final class RapidsRetries implements OverflowHandler.Retries {
   /** The error would end a task outside a retry block, and spark-rapids retries only the threads that it knows. */
   @Override
   public boolean goFirst() {
-    Block block = blockCalling("next");
+    Block block = enclosingBlocks();
     return block != Block.NONE && !policy.mayOverflow(task(), block == Block.SPLITTABLE) && isRegistered();
   }
 
@@ -61,7 +61,7 @@ final class RapidsRetries implements OverflowHandler.Retries {
     if (self == null || !Seam.hasOverflowHandler() || !order.getClass().getName().equals(JNI + "GpuSplitAndRetryOOM")) {
       return false;
     }
-    Block block = blockCalling("blockThreadUntilReady");
+    Block block = enclosingBlocks();
     return block != Block.NONE && self.policy.overflowsInsteadOfSplitting(self.task(), block == Block.SPLITTABLE);
   }
 
@@ -76,19 +76,24 @@ final class RapidsRetries implements OverflowHandler.Retries {
   }
 
   /**
-   * Finds the innermost retry loop that is in a call of that method. It catches nothing from its other calls, and
-   * would ask its input again before it had dealt with a failure of {@code hasNext}.
+   * Describes the retry loops that would catch the thread's failure: those that run their work, or wait to run it
+   * again. A loop that is reading its input has nothing to split, and may lose an element if it tries again.
    */
-  private static Block blockCalling(String method) {
+  private static Block enclosingBlocks() {
     StackTraceElement[] stack = new Throwable().getStackTrace();
+    Block found = Block.NONE;
     for (int at = 2; at < stack.length; at++) {
-      if (stack[at].getClassName().equals(RETRY_LOOP) && stack[at - 1].getMethodName().equals(method)
-          && !stack[at - 2].getMethodName().equals("hasNext")) {
-        return Arrays.stream(stack, at, Math.min(stack.length, at + FRAMES_OF_A_BLOCK))
-            .anyMatch(frame -> frame.getMethodName().equals("withRetryNoSplit")) ? Block.WHOLE : Block.SPLITTABLE;
+      String callee = stack[at - 1].getMethodName();
+      boolean runsWork = callee.equals("next") && !stack[at - 2].getMethodName().matches("next|hasNext");
+      if (stack[at].getClassName().equals(RETRY_LOOP) && (runsWork || callee.equals("blockThreadUntilReady"))) {
+        if (Arrays.stream(stack, at, Math.min(stack.length, at + FRAMES_OF_A_BLOCK))
+            .noneMatch(frame -> frame.getMethodName().equals("withRetryNoSplit"))) {
+          return Block.SPLITTABLE;
+        }
+        found = Block.WHOLE;
       }
     }
-    return Block.NONE;
+    return found;
   }
 
   private boolean isRegistered() {

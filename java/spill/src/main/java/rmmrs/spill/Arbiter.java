@@ -52,6 +52,9 @@ final class Arbiter {
   private long lastCompletion;
   /** Since when some thread has been short of memory without a break. */
   private long shortageSince;
+  /** The attempts that may overflow: those under way, and all so far. */
+  private int lastResorts;
+  private long lastResortsBegun;
 
   /** What the other threads had and had done when an attempt began. */
   static final class AttemptStart {
@@ -153,6 +156,22 @@ final class Arbiter {
       // It may have freed anything since it was last here.
       advanceEpoch();
     }
+  }
+
+  /** Keeps younger tasks from starting an attempt until this piece of work has ended. */
+  synchronized void noteShortage(Contender self) {
+    setShort(self, true);
+  }
+
+  synchronized long beginLastResort() {
+    lastResortsBegun++;
+    return lastResorts++ > 0 ? -1 : lastResortsBegun;
+  }
+
+  /** Takes what {@link #beginLastResort} returned, and tells whether another was under way meanwhile. */
+  synchronized boolean endLastResort(long ticket) {
+    lastResorts--;
+    return ticket != lastResortsBegun;
   }
 
   /** Returns null when the allocation is worth another try. */

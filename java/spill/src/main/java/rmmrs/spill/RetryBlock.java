@@ -14,8 +14,6 @@ final class RetryBlock {
   /** Halving brings any size down to one byte before this. */
   private static final int DEEPEST_SPLIT = 64;
   private static final int MOST_RETRIES_AFTER_SPILLS = 8;
-  /** Work that is too large for all of the overflow must not wait for as long as others use it. */
-  private static final int MOST_WAITS_FOR_OVERFLOW = 64;
 
   private final TaskThread self;
   private final Arbiter arbiter;
@@ -100,18 +98,30 @@ final class RetryBlock {
     if (self.isInRetryBlock() || support.overflowedBytes() < 0) {
       return false;
     }
+    // Work that is too large for all of the overflow must not wait for as long as others use it.
+    Deadline deadline = new Deadline(self.task.store.waitNanos);
     self.isLastResort = true;
     try {
-      for (int waits = 0; ; ) {
+      while (true) {
         count(Tally.Count.RETRIES);
+        arbiter.noteShortage(self.contender);
         long before = support.overflowedBytes();
-        Refusal refusal = attempt(piece, work, results, true);
-        // What is left after the rollback is that of other work, which may end.
-        boolean isCrowded = before > 0 || support.overflowedBytes() > 0;
+        boolean[] hadCompany = {false};
+        Refusal refusal = attempt(piece, input -> {
+          long ticket = arbiter.beginLastResort();
+          try {
+            return work.apply(input);
+          } finally {
+            hadCompany[0] = arbiter.endLastResort(ticket);
+          }
+        }, results, true);
         if (refusal == null) {
           return true;
-        } else if (refusal != Refusal.YIELD && (!isCrowded || waits++ == MOST_WAITS_FOR_OVERFLOW
-            || !arbiter.awaitOtherHolders(self.contender, attemptStart))) {
+        }
+        // What is left after the rollback is that of other work, which may end.
+        boolean isCrowded = before > 0 || support.overflowedBytes() > 0;
+        if (refusal != Refusal.YIELD && (deadline.hasPassed() || !hadCompany[0]
+            && !(isCrowded && arbiter.awaitOtherHolders(self.contender, attemptStart)))) {
           return false;
         }
       }

@@ -57,4 +57,9 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     shortage.restart();
     return self.proceedUnless(refusal, size);
   }
+
+  @Override
+  public boolean spillForOverflow(long size) {
+    return store.spiller.spill(Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
+  }
 }

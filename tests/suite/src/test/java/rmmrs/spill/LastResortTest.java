@@ -45,6 +45,26 @@ class LastResortTest extends SpillingTest {
   }
 
   @Test
+  void anIdleBufferThatHasOverflowedMakesWay() {
+    SpillableBuffer idle = own(stamped(40 * MIB, 4, null));
+    Rmm.alloc(40 * MIB).close();
+    assertEquals(40 * MIB, gauge("spillHostBytes"));
+    assertStamp(idle, 4, null);
+  }
+
+  @Test
+  void tasksThatEachTakeHalfOfItAndWantMoreBothFinish() throws Exception {
+    for (int round = 0; round < 20; round++) {
+      inThreads(2, index -> {
+        try (MemoryTask task = store.openTask("half " + index)) {
+          assertEquals(60 * MIB, task.retry(() -> use(60 * MIB)));
+        }
+      });
+      Rmm.trim(SIZE);
+    }
+  }
+
+  @Test
   void tasksThatEachFitAloneTakeTurnsAtIt() throws Exception {
     inThreads(4, index -> {
       try (MemoryTask task = store.openTask("turn " + index)) {

@@ -50,14 +50,20 @@ final class DeviceBlockCleaner extends BlockCleaner {
   }
 
   private long afterHandlers(OutOfMemoryError failure, ThreadState thread) {
-    try {
-      if (failure instanceof Refused && source.overflowedBytes() >= 0 && SpillSupport.mayOverflow.getAsBoolean()) {
-        return source.overflow(size, stream);
-      }
+    if (!(failure instanceof Refused)) {
       throw failure;
-    } catch (Refused refused) {
-      throw refused.toError(source, size, thread);
     }
+    Refused refused = (Refused) failure;
+    if (source.overflowedBytes() >= 0 && SpillSupport.mayOverflow.getAsBoolean()) {
+      do {
+        try {
+          return source.overflow(size, stream);
+        } catch (Refused again) {
+          refused = again;
+        }
+      } while (thread.allocatorCallbacks == 0 && Reclaiming.spillForOverflow(source, size));
+    }
+    throw refused.toError(source, size, thread);
   }
 
   /** After a stack overflow, another call goes on where this one stopped. */

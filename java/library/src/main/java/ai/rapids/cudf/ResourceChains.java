@@ -17,7 +17,7 @@ final class ResourceChains {
     NativeLibrary.startForAllocator();
     long overflowBytes = Settings.overflowBytes(0);
     if (overflowBytes != 0) {
-      reserveHeap();
+      NativeResource.reserveHeap();
     }
     long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, deviceHeadroom, Settings.remap(),
         Settings.decayMillis(), overflowBytes, log != null, exactLogName, log == null ? null : log.path,
@@ -45,13 +45,6 @@ final class ResourceChains {
       default: return new RmmTrackingResourceAdaptor<>(below, layer, null);
     }
   }
-
-  /** Takes what the Java heap may grow to out of the budget of pinned memory. */
-  static void reserveHeap() {
-    reserve(Runtime.getRuntime().maxMemory());
-  }
-
-  private static native void reserve(long bytes);
 
   static native void validate(int mode, long[] initialSize, long[] maximumSize);
 

@@ -19,6 +19,9 @@ public abstract class SpillSupport {
   public interface Reclaimer {
     /** Returns whether to try again. {@code retries} is 0 at the first failure of an allocation. */
     boolean reclaim(long size, int retries);
+
+    /** For a request that could not overflow either: idle buffers may lie there. Returns whether any has left. */
+    boolean spillForOverflow(long size);
   }
 
   /** Returns the library's implementation. */
