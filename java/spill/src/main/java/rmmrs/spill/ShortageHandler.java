@@ -58,8 +58,8 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     return self.proceedUnless(refusal, size);
   }
 
-  @Override
-  public boolean spillForOverflow(long size) {
-    return store.spiller.spill(Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
+  static boolean spillForOverflow(long size) {
+    SpillStore store = SpillStore.currentOrNull();
+    return store != null && store.spiller.spill(Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
   }
 }

@@ -72,6 +72,7 @@ public final class SpillStore implements AutoCloseable {
       SpillSupport.beforeAllocation = options.taskContext == null ? null : TaskThread::current;
       SpillSupport.willBeRetried = TaskThread::willRollBack;
       SpillSupport.mayOverflow = TaskThread::mayOverflow;
+      SpillSupport.spillForOverflow = ShortageHandler::spillForOverflow;
       Rmm.addReinitializeHook(store.beforeReinitializing);
       return store;
     } catch (RuntimeException | Error e) {

@@ -61,7 +61,7 @@ final class DeviceBlockCleaner extends BlockCleaner {
         } catch (Refused again) {
           refused = again;
         }
-      } while (thread.allocatorCallbacks == 0 && Reclaiming.spillForOverflow(source, size));
+      } while (thread.allocatorCallbacks == 0 && SpillSupport.spillForOverflow.test(size));
     }
     throw refused.toError(source, size, thread);
   }

@@ -49,11 +49,6 @@ final class Reclaiming {
     });
   }
 
-  static boolean spillForOverflow(BlockSource source, long size) {
-    Attachment attachment = attached;
-    return attachment != null && attachment.device == source.device() && attachment.reclaimer.spillForOverflow(size);
-  }
-
   static void detach() {
     CurrentResource.runExclusively(() -> {
       int device = attached.device;

@@ -2,6 +2,7 @@ package rmmrs.internal.spill;
 
 import java.util.List;
 import java.util.function.BooleanSupplier;
+import java.util.function.LongPredicate;
 import rmmrs.internal.holders.Holding;
 
 /** What the library does for the spill jar beyond its public classes. It exists once {@code Rmm} has been used. */
@@ -12,6 +13,8 @@ public abstract class SpillSupport {
   public static volatile BooleanSupplier willBeRetried = () -> false;
   /** Tells whether the calling thread's retry blocks, if any, have nothing better to try than overflow. */
   public static volatile BooleanSupplier mayOverflow = () -> true;
+  /** For a request of that size that could not overflow, since idle buffers may lie there. Tells if any has left. */
+  public static volatile LongPredicate spillForOverflow = size -> false;
 
   private static volatile SpillSupport instance;
 
@@ -19,9 +22,6 @@ public abstract class SpillSupport {
   public interface Reclaimer {
     /** Returns whether to try again. {@code retries} is 0 at the first failure of an allocation. */
     boolean reclaim(long size, int retries);
-
-    /** For a request that could not overflow either: idle buffers may lie there. Returns whether any has left. */
-    boolean spillForOverflow(long size);
   }
 
   /** Returns the library's implementation. */
