@@ -3,8 +3,8 @@
 //! The adaptor lies under a chain's log and tracker, so that those count its blocks like any other. It acts only in a
 //! request's [last resort](crate::hooks::as_last_resort), which comes after every handler has given up.
 //!
-//! Its memory is in stream-ordered [`Pool`]s of pinned regions. Small blocks go to an *annex* instead: a small second pool
-//! of device memory. They are often counters that every thread of a kernel updates, which is slowest on the host.
+//! Its memory is in stream-ordered [`Pool`]s of pinned regions. Small blocks go to an *annex* instead: a small second
+//! pool of device memory. They are often counters that every thread of a kernel updates, which is slowest on the host.
 
 mod source;
 

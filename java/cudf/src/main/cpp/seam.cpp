@@ -63,8 +63,8 @@ jlong make_limiter(JNIEnv* env, jclass rmm, jlong child, jlong limit, jlong alig
   return env->ExceptionCheck() ? 0 : call_original<jlong>(new_limiter, env, rmm, child, limit, alignment);
 }
 
-jlong make_handler(
-  JNIEnv* env, jclass rmm, jlong child, jlong tracker, jobject handler, jobject rising, jobject falling, jboolean debug) {
+jlong make_handler(JNIEnv* env, jclass rmm, jlong child, jlong tracker, jobject handler, jobject rising,
+                   jobject falling, jboolean debug) {
   handler = env->CallStaticObjectMethod(seam, bindings[new_handler].hook, handler);
   if (env->ExceptionCheck()) { return 0; }
   jlong const handle = call_original<jlong>(new_handler, env, rmm, child, tracker, handler, rising, falling, debug);
@@ -137,7 +137,8 @@ binding bindings[all] = {
 void block_until_ready(JNIEnv* env, jclass adaptor, jlong handle);
 
 // A native of spark-rapids' SparkResourceAdaptor.
-binding blocking = {"blockThreadUntilReady", "(J)V", address(block_until_ready), "takesPlaceOf", "(Ljava/lang/Throwable;)Z"};
+binding blocking = {
+  "blockThreadUntilReady", "(J)V", address(block_until_ready), "takesPlaceOf", "(Ljava/lang/Throwable;)Z"};
 
 // A thread that has rolled back learns here that it must split its work, or fail.
 void block_until_ready(JNIEnv* env, jclass adaptor, jlong handle) {

@@ -73,8 +73,8 @@ final class OverflowHandler implements RmmEventHandler {
   private static void report(long size) {
     long next = NEXT_REPORT.get();
     if (System.nanoTime() - next >= 0 && NEXT_REPORT.compareAndSet(next, System.nanoTime() + REFUSAL_INTERVAL_NANOS)) {
-      LoggerFactory.getLogger(CudfPool.class).warn("A request for {} could not overflow either, so its task must retry, "
-          + "split or fail. The pool said: {}", Values.formatSize(size), Seam.lastRefusal());
+      LoggerFactory.getLogger(CudfPool.class).warn("A request for {} could not overflow either, so its task must "
+          + "retry, split or fail. The pool said: {}", Values.formatSize(size), Seam.lastRefusal());
     }
   }
 

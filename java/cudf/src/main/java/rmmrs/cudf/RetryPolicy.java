@@ -6,12 +6,12 @@ import java.util.Set;
 /**
  * When a task of spark-rapids overflows.
  *
- * <p>A task that is short of memory first waits for the others, and then rolls back. Once all have, one is told to split
- * its work. That may be impossible or fail in its turn, and nothing tells beforehand, so the task overflows instead. Its
- * stage is then known not to fit even alone, and the stage's other tasks overflow without waiting or rolling back.
+ * <p>A task that is short of memory first waits for the others, and then rolls back. Once all have, one is told to
+ * split its work. That may be impossible or fail in its turn, and nothing tells beforehand, so the task overflows
+ * instead. Its stage is then known not to fit even alone, and the stage's other tasks overflow without waiting.
  *
- * <p>Work that was not split gives larger batches to the steps after it, which may then exceed even the overflow. So every
- * second attempt at a task splits wherever it can.
+ * <p>Work that was not split gives larger batches to the steps after it, which may then exceed even the overflow. So
+ * every second attempt at a task splits wherever it can.
  */
 final class RetryPolicy {
   private static final int STAGES_REMEMBERED = 256;

@@ -43,7 +43,7 @@ final class Seam {
   /** What the warning about overflow recommends, or null for general advice. */
   static volatile String overflowAdvice;
   private static volatile String cudfVersion;
-  /** The handles of cuDF's event handlers that decide when a pool overflows. The monitor guards what pools know of it. */
+  /** The handles of the event handlers that decide on overflow. Its monitor guards what the pools know of them. */
   private static final Set<Long> HANDLERS = new HashSet<>();
 
   private static final class Pool {

@@ -74,8 +74,8 @@ class RapidsPoolPluginTest {
       ObjectName metric = new ObjectName("metrics:name=*plugin." + OURS + ".poolSizeBytes,*");
       assertEquals(64L << 20, beans.getAttribute(beans.queryNames(metric, null).iterator().next(), "Value"));
     }
-    assertEquals("cuDF 26.08.1 has an rmm-rs pool of 64 MiB in CUDA_ASYNC mode, which remaps. It overflows to host memory",
-        onlyLine());
+    assertEquals("cuDF 26.08.1 has an rmm-rs pool of 64 MiB in CUDA_ASYNC mode, which remaps. "
+        + "It overflows to host memory", onlyLine());
     assertFalse(beans.isRegistered(bean));
   }
 
