@@ -75,17 +75,12 @@ final class RapidsRetries implements OverflowHandler.Retries {
     return tasks.get();
   }
 
-  /**
-   * Describes the retry loops that would catch the thread's failure: those that run their work, or wait to run it
-   * again. A loop that is reading its input has nothing to split, and may lose an element if it tries again.
-   */
+  /** Describes the retry loops that would catch the thread's failure. */
   private static Block enclosingBlocks() {
     StackTraceElement[] stack = new Throwable().getStackTrace();
     Block found = Block.NONE;
     for (int at = 2; at < stack.length; at++) {
-      String callee = stack[at - 1].getMethodName();
-      boolean runsWork = callee.equals("next") && !stack[at - 2].getMethodName().matches("next|hasNext");
-      if (stack[at].getClassName().equals(RETRY_LOOP) && (runsWork || callee.equals("blockThreadUntilReady"))) {
+      if (stack[at].getClassName().equals(RETRY_LOOP) && wouldCatch(stack[at - 1], stack[at - 2])) {
         if (Arrays.stream(stack, at, Math.min(stack.length, at + FRAMES_OF_A_BLOCK))
             .noneMatch(frame -> frame.getMethodName().equals("withRetryNoSplit"))) {
           return Block.SPLITTABLE;
@@ -94,6 +89,15 @@ final class RapidsRetries implements OverflowHandler.Retries {
       }
     }
     return found;
+  }
+
+  /**
+   * Tells from a loop's next two calls whether it runs its work, or waits to run it again. One that is reading its
+   * input has nothing to split, and may lose an element if it tries again.
+   */
+  private static boolean wouldCatch(StackTraceElement first, StackTraceElement second) {
+    boolean readsInput = second.getMethodName().equals("next") || second.getMethodName().equals("hasNext");
+    return first.getMethodName().equals("next") ? !readsInput : first.getMethodName().equals("blockThreadUntilReady");
   }
 
   private boolean isRegistered() {

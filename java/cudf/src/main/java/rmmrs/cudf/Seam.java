@@ -147,8 +147,8 @@ final class Seam {
 
   /**
    * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter of its size over it. Ours needs to know
-   * that limit, so as to grow past it, into what the caller has left free on purpose, only as a last resort. Overflow
-   * must lie above the limit, so such a pool keeps to it alone. Returns the limit for cuDF's limiter.
+   * that limit, so as to grow past it, into what the caller has left free on purpose, only when all else fails.
+   * Overflow must lie above the limit, so such a pool keeps to it alone. Returns the limit for cuDF's limiter.
    */
   private static long limitFor(long child, long limit) {
     Pool pool = POOLS.get(child);

@@ -52,8 +52,8 @@ final class PluginSettings {
     spilling.withTaskContext(PluginSettings::taskOfThisThread);
     reclaimFailedTasks = read(PREFIX + "task.reclaimOnFailure", "true", Values::flag);
     forward(PREFIX + "pool.remap", "pool.remap", PluginSettings::flag);
-    forward(PREFIX + "pool.decay", "pool.decay", PluginSettings::delay);
-    forward(PREFIX + "pool.overflow", "pool.overflow", PluginSettings::overflow);
+    forward(PREFIX + "pool.decay", "pool.decay", checkedBy(Values::delayMillis));
+    forward(PREFIX + "pool.overflow", "pool.overflow", checkedBy(Values::overflowBytes));
     forward(PREFIX + "perThreadDefaultStream", "per-thread-default-stream", PluginSettings::flag);
     forward(BACKEND, "backend", text -> Values.choice(text, "cuda", "host", "auto"));
     forward(PREFIX + "host.capacity", "host.capacity", text -> Long.toString(RmmByteSize.parse(text)));
@@ -127,14 +127,12 @@ final class PluginSettings {
     return Boolean.toString(Values.flag(text));
   }
 
-  private static String delay(String text) {
-    Values.delayMillis(text);
-    return text;
-  }
-
-  private static String overflow(String text) {
-    Values.overflowBytes(text);
-    return text;
+  /** For a value that the library reads from the same text. */
+  private static Function<String, String> checkedBy(Function<String, ?> parse) {
+    return text -> {
+      parse.apply(text);
+      return text;
+    };
   }
 
   private static String localFolder(String text) {

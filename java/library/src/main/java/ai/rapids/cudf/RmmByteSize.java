@@ -6,6 +6,7 @@ import rmmrs.internal.Values;
 public final class RmmByteSize {
   /** Pools consume memory in multiples of this. */
   static final long ALIGNMENT = 256;
+
   private RmmByteSize() {}
 
   /**
