@@ -50,6 +50,7 @@ const OF_CHAIN: Table<Resource> = &[
     (c"overflowBytes", |top| chain::find(top).map_or(0, |it: &OverflowAdaptor| it.live.now())),
     (c"overflowPeakBytes", |top| chain::find(top).map_or(0, |it: &OverflowAdaptor| it.live.peak())),
     (c"overflowHeldBytes", |top| chain::find(top).map_or(0, OverflowAdaptor::held)),
+    (c"overflowLimitBytes", |top| chain::find(top).map_or(0, OverflowAdaptor::limit)),
     (c"overflowCount", |top| chain::find(top).map_or(0, OverflowAdaptor::count)),
 ];
 

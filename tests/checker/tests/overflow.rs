@@ -199,6 +199,7 @@ fn a_refusal_is_the_pools_own_with_the_cause_and_takes_nothing() {
         rig.free(filler, POOL);
         rig.headroom.store(headroom, Relaxed);
         let held = rig.overflow.held();
+        assert_eq!(rig.overflow.limit(), ceiling.unwrap_or(POOL).min(POOL));
         for size in [2 * POOL, 1 << 40, u64::MAX] {
             let message = rig.refusal(size);
             assert!(
@@ -220,8 +221,10 @@ fn it_shares_the_budget_with_pinned_pools_whose_idle_memory_makes_way() {
     rig.take(POOL, Stream::LEGACY).unwrap();
     let buffer = pinned.try_allocate(60 * MIB).unwrap().unwrap();
     assert!(rig.refusal(8 * MIB).contains("budget"));
+    assert_eq!(rig.overflow.limit(), 4 * MIB);
     pinned.free_now(buffer, 60 * MIB).unwrap();
     rig.take(8 * MIB, Stream::LEGACY).unwrap();
+    assert_eq!(rig.overflow.limit(), 64 * MIB);
     pinned.tend(std::time::Instant::now());
     rig::wait_until(|| rig.account.held.now() <= 56 * MIB);
     assert_eq!(pinned.try_allocate(60 * MIB).unwrap(), None);

@@ -63,7 +63,7 @@ pub struct OverflowAdaptor {
     in_annex: AtomicU64,
     served: AtomicU64,
     advice: String,
-    has_said_unsupported: AtomicBool,
+    is_unsupported: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -97,7 +97,7 @@ impl OverflowAdaptor {
             in_annex: 0.into(),
             served: 0.into(),
             advice,
-            has_said_unsupported: false.into(),
+            is_unsupported: false.into(),
         })
     }
 
@@ -116,6 +116,11 @@ impl OverflowAdaptor {
         self.source.pinned_bytes()
     }
 
+    /// The most host memory that it could have now.
+    pub fn limit(&self) -> u64 {
+        if self.is_unsupported.load(Relaxed) { 0 } else { self.source.limit() }
+    }
+
     /// Whether its pools have no memory.
     pub fn is_empty(&self) -> bool {
         self.pools().all(|pool| pool.snapshot().is_some_and(|state| state.mapped_bytes == 0))
@@ -131,7 +136,7 @@ impl OverflowAdaptor {
         if hooks::is_last_resort() && size <= LARGEST_POOL {
             match self.overflow(size, stream) {
                 Err(Error::OutOfMemory(why)) => cause = format!(", and has no room for this: {why}"),
-                Err(Error::Unsupported(why)) if !self.has_said_unsupported.swap(true, Relaxed) => {
+                Err(Error::Unsupported(why)) if !self.is_unsupported.swap(true, Relaxed) => {
                     log::warn!(
                         "a full pool cannot overflow to host memory here, so its requests fail: {why}"
                     );

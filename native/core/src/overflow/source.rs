@@ -35,19 +35,31 @@ impl Source {
         self.pinned.load(SeqCst)
     }
 
+    /// The most that it may hold beside what others of the process have.
+    pub fn limit(&self) -> u64 {
+        let (_, limit, taken) = self.standing(self.account.budget.share(), self.account.claimed.load(SeqCst));
+        let own = self.pinned_bytes();
+        limit
+            .saturating_sub(taken.saturating_sub(own))
+            .min(own.saturating_add(self.account.budget.headroom()))
+    }
+
+    /// The name of what limits it, its size, and how much of that is taken.
+    fn standing(&self, share: u64, claimed: u64) -> (&'static str, u64, u64) {
+        match self.ceiling {
+            Some(ceiling) => ("its limit", ceiling, self.pinned_bytes()),
+            None => {
+                ("the budget of pinned memory", share, claimed.saturating_sub(self.account.idle_yielding()))
+            }
+        }
+    }
+
     fn claim(&self, size: u64) -> Result<()> {
         let HostAccount { budget, claimed, .. } = &*self.account;
         let (share, headroom) = (budget.share(), budget.headroom());
         let (mut held, mut cause) = (self.held.lock(), String::new());
         let outcome = claimed.fetch_update(SeqCst, SeqCst, |claimed| {
-            let (name, limit, taken) = match self.ceiling {
-                Some(ceiling) => ("its limit", ceiling, self.pinned_bytes()),
-                None => (
-                    "the budget of pinned memory",
-                    share,
-                    claimed.saturating_sub(self.account.idle_yielding()),
-                ),
-            };
+            let (name, limit, taken) = self.standing(share, claimed);
             cause = match () {
                 () if size > limit.saturating_sub(taken) => {
                     format!("{name} is {}, with {} taken", Bytes(limit), Bytes(taken))

@@ -1,17 +1,9 @@
 package rmmrs.cudf;
 
 import ai.rapids.cudf.RmmEventHandler;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicLong;
-import org.slf4j.LoggerFactory;
-import rmmrs.internal.Values;
 
 /** Stands in for a program's event handler, and lets a request overflow once that has given up on it. */
 final class OverflowHandler implements RmmEventHandler {
-  private static final long REFUSAL_INTERVAL_NANOS = TimeUnit.SECONDS.toNanos(10);
-  /** When a refusal may next be logged. */
-  private static final AtomicLong NEXT_REPORT = new AtomicLong(System.nanoTime());
-
   /** Null unless the program has them. */
   static volatile Retries retries;
 
@@ -21,7 +13,7 @@ final class OverflowHandler implements RmmEventHandler {
   /** A framework above the handler that may get past a failure by other means. */
   interface Retries {
     /** Tells whether the calling thread's failure is left to it for now. */
-    boolean goFirst();
+    boolean goFirst(long size);
 
     /** Is told true when a request may overflow, and then false if it could not. */
     void noteOutcome(boolean hasOverflowed);
@@ -47,7 +39,6 @@ final class OverflowHandler implements RmmEventHandler {
       Seam.setGivenUp(false);
       if (above != null) {
         above.noteOutcome(false);
-        report(size);
       }
       return false;
     }
@@ -59,7 +50,7 @@ final class OverflowHandler implements RmmEventHandler {
       failure.depth--;
       failure.countIfRefused = 0;
     }
-    if (isWorthRetrying || above != null && failure.depth == 0 && above.goFirst()) {
+    if (isWorthRetrying || above != null && failure.depth == 0 && above.goFirst(size)) {
       return isWorthRetrying;
     } else if (above != null) {
       above.noteOutcome(true);
@@ -67,15 +58,6 @@ final class OverflowHandler implements RmmEventHandler {
     failure.countIfRefused = retryCount + 1;
     Seam.setGivenUp(true);
     return true;
-  }
-
-  /** A framework throws errors of its own in place of the pool's, which has these figures. */
-  private static void report(long size) {
-    long next = NEXT_REPORT.get();
-    if (System.nanoTime() - next >= 0 && NEXT_REPORT.compareAndSet(next, System.nanoTime() + REFUSAL_INTERVAL_NANOS)) {
-      LoggerFactory.getLogger(CudfPool.class).warn("A request for {} could not overflow either, so its task must "
-          + "retry, split or fail. The pool said: {}", Values.formatSize(size), Seam.lastRefusal());
-    }
   }
 
   @Override

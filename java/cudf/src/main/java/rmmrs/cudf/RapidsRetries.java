@@ -18,7 +18,7 @@ final class RapidsRetries implements OverflowHandler.Retries {
 
   private enum Block { NONE, WHOLE, SPLITTABLE }
 
-  private final RetryPolicy policy = new RetryPolicy();
+  private final RetryPolicy policy = new RetryPolicy(Seam::figureOfCurrentPool);
   private final ThreadLocal<RetryPolicy.Task> tasks = new ThreadLocal<>();
   private final Method threadId;
   private final Method stateOf;
@@ -45,14 +45,22 @@ final class RapidsRetries implements OverflowHandler.Retries {
 
   /** The error would end a task outside a retry block, and spark-rapids retries only the threads that it knows. */
   @Override
-  public boolean goFirst() {
+  public boolean goFirst(long size) {
     Block block = enclosingBlocks();
-    return block != Block.NONE && !policy.mayOverflow(task(), block == Block.SPLITTABLE) && isRegistered();
+    boolean goesFirst =
+        block != Block.NONE && !policy.mayOverflow(task(), block == Block.SPLITTABLE, size) && isRegistered();
+    if (goesFirst) {
+      LastRefusal.note(Seam.lastRefusal() + "; it did not overflow, since the task could still retry or split");
+    }
+    return goesFirst;
   }
 
   @Override
   public void noteOutcome(boolean hasOverflowed) {
     policy.noteOutcome(task(), hasOverflowed);
+    if (!hasOverflowed) {
+      LastRefusal.note(Seam.lastRefusal());
+    }
   }
 
   /** Returns whether to drop the order to split, which makes the retry loop try the same work again. */
@@ -69,8 +77,8 @@ final class RapidsRetries implements OverflowHandler.Retries {
     TaskContext context = TaskContext.get();
     long id = context == null ? -1 : context.taskAttemptId();
     if (tasks.get() == null || tasks.get().id != id) {
-      tasks.set(context == null ? policy.start(id, null, 0)
-          : policy.start(id, context.stageId(), context.attemptNumber()));
+      tasks.set(context == null ? new RetryPolicy.Task(id, null, 0)
+          : new RetryPolicy.Task(id, context.stageId(), context.attemptNumber()));
     }
     return tasks.get();
   }

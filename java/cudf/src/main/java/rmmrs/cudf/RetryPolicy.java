@@ -2,6 +2,7 @@ package rmmrs.cudf;
 
 import java.util.LinkedHashSet;
 import java.util.Set;
+import java.util.function.ToLongFunction;
 
 /**
  * When a task of spark-rapids overflows.
@@ -10,12 +11,17 @@ import java.util.Set;
  * split its work. That may be impossible or fail in its turn, and nothing tells beforehand, so the task overflows
  * instead. Its stage is then known not to fit even alone, and the stage's other tasks overflow without waiting.
  *
- * <p>Work that was not split gives larger batches to the steps after it, which may then exceed even the overflow. So
- * every second attempt at a task splits wherever it can.
+ * <p>Work that was not split gives larger batches to the steps after it. Had it been halved until it fitted the pool,
+ * and had a later step fitted too, then that step needs less than twice what the whole work does. So work that could be
+ * split stays whole only while it needs at most half of the pool and the overflow together.
  */
 final class RetryPolicy {
   private static final int STAGES_REMEMBERED = 256;
 
+  /** What becomes of work that could be split. A task that Spark runs again takes the next of these. */
+  private enum Splitting { WHERE_WHOLE_IS_RISKY, LAST, FIRST }
+
+  private final ToLongFunction<String> figures;
   private final Set<Integer> oversizedStages = new LinkedHashSet<>();
   /** The requests that have overflowed. */
   private long overflows;
@@ -24,42 +30,44 @@ final class RetryPolicy {
   static final class Task {
     final long id;
     private final Integer stage;
-    private final boolean splitsFirst;
+    private final Splitting splitting;
     private boolean isOversized;
-    private boolean wasRefused;
     /** What the count of overflows would be if no other task had had any since this one was last told to split. */
     private long overflowsIfAlone;
 
-    private Task(long id, Integer stage, boolean splitsFirst) {
+    /** The stage is null for a thread that is in none. */
+    Task(long id, Integer stage, int attempt) {
       this.id = id;
       this.stage = stage;
-      this.splitsFirst = splitsFirst;
+      splitting = Splitting.values()[attempt % Splitting.values().length];
     }
   }
 
-  /** The stage is null for a thread that is in none. */
-  Task start(long id, Integer stage, int attempt) {
-    return new Task(id, stage, attempt % 2 == 1);
+  RetryPolicy(ToLongFunction<String> figures) {
+    this.figures = figures;
   }
 
-  synchronized boolean mayOverflow(Task task, boolean canSplit) {
-    return task.splitsFirst ? task.isOversized && !canSplit : task.isOversized || oversizedStages.contains(task.stage);
+  boolean mayOverflow(Task task, boolean canSplit, long size) {
+    return isOversized(task) && (!canSplit || size <= roomForWholeWork(task) - figures.applyAsLong("overflowBytes"));
   }
 
   /** A request counts as having overflowed as soon as it may, and is noted again if it could not. */
   synchronized void noteOutcome(Task task, boolean hasOverflowed) {
     overflows += hasOverflowed ? 1 : -1;
     task.overflowsIfAlone += hasOverflowed ? 1 : -1;
-    task.wasRefused |= !hasOverflowed;
   }
 
-  /**
-   * Each task gets one try, unless overflow has never served anyone. A further try helps only if others have had it
-   * since, because they have now rolled back.
-   */
-  synchronized boolean overflowsInsteadOfSplitting(Task task, boolean canSplit) {
-    boolean isHopeless = task.isOversized ? overflows == task.overflowsIfAlone : task.wasRefused && overflows == 0;
-    if (isHopeless || task.splitsFirst && canSplit) {
+  boolean overflowsInsteadOfSplitting(Task task, boolean canSplit) {
+    return (canSplit ? roomForWholeWork(task) : figures.applyAsLong("overflowLimitBytes")) > 0 && takeTry(task);
+  }
+
+  private synchronized boolean isOversized(Task task) {
+    return task.isOversized || oversizedStages.contains(task.stage);
+  }
+
+  /** Each task gets one try. A further one helps only if others have overflowed since, as they have now rolled back. */
+  private synchronized boolean takeTry(Task task) {
+    if (task.isOversized && overflows == task.overflowsIfAlone) {
       return false;
     }
     task.isOversized = true;
@@ -68,5 +76,11 @@ final class RetryPolicy {
       oversizedStages.remove(oversizedStages.iterator().next());
     }
     return true;
+  }
+
+  /** How much may be on the host for work that could be split. */
+  private long roomForWholeWork(Task task) {
+    long limit = task.splitting == Splitting.FIRST ? 0 : figures.applyAsLong("overflowLimitBytes");
+    return task.splitting == Splitting.LAST ? limit : (limit - figures.applyAsLong("poolMaximumBytes")) / 2;
   }
 }

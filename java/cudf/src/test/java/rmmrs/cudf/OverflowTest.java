@@ -99,7 +99,7 @@ class OverflowTest {
     List<Boolean> outcomes = new ArrayList<>();
     OverflowHandler.retries = new OverflowHandler.Retries() {
       @Override
-      public boolean goFirst() {
+      public boolean goFirst(long size) {
         return goesFirst[0];
       }
 

@@ -64,6 +64,7 @@ class DriverFeaturesTest extends StandInTest {
     for (int round = 0; round < 2; round++) {
       assertFalse(assertOutOfMemory(SIZE + 1, null).getMessage().contains("overflow"));
     }
+    assertEquals(0, Rmm.getGauges().get("overflowLimitBytes").getAsLong());
   }
 
   @Test

@@ -1,0 +1,184 @@
+package rmmrs.cudf;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import ai.rapids.cudf.DeviceMemoryBuffer;
+import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmAllocationMode;
+import ai.rapids.cudf.RmmEventHandler;
+import com.nvidia.spark.rapids.RmmRapidsRetryIterator;
+import com.nvidia.spark.rapids.jni.GpuSplitAndRetryOOM;
+import com.nvidia.spark.rapids.jni.RmmSpark;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.List;
+import java.util.function.IntConsumer;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.apache.spark.SparkConf;
+import org.apache.spark.SparkException;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import scala.collection.JavaConverters;
+
+/** Tasks of a local Spark in spark-rapids' own retry blocks, over a pool of 64 MiB. Sizes are in MiB. */
+@Timeout(120)
+class RapidsRetriesTest {
+  private JavaSparkContext spark;
+
+  private interface Work<T> extends Supplier<T>, Serializable {}
+
+  private record Batch(int size) implements AutoCloseable {
+    @Override
+    public void close() {}
+  }
+
+  private void start(int overflow, int attempts) {
+    spark = new JavaSparkContext(new SparkConf().setMaster("local[4," + attempts + "]").setAppName("test")
+        .set("spark.ui.enabled", "false").set("spark.driver.host", "127.0.0.1").set("spark.log.level", "OFF")
+        .set("spark.plugins", "rmmrs.cudf.RapidsPoolPlugin,com.nvidia.spark.SQLPlugin")
+        .set("spark.test.mode", "" + RmmAllocationMode.CUDA_ASYNC).set("spark.rmm.pool.overflow", overflow + "m"));
+    RmmSpark.setEventHandler(new NothingToSpill());
+  }
+
+  @AfterEach
+  void stop() {
+    assertEquals(0, Rmm.getTotalBytesAllocated());
+    RmmSpark.clearEventHandler();
+    spark.close();
+  }
+
+  private <T> List<T> run(int tasks, Work<T> work) {
+    return spark.parallelize(Collections.nCopies(tasks, 0), tasks).map(unused -> {
+      long task = TaskContext.get().taskAttemptId();
+      RmmSpark.currentThreadIsDedicatedToTask(task);
+      try {
+        return work.get();
+      } finally {
+        RmmSpark.taskDone(task);
+      }
+    }).collect();
+  }
+
+  private static int use(int size) {
+    List<DeviceMemoryBuffer> buffers = new ArrayList<>();
+    try {
+      for (int left = size; left > 0; left -= 4) {
+        buffers.add(Rmm.alloc(Math.min(left, 4) << 20));
+      }
+      return size;
+    } finally {
+      buffers.forEach(DeviceMemoryBuffer::close);
+    }
+  }
+
+  private static int useWithoutSplitting(int size) {
+    return RmmRapidsRetryIterator.withRetryNoSplit(() -> use(size));
+  }
+
+  /** Returns the sizes of the pieces that the step has finished. */
+  private static List<Integer> inPieces(Iterator<Batch> input, IntConsumer step) {
+    List<Integer> pieces = new ArrayList<>();
+    JavaConverters.asJavaIterator(RmmRapidsRetryIterator.withRetry(JavaConverters.asScalaIterator(input), batch -> {
+      if (batch.size == 1) {
+        throw new GpuSplitAndRetryOOM("one row cannot be split");
+      }
+      return JavaConverters.asScalaBuffer(Collections.nCopies(2, new Batch(batch.size / 2)));
+    }, batch -> {
+      step.accept(batch.size);
+      return batch.size;
+    })).forEachRemaining(pieces::add);
+    return pieces;
+  }
+
+  private static List<Integer> inPieces(int size, IntConsumer step) {
+    return inPieces(List.of(new Batch(size)).iterator(), step);
+  }
+
+  @Test
+  void tasksThatFitAloneTakeTurnsAndDoNotOverflow() {
+    start(400, 1);
+    assertEquals(Collections.nCopies(32, 48), run(32, () -> useWithoutSplitting(48)));
+    assertEquals(0, Pinned.gauge("overflowCount"));
+  }
+
+  @Test
+  void workThatCannotBeSplitOverflowsInsideAndOutsideRetryBlocks() {
+    start(100, 1);
+    assertEquals(Collections.nCopies(8, 144), run(8, () -> useWithoutSplitting(144)));
+    assertEquals(List.of(144), run(1, () -> use(144)));
+    assertEquals(List.of(List.of(1, 1, 1)), run(1, () -> inPieces(
+        Stream.of(0, 80, 0).map(size -> new Batch(1 + use(size) - size)).iterator(), size -> { })));
+  }
+
+  @Test
+  void workStaysWholeBesideAmpleOverflow() {
+    start(400, 1);
+    assertEquals(List.of(List.of(144)), run(1, () -> inPieces(144, RapidsRetriesTest::use)));
+    assertEquals(List.of(List.of(1)), run(1, () -> inPieces(1, size -> use(144))));
+  }
+
+  @Test
+  void aTaskThatFinishesBySplittingStillDoesSoAtItsFirstAttempt() {
+    start(100, 1);
+    // Whole, the first step would fit with overflow, and the second would not.
+    for (Work<List<Integer>> first : List.<Work<List<Integer>>>of(() -> inPieces(144, RapidsRetriesTest::use),
+        () -> inPieces(144, RapidsRetriesTest::useWithoutSplitting))) {
+      assertEquals(Collections.nCopies(4, 216),
+          run(4, () -> first.get().stream().mapToInt(size -> useWithoutSplitting(size * 3 / 2)).sum()));
+    }
+  }
+
+  @Test
+  void whereSplittingHasNotHelpedTheNextAttemptUsesAllOfTheOverflow() {
+    start(100, 2);
+    assertEquals(List.of(1), run(1, () -> {
+      inPieces(2, size -> use(144));
+      return TaskContext.get().attemptNumber();
+    }));
+  }
+
+  @Test
+  void theDriversErrorSaysWhatBecameOfOverflow() {
+    start(100, 1);
+    String spent = assertThrows(SparkException.class, () -> run(1, () -> useWithoutSplitting(200))).getMessage();
+    assertTrue(spent.matches("(?s).*could not split inputs.*rmm-rs last refused this task.*the pool is full.*"
+        + "overflow has 104857600 bytes.*its limit is 104857600 bytes.*"), spent);
+    String unused = assertThrows(SparkException.class, () -> run(1, () -> inPieces(1, size -> use(144)))).getMessage();
+    assertTrue(unused.contains("it did not overflow, since"), unused);
+    String unrelated = assertThrows(SparkException.class, () -> run(1, () -> List.of().get(useWithoutSplitting(80))))
+        .getMessage();
+    assertFalse(unrelated.contains("rmm-rs last"), unrelated);
+  }
+
+  private static final class NothingToSpill implements RmmEventHandler {
+    @Override
+    public boolean onAllocFailure(long bytes, int retries) {
+      return false;
+    }
+
+    @Override
+    public long[] getAllocThresholds() {
+      return null;
+    }
+
+    @Override
+    public long[] getDeallocThresholds() {
+      return null;
+    }
+
+    @Override
+    public void onAllocThreshold(long total) {}
+
+    @Override
+    public void onDeallocThreshold(long total) {}
+  }
+}
