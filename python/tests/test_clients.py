@@ -111,6 +111,23 @@ assert rmm_rs.counters().allocated_bytes == 0
 """)
 
 
+def test_kernels_and_a_graph_work_on_arrays_that_overflow(check):
+    code = f"""{ARRAYS}
+with cupy.cuda.Stream(non_blocking=True) as stream:
+    filler = cupy.empty(1 << 30, dtype="int8")
+    host = numpy.random.default_rng(1).integers(1 << 40, size=10 << 20)
+    large = cupy.asarray(host)
+    assert rmm_rs.figures()["overflowBytes"] >= host.nbytes
+    assert (cupy.sort(large).get() == numpy.sort(host)).all()
+    (large + 1) * 2
+    stream.begin_capture()
+    results = [(large + 1) * 2 for _ in range(4)]
+    stream.end_capture().launch()
+    assert all((result.get() == (host + 1) * 2).all() for result in results)
+"""
+    check(code, RMM_RS_POOL_OVERFLOW="true")
+
+
 @pytest.mark.parametrize("remap", ["true", "false"])
 def test_numba_frees_its_arrays_at_a_reset_and_a_closed_context_is_named(check, remap):
     code = f"""{ARRAYS}

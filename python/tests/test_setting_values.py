@@ -11,6 +11,7 @@ from rmm_rs import _arguments
 
 DATA = Path(os.environ.get("RMMRS_TEST_DATA", Path(__file__).parents[2] / "tests" / "data"))
 LINES = (DATA / "setting-values.txt").read_text(encoding="utf-8").splitlines()
+VARIABLES = {"boolean": "RMM_RS_POOL_REMAP", "delay": "RMM_RS_POOL_DECAY", "overflow": "RMM_RS_POOL_OVERFLOW"}
 
 
 @pytest.mark.parametrize(("kind", "text", "value"), [line.split("|") for line in LINES if not line.startswith("#")])
@@ -18,8 +19,11 @@ def test_a_value_is_read_as_the_table_says(monkeypatch, kind, text, value):
     def read():
         if kind == "size":
             return _arguments.size("size", text)
-        monkeypatch.setenv("RMM_RS_POOL_DECAY" if kind == "delay" else "RMM_RS_POOL_REMAP", text)
+        monkeypatch.setenv(VARIABLES[kind], text)
         rmm_rs.reinitialize(pool_allocator=True, initial_pool_size=0, maximum_pool_size="8MiB")
+        if kind == "overflow":
+            limit = rmm_rs.figures()["overflowLimitBytes"]
+            return "budget" if limit > 64 << 20 else limit
         return rmm_rs.counters().pool_chunk_bytes > 0
 
     if value == "refused":

@@ -1,7 +1,6 @@
 //! How settings are read, whether from system properties or from the environment.
 //!
-//! Java reads sizes, delays and booleans without this library too. `tests/data/setting-values.txt` holds both to one
-//! rule.
+//! Java reads the same values without this library too. `tests/data/setting-values.txt` holds both to one rule.
 
 use std::time::Duration;
 

@@ -5,8 +5,7 @@ use jni::sys::{jboolean, jint, jlong};
 use rmm_core::Error;
 use rmm_core::error::Bytes;
 use rmm_core::pinned::PinnedOptions;
-use rmm_runtime::host_budget::{self, Plan};
-use rmm_runtime::{figures, pinned_pools};
+use rmm_runtime::{figures, host_budget, pinned_pools};
 
 use super::boundary::exports;
 use super::convert::{device, non_negative, read_string};
@@ -21,8 +20,7 @@ exports!(
             pinned_pools::create(device(choice)?, options)
         }
 
-        fn create_without_size(choice: jint, heap: u64, threads: u32) -> Result<u64> {
-            host_budget::declare(Plan { reserved: heap, container: None });
+        fn create_without_size(choice: jint, threads: u32) -> Result<u64> {
             pinned_pools::create(device(choice)?, PinnedOptions { threads, ..PinnedOptions::new(None, true) })
         }
 

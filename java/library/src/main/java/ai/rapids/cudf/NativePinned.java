@@ -6,7 +6,7 @@ final class NativePinned {
 
   static native long create(int choice, long initialSize, long maximumSize, int threads);
 
-  static native long createWithoutSize(int choice, long heap, int threads);
+  static native long createWithoutSize(int choice, int threads);
 
   /** Those of a chain read 0. */
   static native long figure(String name);

@@ -27,7 +27,8 @@ public final class PinnedMemoryPool implements AutoCloseable {
     NativeLibrary.startForAllocator();
     this.size = size;
     if (size == null) {
-      handle = NativePinned.createWithoutSize(ThreadDevice.choice(), Runtime.getRuntime().maxMemory(), threads);
+      NativeResource.reserveHeap();
+      handle = NativePinned.createWithoutSize(ThreadDevice.choice(), threads);
     } else {
       NativePinned.requirePossible(size);
       handle = NativePinned.create(ThreadDevice.choice(), 0, size, threads);

@@ -23,8 +23,12 @@ class SettingValuesTest extends DeviceTest {
   @ParameterizedTest
   @MethodSource("rows")
   void aValueIsReadAsTheTableSays(String kind, String text, String value) {
-    Supplier<Object> read = kind.equals("size") ? () -> RmmByteSize.parse(text)
-        : kind.equals("delay") ? () -> decayOf(text) : () -> remapsWith(text);
+    Supplier<Object> read = () -> switch (kind) {
+      case "size" -> RmmByteSize.parse(text);
+      case "delay" -> decayOf(text);
+      case "overflow" -> overflowLimitOf(text);
+      default -> remapsWith(text);
+    };
     if (value.equals("refused")) {
       assertContains(assertThrows(IllegalArgumentException.class, read::get).getMessage(), "'" + text + "'");
     } else {
@@ -36,6 +40,12 @@ class SettingValuesTest extends DeviceTest {
     setProperty("ai.rapids.cudf.pool.decay", text);
     Rmm.initialize(POOL, null, 8 * MIB);
     return Settings.decayMillis();
+  }
+
+  private Object overflowLimitOf(String text) {
+    setProperty("ai.rapids.cudf.pool.overflow", text);
+    Rmm.initialize(POOL, null, 8 * MIB);
+    return Settings.overflowBytes(0) == -1 ? "budget" : Rmm.getGauges().get("overflowLimitBytes").getAsLong();
   }
 
   private boolean remapsWith(String text) {

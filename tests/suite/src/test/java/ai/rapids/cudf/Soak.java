@@ -19,7 +19,7 @@ import java.util.concurrent.atomic.AtomicLong;
 /**
  * Sixteen short-lived threads at a time keep a pool 90% full of stamped buffers, and verify every byte before
  * each is closed. A last write is still queued at every close, so a block reused too early shows as a mismatch.
- * The argument is the time in seconds.
+ * The argument is the time in seconds. If overflow is on, some requests go there instead of spilling.
  */
 final class Soak extends Recorder {
   private static final int THREADS = 16;
@@ -62,7 +62,7 @@ final class Soak extends Recorder {
       });
       long resident = 4096 * Long.parseLong(Files.readString(Path.of("/proc/self/statm")).split(" ")[1]);
       // The pinned pool grows with the spills.
-      resident -= DeviceTest.onRealDevice() ? Rmm.getGauges().get("pinnedHeldBytes").getAsLong() : 0;
+      resident -= DeviceTest.onRealDevice() ? gauge("pinnedHeldBytes") + gauge("overflowHeldBytes") : 0;
       samples.add(new long[] {resident, NativeCuda.fenceEventCount()});
       System.out.printf("%2d/%d: %d%% full, resident %d MiB, %d events, %d lanes%n", sample, SAMPLES,
           100 * Rmm.getTotalBytesAllocated() / poolSize, resident >> 20, NativeCuda.fenceEventCount(),
@@ -71,9 +71,9 @@ final class Soak extends Recorder {
     while (soak.spillOne()) {
       soak.spills.decrementAndGet();
     }
-    System.out.printf("%s buffers of %s verified, %s mismatches, %s spills, %s threads%n%s%n", soak.verifiedBuffers,
-        RmmByteSize.format(soak.verifiedBytes.get()), soak.mismatches, soak.spills, soak.threads,
-            Rmm.getPoolSnapshot());
+    System.out.printf("%s buffers of %s verified, %s mismatches, %s spills, %d overflows, %s threads%n%s%n",
+        soak.verifiedBuffers, RmmByteSize.format(soak.verifiedBytes.get()), soak.mismatches, soak.spills,
+        gauge("overflowCount"), soak.threads, Rmm.getPoolSnapshot());
     assertEquals(0, soak.mismatches.get());
     assertTrue(NativeCuda.fenceEventCount() < 150, "events are not bounded");
     DeviceTest.assertWholePoolIsAllocatable();
@@ -82,7 +82,12 @@ final class Soak extends Recorder {
 
   @Override
   public boolean onAllocFailure(long size, int retryCount) {
-    return spillOne() || retryCount < 1000;
+    boolean overflows = size % 4 == 0 && gauge("overflowLimitBytes") - gauge("overflowHeldBytes") > poolSize / 4;
+    return !overflows && (spillOne() || retryCount < 1000);
+  }
+
+  private static long gauge(String name) {
+    return Rmm.getGauges().get(name).getAsLong();
   }
 
   private void liveOneThread(Random random, long end) {
