@@ -5,6 +5,7 @@ import java.util.Collections;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.LongSupplier;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.plugin.ExecutorPlugin;
 import org.apache.spark.api.plugin.PluginContext;
 import org.slf4j.LoggerFactory;
@@ -41,6 +42,9 @@ final class ExecutorSide implements ExecutorPlugin {
   /** The first call that Spark makes once spark-rapids has started. A pool of ours has logged its own line by now. */
   @Override
   public void onTaskStart() {
+    if (OverflowHandler.retries != null) {
+      LastRefusal.follow(TaskContext.get());
+    }
     if (poolIsDue.getAndSet(false) && CudfPool.getSnapshot() == null) {
       LoggerFactory.getLogger(CudfPool.class).warn("cuDF has NVIDIA's allocator and no rmm-rs pool, because "
           + "spark-rapids is set to use no GPU, no pool, managed memory or fabric memory");

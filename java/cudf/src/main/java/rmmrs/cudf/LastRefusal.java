@@ -11,33 +11,33 @@ import org.apache.spark.util.TaskFailureListener;
 
 /** Adds the pool's words to the error of a task that runs out of memory, since spark-rapids throws its own instead. */
 final class LastRefusal implements TaskFailureListener, TaskCompletionListener {
-  private static final Map<TaskContext, LastRefusal> OF_TASKS = new ConcurrentHashMap<>();
+  private static final Map<Long, LastRefusal> OF_TASKS = new ConcurrentHashMap<>();
 
+  /** Null until there is one. */
   private volatile String text;
 
-  private LastRefusal(String text) {
-    this.text = text;
+  private LastRefusal() {}
+
+  /** For the task's own thread, since Spark may run all of a task's listeners on a thread that adds one. */
+  static void follow(TaskContext task) {
+    LastRefusal refusal = new LastRefusal();
+    OF_TASKS.put(task.taskAttemptId(), refusal);
+    task.addTaskFailureListener(refusal);
+    task.addTaskCompletionListener(refusal);
   }
 
   /** Does nothing on a thread that works for no task. */
   static void note(String text) {
     TaskContext task = TaskContext.get();
-    if (task == null) {
-      return;
-    }
-    LastRefusal first = new LastRefusal(text);
-    LastRefusal known = OF_TASKS.putIfAbsent(task, first);
-    if (known == null) {
-      task.addTaskFailureListener(first);
-      task.addTaskCompletionListener(first);
-    } else {
-      known.text = text;
+    LastRefusal refusal = task == null ? null : OF_TASKS.get(task.taskAttemptId());
+    if (refusal != null) {
+      refusal.text = text;
     }
   }
 
   @Override
   public void onTaskFailure(TaskContext task, Throwable error) {
-    if (isForLackOfGpuMemory(error)) {
+    if (text != null && isForLackOfGpuMemory(error)) {
       // Of a class that every driver has.
       Exception note = new Exception("rmm-rs last refused this task as follows: " + text);
       note.setStackTrace(new StackTraceElement[0]);
@@ -47,7 +47,7 @@ final class LastRefusal implements TaskFailureListener, TaskCompletionListener {
 
   @Override
   public void onTaskCompletion(TaskContext task) {
-    OF_TASKS.remove(task);
+    OF_TASKS.remove(task.taskAttemptId(), this);
   }
 
   private static boolean isForLackOfGpuMemory(Throwable error) {

@@ -15,8 +15,8 @@ final class OverflowHandler implements RmmEventHandler {
     /** Tells whether the calling thread's failure is left to it for now. */
     boolean goFirst(long size);
 
-    /** Is told true when a request may overflow, and then false if it could not. */
-    void noteOutcome(boolean hasOverflowed);
+    /** Follows {@link #goFirst} if the request then could not overflow either. */
+    void noteRefusal();
   }
 
   private static final class Failure {
@@ -33,12 +33,13 @@ final class OverflowHandler implements RmmEventHandler {
   @Override
   public boolean onAllocFailure(long size, int retryCount) {
     Failure failure = failures.get();
-    Retries above = retries;
+    // It cannot answer the failure of a request that the handler makes.
+    Retries above = failure.depth == 0 ? retries : null;
     if (retryCount > 0 && retryCount == failure.countIfRefused) {
       // A limiter may have refused the request before it reached the pool.
       Seam.setGivenUp(false);
       if (above != null) {
-        above.noteOutcome(false);
+        above.noteRefusal();
       }
       return false;
     }
@@ -50,10 +51,8 @@ final class OverflowHandler implements RmmEventHandler {
       failure.depth--;
       failure.countIfRefused = 0;
     }
-    if (isWorthRetrying || above != null && failure.depth == 0 && above.goFirst(size)) {
+    if (isWorthRetrying || above != null && above.goFirst(size)) {
       return isWorthRetrying;
-    } else if (above != null) {
-      above.noteOutcome(true);
     }
     failure.countIfRefused = retryCount + 1;
     Seam.setGivenUp(true);

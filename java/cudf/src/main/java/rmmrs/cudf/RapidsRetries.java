@@ -20,6 +20,8 @@ final class RapidsRetries implements OverflowHandler.Retries {
 
   private final RetryPolicy policy = new RetryPolicy(Seam::figureOfCurrentPool);
   private final ThreadLocal<RetryPolicy.Task> tasks = new ThreadLocal<>();
+  /** Of the thread's latest request. */
+  private final ThreadLocal<Boolean> isLetByPolicy = ThreadLocal.withInitial(() -> false);
   private final Method threadId;
   private final Method stateOf;
 
@@ -47,20 +49,21 @@ final class RapidsRetries implements OverflowHandler.Retries {
   @Override
   public boolean goFirst(long size) {
     Block block = enclosingBlocks();
-    boolean goesFirst =
-        block != Block.NONE && !policy.mayOverflow(task(), block == Block.SPLITTABLE, size) && isRegistered();
-    if (goesFirst) {
-      LastRefusal.note(Seam.lastRefusal() + "; it did not overflow, since the task could still retry or split");
+    boolean isRetried = block != Block.NONE && isRegistered();
+    isLetByPolicy.set(isRetried && policy.letsOverflow(task(), block == Block.SPLITTABLE, size));
+    if (!isRetried || isLetByPolicy.get()) {
+      return false;
     }
-    return goesFirst;
+    LastRefusal.note(Seam.lastRefusal() + "; it did not overflow, since the task could still retry or split");
+    return true;
   }
 
   @Override
-  public void noteOutcome(boolean hasOverflowed) {
-    policy.noteOutcome(task(), hasOverflowed);
-    if (!hasOverflowed) {
-      LastRefusal.note(Seam.lastRefusal());
+  public void noteRefusal() {
+    if (isLetByPolicy.get()) {
+      policy.noteRefusal(task());
     }
+    LastRefusal.note(Seam.lastRefusal());
   }
 
   /** Returns whether to drop the order to split, which makes the retry loop try the same work again. */

@@ -96,7 +96,7 @@ class OverflowTest {
     Rmm.initialize(CUDA_ASYNC, null, SIZE);
     Rmm.setEventHandler(new Spilling());
     boolean[] goesFirst = {true};
-    List<Boolean> outcomes = new ArrayList<>();
+    List<String> refusals = new ArrayList<>();
     OverflowHandler.retries = new OverflowHandler.Retries() {
       @Override
       public boolean goFirst(long size) {
@@ -104,16 +104,16 @@ class OverflowTest {
       }
 
       @Override
-      public void noteOutcome(boolean hasOverflowed) {
-        outcomes.add(hasOverflowed);
+      public void noteRefusal() {
+        refusals.add(Seam.lastRefusal());
       }
     };
     assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB));
     goesFirst[0] = false;
     held.push(Rmm.alloc(80 * MIB));
     assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB));
-    assertEquals(List.of(true, true, false), outcomes);
-    assertTrue(Seam.lastRefusal().contains("its limit is 104857600 bytes"), Seam.lastRefusal());
+    assertEquals(1, refusals.size());
+    assertTrue(refusals.get(0).contains("its limit is 104857600 bytes"), refusals.get(0));
   }
 
   private final class Spilling implements RmmEventHandler {

@@ -17,6 +17,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.IntConsumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -121,7 +122,7 @@ class RapidsRetriesTest {
 
   @Test
   void workStaysWholeBesideAmpleOverflow() {
-    start(400, 1);
+    start(600, 1);
     assertEquals(List.of(List.of(144)), run(1, () -> inPieces(144, RapidsRetriesTest::use)));
     assertEquals(List.of(List.of(1)), run(1, () -> inPieces(1, size -> use(144))));
   }
@@ -135,6 +136,26 @@ class RapidsRetriesTest {
       assertEquals(Collections.nCopies(4, 216),
           run(4, () -> first.get().stream().mapToInt(size -> useWithoutSplitting(size * 3 / 2)).sum()));
     }
+    // One block must fit in the pool or in the overflow, and not in their sum.
+    assertEquals(List.of(List.of(36, 36)), run(1, () -> inPieces(72, RapidsRetriesTest::use)));
+  }
+
+  @Test
+  void whereWholeWorkHasFailedTheNextAttemptSplits() {
+    start(600, 2);
+    assertEquals(List.of(1), run(1, () -> {
+      inPieces(64, size -> use(56 + size)).forEach(size -> useWithoutSplitting(size * 12));
+      return TaskContext.get().attemptNumber();
+    }));
+  }
+
+  @Test
+  void aHelperThatOverflowsDoesNotPutOffASplit() {
+    start(400, 1);
+    assertEquals(List.of(8), run(1, () -> inPieces(800, size -> {
+      CompletableFuture.runAsync(() -> use(68)).join();
+      use(size);
+    }).size()));
   }
 
   @Test

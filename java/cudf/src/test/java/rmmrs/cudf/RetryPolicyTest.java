@@ -13,13 +13,13 @@ import rmmrs.cudf.RetryPolicy.Task;
 
 class RetryPolicyTest {
   private final Map<String, Long> figures =
-      new HashMap<>(Map.of("poolMaximumBytes", 100L, "overflowLimitBytes", 500L, "overflowBytes", 0L));
+      new HashMap<>(Map.of("poolMaximumBytes", 100L, "overflowLimitBytes", 1200L, "overflowBytes", 0L));
   private final RetryPolicy policy = new RetryPolicy(figures::get);
   private final Task task = new Task(1, 7, 0);
   private final Task sibling = new Task(2, 7, 0);
 
   private boolean mayOverflow(Task asking) {
-    return policy.mayOverflow(asking, true, 1);
+    return policy.letsOverflow(asking, true, 1);
   }
 
   private boolean isKeptWhole(Task asking) {
@@ -27,13 +27,12 @@ class RetryPolicyTest {
   }
 
   private void refuse(Task refused) {
-    policy.noteOutcome(refused, true);
-    policy.noteOutcome(refused, false);
+    assertTrue(mayOverflow(refused));
+    policy.noteRefusal(refused);
   }
 
   @Test
   void onlyAStageThatDoesNotFitAloneSkipsTheRetry() {
-    policy.noteOutcome(task, true);
     assertFalse(mayOverflow(task));
     assertTrue(isKeptWhole(task));
     assertTrue(mayOverflow(task) && mayOverflow(sibling));
@@ -50,7 +49,7 @@ class RetryPolicyTest {
   @Test
   void workIsSplitWhereOverflowIsNotEnough() {
     assertTrue(isKeptWhole(task));
-    policy.noteOutcome(task, true);
+    assertTrue(mayOverflow(task));
     refuse(sibling);
     assertFalse(isKeptWhole(task));
   }
@@ -64,22 +63,31 @@ class RetryPolicyTest {
   @Test
   void aTaskThatOthersHadCrowdedOutTriesOnceMore() {
     assertTrue(isKeptWhole(task));
-    policy.noteOutcome(sibling, true);
+    assertTrue(mayOverflow(sibling));
     refuse(task);
     assertTrue(isKeptWhole(task));
     refuse(task);
     assertFalse(isKeptWhole(task));
   }
 
+  @Test
+  void workThatIsCrowdedOutAgainAndAgainIsSplitIfItCanBe() {
+    for (int tries = 0; tries < 8; tries++) {
+      assertTrue(isKeptWhole(task) && mayOverflow(sibling));
+    }
+    assertFalse(isKeptWhole(task));
+    assertTrue(policy.overflowsInsteadOfSplitting(task, false));
+  }
+
   @ParameterizedTest
-  @CsvSource({"0, 500, 200", "0, 100, 0", "0, 60, 0", "1, 500, 500", "1, 60, 60", "2, 500, 0", "3, 500, 200"})
+  @CsvSource({"0, 1200, 200", "1, 1200, 0", "2, 1200, 1200", "3, 1200, 200", "0, 400, 0", "1, 400, 400", "2, 60, 0"})
   void theRoomForWorkThatCouldBeSplitDependsOnTheAttempt(int attempt, long limit, long room) {
     Task asking = new Task(3, 7, attempt);
     figures.putAll(Map.of("overflowLimitBytes", limit, "overflowBytes", 10L));
     assertEquals(room > 0, isKeptWhole(asking));
-    assertTrue(policy.overflowsInsteadOfSplitting(sibling, false) && policy.mayOverflow(asking, false, limit));
-    assertEquals(room > 0, policy.mayOverflow(asking, true, Math.max(1, room - 10)));
-    assertFalse(policy.mayOverflow(asking, true, Math.max(1, room - 9)));
+    assertTrue(policy.overflowsInsteadOfSplitting(sibling, false) && policy.letsOverflow(asking, false, limit));
+    assertEquals(room > 0, policy.letsOverflow(asking, true, Math.max(1, room - 10)));
+    assertFalse(policy.letsOverflow(asking, true, Math.max(1, room - 9)));
   }
 
   @Test

@@ -174,6 +174,14 @@ final class Arbiter {
     return ticket != lastResortsBegun;
   }
 
+  /** Waits until no attempt that may overflow is under way, or the deadline has passed. */
+  void awaitLastResorts(Contender self, Deadline deadline) {
+    synchronized (this) {
+      stop(self, State.DEPENDENT);
+    }
+    await(self, now -> lastResorts == 0 || deadline.hasPassed() ? OVER : POLL_NANOS * dependent.size());
+  }
+
   /** Returns null when the allocation is worth another try. */
   Refusal awaitMemory(Contender self) {
     long start = System.nanoTime();

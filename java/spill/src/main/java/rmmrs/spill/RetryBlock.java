@@ -99,7 +99,7 @@ final class RetryBlock {
       return false;
     }
     // Work that is too large for all of the overflow must not wait for as long as others use it.
-    Deadline deadline = new Deadline(self.task.store.waitNanos);
+    Deadline deadline = null;
     self.isLastResort = true;
     try {
       while (true) {
@@ -120,8 +120,14 @@ final class RetryBlock {
         }
         // What is left after the rollback is that of other work, which may end.
         boolean isCrowded = before > 0 || support.overflowedBytes() > 0;
-        if (refusal != Refusal.YIELD && (deadline.hasPassed() || !hadCompany[0]
-            && !(isCrowded && arbiter.awaitOtherHolders(self.contender, attemptStart)))) {
+        deadline = deadline == null ? new Deadline(self.task.store.waitNanos) : deadline;
+        if (refusal == Refusal.YIELD) {
+          continue;
+        } else if (deadline.hasPassed()) {
+          return false;
+        } else if (hadCompany[0]) {
+          arbiter.awaitLastResorts(self.contender, deadline);
+        } else if (!isCrowded || !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
           return false;
         }
       }

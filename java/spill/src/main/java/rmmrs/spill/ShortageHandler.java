@@ -1,5 +1,6 @@
 package rmmrs.spill;
 
+import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.Rmm;
 import java.util.Collections;
 import java.util.Map;
@@ -60,6 +61,8 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
 
   static boolean spillForOverflow(long size) {
     SpillStore store = SpillStore.currentOrNull();
-    return store != null && store.spiller.spill(Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
+    return store != null && store.device == Cuda.getDevice()
+        && size <= Rmm.getGauges().get("overflowLimitBytes").getAsLong()
+        && store.spiller.spill(Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
   }
 }

@@ -36,7 +36,7 @@ public final class SpillStore implements AutoCloseable {
   final Tasks tasks;
   final SpillFolders folders;
   final Movers movers = new Movers();
-  private final int device = Cuda.getDevice();
+  final int device = Cuda.getDevice();
   /** A pool is replaced only once it is empty. */
   private final Runnable beforeReinitializing = () -> RmmDevices.callOn(device, () -> spill(Long.MAX_VALUE));
 

@@ -6,6 +6,9 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
@@ -50,6 +53,41 @@ class LastResortTest extends SpillingTest {
     Rmm.alloc(40 * MIB).close();
     assertEquals(40 * MIB, gauge("spillHostBytes"));
     assertStamp(idle, 4, null);
+  }
+
+  @Test
+  void nothingIsSpilledForARequestBeyondTheLimit() {
+    own(Rmm.alloc(20 * MIB));
+    own(stamped(MIB, 1, null));
+    assertOutOfMemory(GIB, null);
+    assertEquals(0, gauge("spillHostBytes"));
+  }
+
+  @Test
+  void anOlderTaskSleepsWhileAYoungerHasTheOverflow() throws Exception {
+    CountDownLatch isTaken = new CountDownLatch(1);
+    AtomicInteger attempts = new AtomicInteger();
+    try (MemoryTask older = store.openTask("older")) {
+      FutureTask<Long> younger = inBackground(() -> {
+        try (MemoryTask task = store.openTask("younger")) {
+          return task.retry(() -> {
+            try (DeviceMemoryBuffer buffer = Rmm.alloc(40 * MIB)) {
+              isTaken.countDown();
+              await(() -> gauge("waitingTasks") > 0);
+              Thread.sleep(100);
+              return buffer.getLength();
+            }
+          });
+        }
+      });
+      isTaken.await();
+      older.retry(() -> {
+        attempts.incrementAndGet();
+        Rmm.alloc(40 * MIB).close();
+        return null;
+      });
+      assertEquals(List.of(40 * MIB, 3), List.of(younger.get(), attempts.get()));
+    }
   }
 
   @Test
