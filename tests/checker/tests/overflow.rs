@@ -199,7 +199,7 @@ fn a_refusal_is_the_pools_own_with_the_cause_and_takes_nothing() {
         rig.free(filler, POOL);
         rig.headroom.store(headroom, Relaxed);
         let held = rig.overflow.held();
-        assert_eq!(rig.overflow.limit(), ceiling.unwrap_or(POOL).min(POOL));
+        assert_eq!(rig.overflow.limit(), ceiling.unwrap_or(POOL).min(headroom.saturating_add(held)));
         for size in [2 * POOL, 1 << 40, u64::MAX] {
             let message = rig.refusal(size);
             assert!(

@@ -5,7 +5,8 @@ use jni::sys::{jboolean, jint, jlong};
 use rmm_core::Error;
 use rmm_core::error::Bytes;
 use rmm_core::pinned::PinnedOptions;
-use rmm_runtime::{figures, host_budget, pinned_pools};
+use rmm_runtime::host_budget::{self, Plan};
+use rmm_runtime::{figures, pinned_pools};
 
 use super::boundary::exports;
 use super::convert::{device, non_negative, read_string};
@@ -18,6 +19,11 @@ exports!(
             let maximum = non_negative("the pinned pool's maximum size", maximum)?;
             let options = PinnedOptions { initial_size, threads, ..PinnedOptions::new(Some(maximum), true) };
             pinned_pools::create(device(choice)?, options)
+        }
+
+        fn reserve(reserved: u64) -> Result<()> {
+            host_budget::declare(Plan { reserved, container: None });
+            Ok(())
         }
 
         fn create_without_size(choice: jint, threads: u32) -> Result<u64> {

@@ -22,7 +22,7 @@ use rmm_core::resources::{
     HeadroomResource,
 };
 use rmm_core::{Error, MemoryResource, Resource, Result, chain};
-use rmm_runtime::host_budget::{self, ACCOUNT, Plan};
+use rmm_runtime::host_budget::ACCOUNT;
 
 use super::boundary::exports;
 use super::callbacks::JavaObject;
@@ -107,11 +107,6 @@ exports!(
         fn new_limiter(upstream: Self, limit: jlong, unit: jlong) -> Result<Pointer> {
             let (limit, unit) = (non_negative("the limit", limit)?, non_negative("the alignment", unit)?);
             LimitingAdaptor::new(upstream, limit, unit).map(export)
-        }
-
-        fn reserve(reserved: u64) -> Result<()> {
-            host_budget::declare(Plan { reserved, container: None });
-            Ok(())
         }
 
         fn new_overflow(upstream: Self, bytes: jlong) -> Result<Pointer> {

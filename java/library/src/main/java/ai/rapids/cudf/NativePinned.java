@@ -4,6 +4,13 @@ package ai.rapids.cudf;
 final class NativePinned {
   private NativePinned() {}
 
+  /** Takes what the Java heap may grow to out of the budget of pinned memory. */
+  static void reserveHeap() {
+    reserve(Runtime.getRuntime().maxMemory());
+  }
+
+  private static native void reserve(long bytes);
+
   static native long create(int choice, long initialSize, long maximumSize, int threads);
 
   static native long createWithoutSize(int choice, int threads);

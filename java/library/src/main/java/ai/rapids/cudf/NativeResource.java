@@ -123,13 +123,6 @@ final class NativeResource extends BlockSource {
 
   native long limitedBytes();
 
-  /** Takes what the Java heap may grow to out of the budget of pinned memory. */
-  static void reserveHeap() {
-    reserve(Runtime.getRuntime().maxMemory());
-  }
-
-  private static native void reserve(long bytes);
-
   /** With -1, the budget of pinned memory is the limit. */
   native long newOverflow(long maximumBytes);
 

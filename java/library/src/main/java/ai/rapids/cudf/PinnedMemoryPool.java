@@ -27,7 +27,7 @@ public final class PinnedMemoryPool implements AutoCloseable {
     NativeLibrary.startForAllocator();
     this.size = size;
     if (size == null) {
-      NativeResource.reserveHeap();
+      NativePinned.reserveHeap();
       handle = NativePinned.createWithoutSize(ThreadDevice.choice(), threads);
     } else {
       NativePinned.requirePossible(size);

@@ -17,7 +17,7 @@ final class ResourceChains {
     NativeLibrary.startForAllocator();
     long overflowBytes = Settings.overflowBytes(0);
     if (overflowBytes != 0) {
-      NativeResource.reserveHeap();
+      NativePinned.reserveHeap();
     }
     long[] built = buildLayers(ThreadDevice.choice(), mode, initialSize, maximumSize, deviceHeadroom, Settings.remap(),
         Settings.decayMillis(), overflowBytes, log != null, exactLogName, log == null ? null : log.path,

@@ -22,7 +22,7 @@ public class RmmOverflowResourceAdaptor<C extends RmmDeviceMemoryResource> exten
   }
 
   private static long create(NativeResource upstream, long maximumBytes) {
-    NativeResource.reserveHeap();
+    NativePinned.reserveHeap();
     return upstream.newOverflow(maximumBytes);
   }
 
