@@ -1,10 +1,8 @@
 package rmmrs.cudf;
 
-import java.util.Collections;
-import java.util.IdentityHashMap;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.spark.TaskContext;
 import org.apache.spark.util.TaskCompletionListener;
 import org.apache.spark.util.TaskFailureListener;
@@ -37,7 +35,7 @@ final class LastRefusal implements TaskFailureListener, TaskCompletionListener {
 
   @Override
   public void onTaskFailure(TaskContext task, Throwable error) {
-    if (text != null && isForLackOfGpuMemory(error)) {
+    if (text != null && ExceptionUtils.getThrowableList(error).stream().anyMatch(LastRefusal::isLackOfGpuMemory)) {
       // Of a class that every driver has.
       Exception note = new Exception("rmm-rs last refused this task as follows: " + text);
       note.setStackTrace(new StackTraceElement[0]);
@@ -50,14 +48,8 @@ final class LastRefusal implements TaskFailureListener, TaskCompletionListener {
     OF_TASKS.remove(task.taskAttemptId(), this);
   }
 
-  private static boolean isForLackOfGpuMemory(Throwable error) {
-    Set<Throwable> seen = Collections.newSetFromMap(new IdentityHashMap<>());
-    for (Throwable cause = error; cause != null && seen.add(cause); cause = cause.getCause()) {
-      if (cause.getClass().getName().matches("com\\.nvidia\\.spark\\.rapids\\.jni\\.Gpu.*OOM")
-          || cause instanceof OutOfMemoryError && String.valueOf(cause.getMessage()).contains("native memory")) {
-        return true;
-      }
-    }
-    return false;
+  private static boolean isLackOfGpuMemory(Throwable cause) {
+    return cause.getClass().getName().matches("com\\.nvidia\\.spark\\.rapids\\.jni\\.Gpu.*OOM")
+        || cause instanceof OutOfMemoryError && String.valueOf(cause.getMessage()).contains("native memory");
   }
 }

@@ -18,7 +18,6 @@ import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmCudaAsyncMemoryResource;
 import ai.rapids.cudf.RmmCudaMemoryResource;
 import ai.rapids.cudf.RmmDeviceMemoryResource;
-import ai.rapids.cudf.RmmEventHandler;
 import ai.rapids.cudf.RmmLimitingResourceAdaptor;
 import ai.rapids.cudf.RmmPoolMemoryResource;
 import ai.rapids.cudf.RmmTrackingResourceAdaptor;
@@ -273,27 +272,11 @@ class CudfPoolTest {
     assertTrue(failure.getMessage().contains(words), failure.getMessage());
   }
 
-  private final class FreeOne implements RmmEventHandler {
+  private final class FreeOne extends FailureHandler {
     @Override
     public boolean onAllocFailure(long bytes, int retries) {
       held.pop().close();
       return true;
     }
-
-    @Override
-    public long[] getAllocThresholds() {
-      return null;
-    }
-
-    @Override
-    public long[] getDeallocThresholds() {
-      return null;
-    }
-
-    @Override
-    public void onAllocThreshold(long total) {}
-
-    @Override
-    public void onDeallocThreshold(long total) {}
   }
 }

@@ -9,7 +9,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmCudaMemoryResource;
-import ai.rapids.cudf.RmmEventHandler;
 import ai.rapids.cudf.RmmLimitingResourceAdaptor;
 import ai.rapids.cudf.RmmPoolMemoryResource;
 import ai.rapids.cudf.RmmTrackingResourceAdaptor;
@@ -116,7 +115,7 @@ class OverflowTest {
     assertTrue(refusals.get(0).contains("its limit is 104857600 bytes"), refusals.get(0));
   }
 
-  private final class Spilling implements RmmEventHandler {
+  private final class Spilling extends FailureHandler {
     @Override
     public boolean onAllocFailure(long bytes, int retries) {
       calls.add("failure " + retries);
@@ -133,16 +132,8 @@ class OverflowTest {
     }
 
     @Override
-    public long[] getDeallocThresholds() {
-      return null;
-    }
-
-    @Override
     public void onAllocThreshold(long total) {
       calls.add("above " + total);
     }
-
-    @Override
-    public void onDeallocThreshold(long total) {}
   }
 }

@@ -8,7 +8,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
-import ai.rapids.cudf.RmmEventHandler;
 import com.nvidia.spark.rapids.RmmRapidsRetryIterator;
 import com.nvidia.spark.rapids.jni.GpuSplitAndRetryOOM;
 import com.nvidia.spark.rapids.jni.RmmSpark;
@@ -180,26 +179,10 @@ class RapidsRetriesTest {
     assertFalse(unrelated.contains("rmm-rs last"), unrelated);
   }
 
-  private static final class NothingToSpill implements RmmEventHandler {
+  private static final class NothingToSpill extends FailureHandler {
     @Override
     public boolean onAllocFailure(long bytes, int retries) {
       return false;
     }
-
-    @Override
-    public long[] getAllocThresholds() {
-      return null;
-    }
-
-    @Override
-    public long[] getDeallocThresholds() {
-      return null;
-    }
-
-    @Override
-    public void onAllocThreshold(long total) {}
-
-    @Override
-    public void onDeallocThreshold(long total) {}
   }
 }

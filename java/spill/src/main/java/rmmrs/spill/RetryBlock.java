@@ -98,7 +98,7 @@ final class RetryBlock {
     if (self.isInRetryBlock() || support.overflowedBytes() < 0) {
       return false;
     }
-    // Work that is too large for all of the overflow must not wait for as long as others use it.
+    // From the first failure. Work that is too large for all of the overflow must not wait as long as others use it.
     Deadline deadline = null;
     self.isLastResort = true;
     try {
