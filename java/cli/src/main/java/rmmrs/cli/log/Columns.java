@@ -15,7 +15,8 @@ final class Columns {
   private static final String SEPARATORS = ",;\t|";
   /** What the first form of RMM's log calls the columns. */
   private static final List<String> EVENT_LOG_NAMES = Arrays.asList("THREAD", "START", "EVENTTYPE", "ADDRESS");
-  static final Columns STANDARD = ofHeader("Thread,Time,Action,Pointer,Size,Stream");
+  static final String STANDARD_HEADER = "Thread,Time,Action,Pointer,Size,Stream";
+  static final Columns STANDARD = ofHeader(STANDARD_HEADER);
 
   final char separator;
   /** Whether it is the first form of RMM's log, which has times in seconds, no threads, and frees without a size. */
@@ -62,7 +63,9 @@ final class Columns {
         return columns;
       }
       // Taking it for other text would read the rows below by the wrong columns, or in the wrong unit.
-      if (columns.has(Column.ACTION) && (columns.has(Column.POINTER) || columns.has(Column.SIZE))) {
+      // A table that a job prints may have an action and a size too, but no thread or stream.
+      if (columns.has(Column.ACTION) && (columns.has(Column.POINTER)
+          || columns.has(Column.SIZE) && (columns.has(Column.THREAD) || columns.has(Column.STREAM)))) {
         throw new BadField("the header " + Text.quote(line) + " needs a Pointer column and a Size column in bytes");
       }
     }

@@ -13,12 +13,15 @@ import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.regex.Pattern;
 import java.util.zip.GZIPInputStream;
 
 /** The lines of a text file in any compression, encoding and line ending that logs come in. */
 final class LogLines implements Closeable {
   static final int LONGEST_LINE = 1 << 20;
   private static final int BLOCK = 1 << 16;
+  /** What grep and loggers write for a terminal. */
+  private static final Pattern COLOUR = Pattern.compile("\\e\\[[\\d;]*[mK]");
   /** Formats that are not read, by their first bytes as Latin-1. */
   private static final String[][] OTHER_FORMATS = {
     {"PK\3\4", "a zip archive or a workbook; unpack it, or save it as CSV"},
@@ -109,7 +112,8 @@ final class LogLines implements Closeable {
     number++;
     ended = withLineEnd;
     // Joined files have a byte-order mark at each seam.
-    return line.substring(line.length() > 0 && line.charAt(0) == '\ufeff' ? 1 : 0);
+    String content = line.substring(line.length() > 0 && line.charAt(0) == '\ufeff' ? 1 : 0);
+    return content.indexOf('\33') < 0 ? content : COLOUR.matcher(content).replaceAll("");
   }
 
   private boolean fill() throws IOException {

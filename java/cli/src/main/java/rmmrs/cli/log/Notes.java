@@ -10,7 +10,7 @@ public final class Notes {
   /** The keys appear in JSON, so they never change. */
   enum Kind {
     OTHER_TEXT("otherText", "Skipped text that is not a row"),
-    REPEATED_HEADER("repeatedHeader", "Skipped a repeated header"),
+    REPEATED_HEADER("repeatedHeader", "Skipped a repeated header; if it starts another process's log, split the file"),
     NO_HEADER("noHeader", "Found rows before any header, and assumed RMM's column order"),
     MISSING_COLUMN("missingColumn", "Took a column that the header lacks as 0"),
     CUT_ROW("cutRow", "Skipped a last row that may be cut off"),
@@ -21,7 +21,11 @@ public final class Notes {
     ZERO_SIZE("zeroSize", "Skipped a row of size 0"),
     UNMATCHED_FREE("unmatchedFree", "Skipped a free with no allocation"),
     MISSING_FREE("missingFree", "Assumed a free where a live address was allocated again"),
-    SIZE_MISMATCH("sizeMismatch", "Used the allocation's size for a free that gives another");
+    SIZE_MISMATCH("sizeMismatch", "Used the allocation's size for a free that gives another"),
+    CUT_LINE("cutLine", "The dump is cut off inside a line, which is not counted"),
+    MISSING_LINES("missingLines", "The dump is cut off or was filtered: it ends before its header says it should"),
+    OPEN_LINE("noLineEnd", "Counted a last line that has no line end, although its number may be cut off"),
+    JOINED_DUMPS("joinedDumps", "Added a further dump to the first, so memory that is in both counts twice");
 
     private final String key;
     private final String meaning;
@@ -48,6 +52,10 @@ public final class Notes {
     }
   }
 
+  boolean has(Kind kind) {
+    return notes.containsKey(kind);
+  }
+
   public List<String> sentences() {
     List<String> sentences = new ArrayList<>();
     notes.forEach((kind, note) -> sentences.add(kind.meaning + " ("
@@ -56,7 +64,7 @@ public final class Notes {
     return sentences;
   }
 
-  Object[] toJson() {
+  public Object[] toJson() {
     return notes.entrySet().stream().map(note -> Json.object("kind", note.getKey().key, "count", note.getValue().count,
         "firstLine", note.getValue().firstLine, "firstText", note.getValue().firstText)).toArray();
   }

@@ -11,9 +11,17 @@ import rmmrs.cli.log.Notes.Kind;
 
 /** Picks the rows out of a file's lines. Other text is skipped; a damaged row is an error unless it is the last. */
 final class RowReader {
-  /** A row that was written behind an unfinished stderr line or a launcher's prefix. */
-  private static final Pattern ROW_AT_END = Pattern.compile(
-      "(?<!\\d)\\d{1,18},\\d\\d:\\d\\d:\\d\\d\\.\\d+,(?:allocate|free|allocate failure),[\\w()]+,\\d+,[\\w()]+$");
+  /** The end of the line, or of the JSON string that a container's runtime has put it in. */
+  private static final String END = "(?=\\s*$|(?:\\\\r)?(?:\\\\n)?\")";
+  /** A row that was written behind an unfinished line, or behind the prefix that a launcher gives every line. */
+  private static final Pattern ROW_IN_TEXT = Pattern.compile("(?<!\\d)\\d{1,18},\\d\\d:\\d\\d:\\d\\d[.:]\\d+,"
+      + "(?:allocate|free|allocate failure),[\\w()]+,\\d+,[\\w()]+" + END);
+  private static final Pattern HEADER_IN_TEXT = Pattern.compile("(?<!,)" + Columns.STANDARD_HEADER + END);
+  /** How kubectl and Docker Compose say which container a line is from. */
+  private static final Pattern CONTAINER = Pattern.compile("\\[pod/[^]]+]|[\\w.-]+(?= +\\| )");
+  private static final String HOW_TO_RECORD = "To record an allocation log, use Rmm.logTo(file) in Java, or "
+      + "rmm.reinitialize(logging=True, log_file_name=...) in RMM's Python package. With spark-rapids, set "
+      + "spark.rapids.memory.gpu.debug=STDOUT and take an executor's stdout.";
   /** Neighbouring fields of a row, whatever separates them. */
   private static final Pattern PIECE_OF_ROW = Pattern.compile(
       "(?i)[,;\t|][\" ]*(?:allocate|free|allocate failure)[\" ]*[,;\t|][\" ]*(?:0x|\\(nil)");
@@ -25,11 +33,18 @@ final class RowReader {
   private Columns columns;
   private long cutLine;
   private String cutText;
+  private String container;
+  private boolean isDebugLog;
 
   RowReader(Path file, LogLines lines, Notes notes) {
     this.file = file;
     this.lines = lines;
     this.notes = notes;
+    isDebugLog = DebugLog.hasName(file);
+  }
+
+  static boolean belongsToLog(String line) {
+    return PIECE_OF_ROW.matcher(line).find() || line.contains(Columns.STANDARD_HEADER);
   }
 
   /** Returns null at the end, after which it must not be called. */
@@ -66,11 +81,14 @@ final class RowReader {
     if (fields.stream().allMatch(String::isEmpty) || readHeader(line)) {
       return null;
     }
-    if (!resemblesRow(line, layout, fields)) {
+    boolean holdsRow = ROW_IN_TEXT.matcher(line).find();
+    // The tail of a file may start inside a row.
+    if (!resemblesRow(line, layout, fields) || lines.number() == 1 && !holdsRow) {
+      isDebugLog |= columns == null && DebugLog.hasLine(line);
       notes.add(Kind.OTHER_TEXT, lines.number(), line);
       return null;
     }
-    if (columns != null && fields.size() < layout.neededWidth) {
+    if (columns != null && fields.size() < layout.neededWidth && !(holdsRow && columns.isStandard())) {
       return markCut(line);
     }
     return recover(line, new BadField(columns == null
@@ -130,7 +148,7 @@ final class RowReader {
   }
 
   private boolean readHeader(String line) {
-    Columns header = Columns.ofHeader(line);
+    Columns header = HEADER_IN_TEXT.matcher(line).find() ? Columns.STANDARD : Columns.ofHeader(line);
     if (header == null) {
       return false;
     }
@@ -154,10 +172,11 @@ final class RowReader {
   }
 
   private Row recover(String line, BadField problem) {
-    Matcher row = ROW_AT_END.matcher(line);
+    Matcher row = ROW_IN_TEXT.matcher(line);
     if (row.find() && row.start() > 0 && (columns == null || columns.isStandard())) {
       String prefix = line.substring(0, row.start());
       if (!resemblesRow(prefix, Columns.STANDARD, Columns.STANDARD.split(prefix))) {
+        refuseSecondContainer(prefix);
         notes.add(Kind.OTHER_TEXT, lines.number(), prefix);
         return read(row.group());
       }
@@ -166,6 +185,18 @@ final class RowReader {
       return markCut(line);
     }
     throw problem;
+  }
+
+  /** Processes use the same addresses, so their rows cannot be read as one log. */
+  private void refuseSecondContainer(String prefix) {
+    Matcher name = CONTAINER.matcher(prefix);
+    if (name.lookingAt()) {
+      if (container != null && !container.equals(name.group())) {
+        throw new BadField("the file mixes the rows of " + Text.quote(container) + " and " + Text.quote(name.group())
+            + "; keep those of one container");
+      }
+      container = name.group();
+    }
   }
 
   /** Cutting a row spoils only its last field. */
@@ -190,7 +221,7 @@ final class RowReader {
   private void refuseEarlierCut() {
     if (cutText != null) {
       throw FileFailure.atLine(file, cutLine, "the row " + Text.quote(cutText) + " lacks fields, or separates "
-          + "them unlike the header, and more rows follow");
+          + "them unlike the header, and more rows follow; if other output was written into it, mend or delete it");
     }
   }
 
@@ -202,8 +233,10 @@ final class RowReader {
       notes.add(Kind.CUT_GZIP, lines.number(), "");
     }
     if (columns == null) {
-      throw new FileFailure(file, lines.number() == 0 ? "is empty" : "is not an RMM allocation log: no line "
-          + "is a row, or a header such as Thread,Time,Action,Pointer,Size,Stream");
+      throw new FileFailure(file, (isDebugLog ? "holds RMM's debug log, which has messages but no allocations"
+          : lines.number() == 0 ? "is empty"
+          : "is not an RMM allocation log: no line is a row, or a header such as " + Columns.STANDARD_HEADER)
+          + ". " + HOW_TO_RECORD);
     }
   }
 }

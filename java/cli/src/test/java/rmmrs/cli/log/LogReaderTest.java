@@ -34,6 +34,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 class LogReaderTest {
   private static final String ROW = "(?m)^(.*),(.*),(.*),(.*),(.*),(.*)$";
   private static final String LINE_4 = "4712,09:15:02.200000";
+  private static final String SPARK = """
+      25/01/31 09:15:01 INFO Executor: Starting executor ID 1 on host 10.0.0.7
+      2025-01-31 09:15:01,250 INFO MemoryStore: Block b stored (estimated size 4.0 KiB, free 1.0 GiB)
+      |user|action|size|
+      [  4711][09:15:02:000317][error ] [A][Stream 0x2][Upstream 256B][FAILURE maximum pool size exceeded]
+      """;
+  private static final String EXECUTOR = SPARK + SAMPLE.replace(LINE_4, SPARK + LINE_4) + SPARK;
   private static final List<String> EVENTS = List.of(
       "0 ALLOCATE 1024 0x0",
       "100000 ALLOCATE 154389504 0x36970ed0",
@@ -58,6 +65,7 @@ class LogReaderTest {
         arguments("quotes", SAMPLE.replaceAll("[^,\n]+", "\"$0\""), ""),
         arguments("upper case", SAMPLE.toUpperCase(Locale.ROOT), ""),
         arguments("other columns", SAMPLE.replaceAll(ROW, "$5,\"a, b\",$6,$4,$3,$2,$1,"), ""),
+        arguments("grep's colours", SAMPLE.replace("free", "\33[01;31m\33[Kfree\33[m\33[K"), ""),
         arguments("empty rows", SAMPLE.replace("\n", "\n,,,,,\n\n"), ""),
         arguments("grouped digits", SAMPLE.replace("154389504", "\"154,389,504\""), ""),
         arguments("decimals", SAMPLE.replace(",3072,", ",3072.00,"), ""),
@@ -70,6 +78,16 @@ class LogReaderTest {
         arguments("title", "Tuesday's run,,,,,\n" + SAMPLE, "otherText"),
         arguments("stderr", SAMPLE.replace(LINE_4, "WARN \"no free, memory\n\tat a.B\n" + LINE_4), "otherText"),
         arguments("unfinished stderr", SAMPLE.replace(LINE_4, "Stage 1, 40% " + LINE_4), "otherText"),
+        arguments("executor", EXECUTOR, "otherText"),
+        arguments("header behind a progress bar", "[Stage 0:>   (0 + 8) / 8]" + SAMPLE, ""),
+        arguments("kubectl --timestamps", prefixed("2025-01-31T09:15:02.123456789Z "), "otherText"),
+        arguments("kubectl --prefix", prefixed("[pod/job-exec-1/executor] "), "otherText"),
+        arguments("a node's pod log", prefixed("2025-01-31T09:15:02.1+01:00 stdout F "), "otherText"),
+        arguments("Compose", prefixed("worker-1  | "), "otherText"),
+        arguments("a logger's prefix", prefixed("2025-01-31 09:15:02,123 INFO out: "), "otherText"),
+        arguments("Docker's JSON",
+            EXECUTOR.replaceAll("(?m)^.+$", "{\"log\":\"$0\\\\n\",\"stream\":\"stdout\"}"), "otherText"),
+        arguments("tail", "02.0,free,0x7f2c40000000,1024,0\n" + SAMPLE.replace(HEADER, ""), "otherText noHeader"),
         arguments("two headers", SAMPLE.replace(LINE_4, HEADER + LINE_4), "repeatedHeader"),
         arguments("no header", SAMPLE.replace(HEADER, ""), "noHeader"),
         arguments("no line end", SAMPLE.trim(), "noLineEnd"),
@@ -111,6 +129,10 @@ class LogReaderTest {
         arguments(SAMPLE.replace("Stream", "Size"), "line 1: the header has two size columns"),
         arguments(SAMPLE.replace("Size", "Size (MiB)"), "line 1: the header"),
         arguments(SAMPLE + "x".repeat(LogLines.LONGEST_LINE + 1), "line 8: longer than the limit of 1,048,576"),
+        arguments(SPARK.lines().findFirst().orElseThrow(), "spark.rapids.memory.gpu.debug=STDOUT"),
+        arguments(prefixed("[pod/a/executor] ") + prefixed("[pod/b/executor] "),
+            "line 25: the file mixes the rows of '[pod/a/executor]' and '[pod/b/executor]'"),
+        arguments(SAMPLE.replace("0x7f2c40000000", "0x7f" + SPARK + "2c40000000"), "line 2: the row"),
         arguments("name,age\nAda,36\n", "is not an RMM allocation log"),
         arguments("PK\3\4", "is a zip archive or a workbook"),
         arguments("", "is empty"));
@@ -222,6 +244,10 @@ class LogReaderTest {
   void aFailureMayBeOfAnySize() throws IOException {
     assertEquals("300000 FAILURE " + Long.MAX_VALUE + " 0x2 of thread 4712",
         read(SAMPLE.replace("8388608", "18446744073709551615")).events.get(3));
+  }
+
+  private static String prefixed(String prefix) {
+    return EXECUTOR.replaceAll("(?m)^", prefix);
   }
 
   private Result read(String text) throws IOException {
