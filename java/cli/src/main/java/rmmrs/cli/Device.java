@@ -61,7 +61,7 @@ final class Device {
     output.line("Backend", backend + (isHost() ? " (ordinary memory in place of a GPU)" : " (GPU)"));
   }
 
-  private boolean isHost() {
+  boolean isHost() {
     return backend.equals("host");
   }
 }

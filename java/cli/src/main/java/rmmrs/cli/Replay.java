@@ -3,6 +3,10 @@ package rmmrs.cli;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmCudaAsyncMemoryResource;
+import ai.rapids.cudf.RmmCudaMemoryResource;
+import ai.rapids.cudf.RmmLimitingResourceAdaptor;
+import ai.rapids.cudf.RmmPoolMemoryResource;
 import ai.rapids.cudf.RmmPoolSnapshot;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -11,13 +15,15 @@ import java.util.Map;
 import rmmrs.cli.log.Action;
 import rmmrs.cli.log.Allocation;
 import rmmrs.cli.log.Event;
-import rmmrs.cli.log.LogReader;
+import rmmrs.cli.log.Events;
 import rmmrs.cli.log.LogStream;
 
 /** One run of a log's allocations and frees against a fresh allocator, in the log's order and on one thread. */
 final class Replay implements AutoCloseable {
   /** Calls are timed in batches, so that neither parsing nor reading the clock is in the figure. */
   private static final int BATCH = 1024;
+  /** What CUDA_ASYNC mode rounds sizes to for its limit. */
+  private static final long ASYNC_UNIT = 512;
 
   /** An allocation of the log, with all that its two calls need at hand. */
   private static final class Block {
@@ -37,7 +43,7 @@ final class Replay implements AutoCloseable {
   /** Null in modes that have no pool of this library's. */
   RmmPoolSnapshot pool;
 
-  private final List<Cuda.Stream> streams = new ArrayList<>();
+  private final Map<LogStream, Cuda.Stream> streams = new HashMap<>();
   private final Map<Allocation, Block> blocks = new HashMap<>();
   private final List<Block> batch = new ArrayList<>(BATCH);
 
@@ -46,12 +52,34 @@ final class Replay implements AutoCloseable {
     Rmm.initialize(mode.bits, null, poolBytes);
   }
 
-  void runToEnd(LogReader log) {
+  private Replay() {}
+
+  /** Uses a pool that starts empty: the driver's for CUDA_ASYNC, and otherwise this library's. */
+  static Replay onGrowingPool(Mode mode, long maximumBytes) {
+    Rmm.setCurrentDeviceResource(mode == Mode.CUDA_ASYNC
+        ? new RmmLimitingResourceAdaptor<>(new RmmCudaAsyncMemoryResource(0, maximumBytes), maximumBytes, ASYNC_UNIT)
+        : new RmmPoolMemoryResource<>(new RmmCudaMemoryResource(), 0, maximumBytes), null, false);
+    return new Replay();
+  }
+
+  void runToEnd(Events log) {
     run(log, Long.MAX_VALUE);
   }
 
+  /** Returns the most by which the device's free memory falls below {@code freeBytes}. It is too slow to time. */
+  long mostHeldBytes(Events log, long freeBytes) {
+    long leastFree = freeBytes;
+    while (prepareBatch(log)) {
+      for (Block block : batch) {
+        call(block);
+        leastFree = block.buffer == null ? leastFree : Math.min(leastFree, Cuda.memGetInfo().free);
+      }
+    }
+    return freeBytes - leastFree;
+  }
+
   /** Stops at the first failure, and tells whether there was none. */
-  boolean carries(LogReader log) {
+  boolean carries(Events log) {
     run(log, 1);
     return failures == 0;
   }
@@ -60,11 +88,11 @@ final class Replay implements AutoCloseable {
   public void close() {
     batch.forEach(Replay::release);
     blocks.values().forEach(Replay::release);
-    streams.forEach(Cuda.Stream::close);
+    streams.values().forEach(Cuda.Stream::close);
     Rmm.shutdown();
   }
 
-  private void run(LogReader log, long mostFailures) {
+  private void run(Events log, long mostFailures) {
     while (failures < mostFailures && prepareBatch(log)) {
       long start = System.nanoTime();
       for (int i = 0; i < batch.size() && failures < mostFailures; i++) {
@@ -77,10 +105,10 @@ final class Replay implements AutoCloseable {
   }
 
   /** A block is listed twice in all: for its allocation, then for its free. */
-  private boolean prepareBatch(LogReader log) {
+  private boolean prepareBatch(Events log) {
     batch.clear();
     for (Event event; batch.size() < BATCH && (event = log.next()) != null; ) {
-      Cuda.Stream stream = realStream(event.allocation.stream);
+      Cuda.Stream stream = streams.computeIfAbsent(event.allocation.stream, Replay::realStream);
       if (event.action == Action.ALLOCATE) {
         Block block = new Block();
         block.logged = event.allocation;
@@ -123,12 +151,9 @@ final class Replay implements AutoCloseable {
     }
   }
 
-  private Cuda.Stream realStream(LogStream logged) {
-    if (logged.index == streams.size()) {
-      // A thread's default stream is a blocking one, so a blocking stream can stand in for it.
-      streams.add(logged.handle == 0 || logged.handle == 1
-          ? Cuda.Stream.wrap(logged.handle) : new Cuda.Stream(logged.handle != LogStream.PER_THREAD));
-    }
-    return streams.get(logged.index);
+  private static Cuda.Stream realStream(LogStream logged) {
+    // A thread's default stream is a blocking one, so a blocking stream can stand in for it.
+    return logged.handle == 0 || logged.handle == 1
+        ? Cuda.Stream.wrap(logged.handle) : new Cuda.Stream(logged.handle != LogStream.PER_THREAD);
   }
 }

@@ -3,7 +3,9 @@ package rmmrs.cli;
 import ai.rapids.cudf.RmmByteSize;
 import ai.rapids.cudf.RmmPoolSnapshot;
 import java.nio.file.Path;
+import java.util.Map;
 import java.util.concurrent.Callable;
+import java.util.function.Supplier;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Mixin;
@@ -15,7 +17,7 @@ import rmmrs.cli.log.LogFile;
 import rmmrs.cli.log.LogReader;
 import rmmrs.cli.log.Text;
 
-/** Runs one {@link Replay} and prints its figures. */
+/** Runs one {@link Replay} or a {@link Comparison}, and prints its figures. */
 @Command(name = "replay", description = "Replay an allocation log, and print its time, peak and failures.")
 final class ReplayCommand implements Callable<Integer> {
   private static final class ByteSize implements ITypeConverter<Long> {
@@ -39,6 +41,10 @@ final class ReplayCommand implements Callable<Integer> {
       description = "Bytes, or a size such as 1.5GiB. Default: nine tenths of the device's free memory.")
   private Long poolSize;
 
+  @Option(names = "--compare",
+      description = "Replay on both POOL and the driver's pool (CUDA_ASYNC), and print their figures side by side.")
+  private boolean compare;
+
   @Mixin
   private Output output;
 
@@ -47,54 +53,83 @@ final class ReplayCommand implements Callable<Integer> {
     if (poolSize != null && !mode.pooled) {
       throw new CommandFailure(ExitCode.USAGE, "--pool-size does not apply to " + mode + ", which has no pool");
     }
-    try (LogReader log = new LogFile(file, output.err()).open("Replaying")) {
-      Device device = Device.start();
-      long poolBytes = poolSize != null ? poolSize : device.defaultPoolBytes();
-      try (Replay replay = start(device, poolBytes)) {
+    if (compare && mode != Mode.POOL) {
+      throw new CommandFailure(ExitCode.USAGE, "--compare replays POOL and CUDA_ASYNC; leave --mode out");
+    }
+    LogFile log = new LogFile(file, output.err());
+    long failures = compare ? compare(log) : replay(log);
+    output.print();
+    return failures == 0 ? ExitCode.SUCCESS : ExitCode.DID_NOT_FIT;
+  }
+
+  private long replay(LogFile file) {
+    try (LogReader log = file.open("Replaying")) {
+      Device device = start();
+      try (Replay replay = withRoom(device, () -> new Replay(mode, poolSize))) {
         replay.runToEnd(log);
         output.describe(log.summary);
         device.describeTo(output);
-        describe(replay, poolBytes);
-        describeFailures(replay);
-        describeRemaps(replay.pool);
-        output.print();
-        return replay.failures == 0 ? ExitCode.SUCCESS : ExitCode.DID_NOT_FIT;
+        output.json(figures(mode, replay, null));
+        output.json("driver", null);
+        describe(replay);
+        return replay.failures;
       }
     }
   }
 
-  private Replay start(Device device, long poolBytes) {
+  private long compare(LogFile log) {
+    output.describe(log.survey(event -> { }));
+    Device device = start();
+    device.describeTo(output);
+    Comparison both = withRoom(device, () -> new Comparison(log, poolSize));
+    output.json(figures(mode, both.ours, both.oursHeldBytes));
+    Map<String, Object> driver = Json.object(figures(Mode.CUDA_ASYNC, both.drivers, both.driversHeldBytes));
+    output.json("driver", Json.with(driver, "simulated", device.isHost()));
+    output.line("Pool size", Text.exactBytes(poolSize));
+    both.describeTo(output, device);
+    return both.ours.failures + both.drivers.failures;
+  }
+
+  private Device start() {
+    Device device = Device.start();
+    poolSize = poolSize != null ? poolSize : device.defaultPoolBytes();
+    return device;
+  }
+
+  private <T> T withRoom(Device device, Supplier<T> needsPool) {
     try {
-      return new Replay(mode, poolBytes);
+      return needsPool.get();
     } catch (OutOfMemoryError e) {
+      if (!Device.isFull(e)) {
+        throw e;
+      }
       throw new CommandFailure(ExitCode.ENVIRONMENT,
-          "no room for a pool of " + RmmByteSize.format(poolBytes) + ": " + device.describeRoom());
+          "no room for a pool of " + RmmByteSize.format(poolSize) + ": " + device.describeRoom());
     }
   }
 
-  private void describe(Replay replay, long poolBytes) {
-    output.json("mode", mode.name(), "poolBytes", mode.pooled ? Long.valueOf(poolBytes) : null, "calls", replay.calls,
-        "allocatorNanos", replay.allocatorNanos, "peakBytes", replay.peakBytes);
-    output.line("Mode", mode + (mode.pooled ? " of " + Text.exactBytes(poolBytes) : ""));
+  /** Returns each key followed by its value. */
+  private Object[] figures(Mode replayed, Replay replay, Long heldBytes) {
+    RmmPoolSnapshot pool = replay.pool;
+    return new Object[] {"mode", replayed.name(), "poolBytes", replayed.pooled ? poolSize : null, "calls", replay.calls,
+      "allocatorNanos", replay.allocatorNanos, "peakBytes", replay.peakBytes, "heldBytes", heldBytes,
+      "failures", replay.failures, "firstFailure", replay.firstFailure == null ? null : Json.object(
+          "line", replay.firstFailure.line, "bytes", replay.firstFailure.size, "message", replay.firstFailureMessage),
+      "remaps", pool == null ? null
+          : Json.object("count", pool.getRemaps(), "bytes", pool.getRemappedBytes(), "nanos", pool.getRemapNanos())};
+  }
+
+  private void describe(Replay replay) {
+    output.line("Mode", mode + (mode.pooled ? " of " + Text.exactBytes(poolSize) : ""));
     output.line("Allocator time", Text.duration(replay.allocatorNanos / 1e9) + " for "
         + Text.count(replay.calls, "call")
         + (replay.calls == 0 ? "" : ", " + Text.count(replay.allocatorNanos / replay.calls) + " ns each"));
     output.line("Peak", Text.exactBytes(replay.peakBytes));
-  }
-
-  private void describeFailures(Replay replay) {
-    output.json("failures", replay.failures, "firstFailure", null);
     output.line("Failures", Text.count(replay.failures));
     if (replay.firstFailure != null) {
-      output.json("firstFailure", Json.object(
-          "line", replay.firstFailure.line, "bytes", replay.firstFailure.size, "message", replay.firstFailureMessage));
       output.line("First failure", "line " + replay.firstFailure.line + ": " + replay.firstFailureMessage);
     }
-  }
-
-  private void describeRemaps(RmmPoolSnapshot pool) {
-    output.json("remaps", pool == null ? null
-        : Json.object("count", pool.getRemaps(), "bytes", pool.getRemappedBytes(), "nanos", pool.getRemapNanos()));
+    RmmPoolSnapshot pool = replay.pool;
     if (pool != null) {
       output.line("Remaps", Text.count(pool.getRemaps()) + (pool.getRemaps() == 0 ? "" : ", moving "
           + RmmByteSize.format(pool.getRemappedBytes()) + " in " + Text.duration(pool.getRemapNanos() / 1e9)));

@@ -11,6 +11,7 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import rmmrs.cli.log.Logs;
 
@@ -55,10 +56,29 @@ class MainTest {
     Run.of("replay", log, "--pool-size", "1GiB", "--mode", "CUDA_DEFAULT").assertRefused(2, "has no pool");
     Run.of("replay", log, "--pool-size", "900TiB").assertRefused(4, "no room for a pool of 900.00 TiB");
     Run.of("replay", folder.resolve("absent"), "--json").assertRefused(3, "no such file");
+    Run.of("replay", log, "--compare", "--mode", "CUDA_ASYNC").assertRefused(2, "leave --mode out");
+    Run.of("replay", log, "--compare", "--pool-size", "900TiB").assertRefused(4, "no room for a pool");
     Run.of("size", folder).assertRefused(3, "is a folder");
     Run.of("size", log, "--mode", "CUDA_DEFAULT").assertRefused(2, "has no pool");
     Run.of("size", Logs.write(folder, Logs.HEADER)).assertRefused(3, "has no allocations");
     Run.inNewJvm(folder, List.of("-Dai.rapids.cudf.backend=gpu")).assertRefused(2, "must be one of");
+  }
+
+  @ParameterizedTest
+  @CsvSource(delimiter = '|', value = {
+    "copy.txt|[  4711][09:15:02:000317][info  ] ----- RMM LOG BEGIN [PTDS ENABLED] -----",
+    "copy.txt|[  4711][09:15:02:000317][error ] [A][Stream 0x2][Upstream 256B][FAILURE pool; size] 1",
+    "copy.txt|[error][4711][09:15:02:000317] [A][Stream 0x2][Upstream 256B][FAILURE maximum pool size exceeded]",
+    "ours.log|2025-01-31T09:15:02.000317Z [WARN] rmm_core::pool: out of memory",
+    "rmm_log.txt|''",
+  })
+  void everyCommandNamesTheDebugLog(String name, String line) throws Exception {
+    Path file = Files.writeString(folder.resolve(name), line);
+    for (Run run : List.of(Run.of("replay", file), Run.of("size", file),
+        Run.of("report", file, "-o", folder.resolve("page")))) {
+      run.assertRefused(3, "RMM's debug log");
+      run.assertRefused(3, "Rmm.logTo(file)");
+    }
   }
 
   @ParameterizedTest
@@ -74,6 +94,7 @@ class MainTest {
     try (Writer out = Files.newBufferedWriter(log)) {
       out.write(Logs.HEADER);
       for (long pointer = 1; pointer <= 150_000; pointer++) {
+        out.write(Logs.row("allocate failure", 0, 256, 0));
         out.write(Logs.row("allocate", pointer, 256, 0) + Logs.row("free", pointer, 256, 0));
       }
     }

@@ -11,6 +11,7 @@ import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.Writer;
 import java.nio.file.Path;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -56,6 +57,31 @@ class ReplayTest {
     assertEquals(1, json.get("failures").getAsLong());
     assertEquals(3, json.getAsJsonObject("firstFailure").get("line").getAsLong());
     assertEquals(4096, json.get("peakBytes").getAsLong());
+  }
+
+  @Test
+  void comparesWithTheDriversPoolInOneRun() throws IOException {
+    long block = 64 << 20;
+    Path log = Logs.write(folder, Logs.HEADER + Logs.row("allocate", 1, block, 0) + Logs.row("allocate", 2, block, 0)
+        + Logs.row("allocate", 3, 8 * block, 0) + Logs.row("free", 1, block, 0) + Logs.row("free", 2, block, 0));
+    JsonObject ours = Run.of("replay", log, "--compare", "--pool-size", "512MiB", "--json").json(1);
+    JsonObject driver = ours.getAsJsonObject("driver");
+    assertEquals("POOL CUDA_ASYNC", ours.get("mode").getAsString() + " " + driver.get("mode").getAsString());
+    boolean isHost = ours.get("backend").getAsString().equals("host");
+    assertEquals(isHost, driver.get("simulated").getAsBoolean());
+    for (JsonObject side : List.of(ours, driver)) {
+      assertEquals(5, side.get("calls").getAsLong());
+      assertEquals(4, side.getAsJsonObject("firstFailure").get("line").getAsLong());
+      assertEquals(2 * block, side.get("peakBytes").getAsLong());
+      long held = side.get("heldBytes").getAsLong();
+      // Other processes move a real device's free memory.
+      assertTrue(!isHost || held >= 2 * block && held < 3 * block, side.toString());
+    }
+    assertFalse(Rmm.isInitialized());
+    Run text = Run.of("replay", log, "--compare", "--pool-size", "1GiB");
+    assertEquals(0, text.exitCode(), text.err());
+    assertTrue(text.out().matches("(?s).*Failures +0 +0\\R.*Peak +640.00 MiB +640.00 MiB.*"), text.out());
+    assertEquals(isHost, text.out().contains("these figures are not the driver's"));
   }
 
   @Test

@@ -4,6 +4,7 @@ package rmmrs.cli.log;
 public final class Allocation {
   public final long line;
   public final long micros;
+  public final long thread;
   public final long pointer;
   public final long size;
   public final LogStream stream;
@@ -11,6 +12,7 @@ public final class Allocation {
   Allocation(Row row, LogStream stream) {
     line = row.line;
     micros = row.micros;
+    thread = row.thread;
     pointer = row.pointer;
     size = row.size;
     this.stream = stream;

@@ -5,11 +5,14 @@ public final class Event {
   public final Action action;
   public final Allocation allocation;
   public final long micros;
+  /** For a free, this may differ from the thread that allocated. */
+  final long thread;
 
-  Event(Action action, Allocation allocation, long micros) {
+  Event(Action action, Allocation allocation, long micros, long thread) {
     this.action = action;
     this.allocation = allocation;
     this.micros = micros;
+    this.thread = thread;
   }
 
   public long liveChange() {

@@ -8,7 +8,7 @@ import java.util.Map;
 import rmmrs.cli.log.Notes.Kind;
 
 /** One pass over a log that pairs each free with its allocation. It keeps only what is live. */
-public final class LogReader implements AutoCloseable {
+public final class LogReader implements Events, AutoCloseable {
   public final LogSummary summary = new LogSummary();
 
   private final Path file;
@@ -34,7 +34,7 @@ public final class LogReader implements AutoCloseable {
     rows = new RowReader(file, lines, summary.notes);
   }
 
-  /** Returns null at the end. */
+  @Override
   public Event next() {
     try {
       while (!finished && (expected == null || summary.events() < expected.events())) {
@@ -87,7 +87,7 @@ public final class LogReader implements AutoCloseable {
       row.openColumn = null;
     }
     if (row.action == Action.FAILURE) {
-      return new Event(Action.FAILURE, new Allocation(row, stream(row)), row.micros);
+      return new Event(Action.FAILURE, new Allocation(row, stream(row)), row.micros, row.thread);
     }
     Allocation previous = row.size == 0 && row.action == Action.ALLOCATE ? null : live.remove(row.pointer);
     if (previous != null) {
@@ -97,14 +97,14 @@ public final class LogReader implements AutoCloseable {
       } else if (row.action == Action.FREE && row.size != previous.size && !row.lacksSize) {
         summary.notes.add(Kind.SIZE_MISMATCH, row.line, row.text);
       }
-      return new Event(Action.FREE, previous, row.micros);
+      return new Event(Action.FREE, previous, row.micros, row.thread);
     }
     if (row.size == 0 || row.action == Action.FREE) {
       return skip(row.size == 0 && !(row.lacksSize && row.pointer != 0) ? Kind.ZERO_SIZE : Kind.UNMATCHED_FREE, row);
     }
     Allocation allocation = new Allocation(row, stream(row));
     live.put(row.pointer, allocation);
-    return new Event(Action.ALLOCATE, allocation, row.micros);
+    return new Event(Action.ALLOCATE, allocation, row.micros, row.thread);
   }
 
   /** Editors drop the last line end and crashes cut anywhere, so only earlier rows can vouch for a last field. */
