@@ -8,6 +8,7 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.Spec;
 import rmmrs.cli.log.Json;
 import rmmrs.cli.log.LogSummary;
+import rmmrs.cli.log.Notes;
 import rmmrs.cli.log.Text;
 
 /** Where a command speaks: its result goes to stdout, as text or JSON, and all else to stderr. */
@@ -37,7 +38,11 @@ final class Output {
     line("Log", Text.count(log.allocations, "allocation") + ", " + Text.count(log.frees, "free") + " and "
         + Text.count(log.failures, "failure") + " on " + Text.count(log.streams, "stream"));
     line("Log's peak", Text.exactBytes(log.peakBytes));
-    log.notes.sentences().forEach(sentence -> err().println("note: " + sentence));
+    describe(log.notes);
+  }
+
+  void describe(Notes notes) {
+    notes.sentences().forEach(sentence -> err().println("note: " + sentence));
   }
 
   void print() {

@@ -24,7 +24,7 @@ import rmmrs.cli.report.ReportPage;
 @Command(name = "report",
     description = "Draw an allocation log, or a dump of the holders, as one self-contained HTML page. Needs no GPU.")
 final class ReportCommand implements Callable<Integer> {
-  @Parameters(paramLabel = "FILE", description = "An RMM CSV log or a dump, plain or gzipped.")
+  @Parameters(paramLabel = "FILE", description = "An RMM CSV log, a dump or other collapsed stacks, plain or gzipped.")
   private Path file;
 
   @Option(names = {"-o", "--output"}, paramLabel = "PAGE", required = true,
@@ -54,18 +54,27 @@ final class ReportCommand implements Callable<Integer> {
 
   private void drawDump(Profile profile) throws IOException {
     Files.write(page, DumpPage.render(file.getFileName().toString(), profile).getBytes(StandardCharsets.UTF_8));
-    output.json("output", page.toString());
     output.json(profile.toJson());
-    output.line("Live", Text.exactBytes(profile.root.bytes));
-    Profile.Node largest = profile.largestSite();
-    if (largest != null) {
-      output.line("Largest holder", (largest.estimatedBytes > 0 ? "~" : "") + RmmByteSize.format(largest.bytes) + " at "
-          + Text.printable(largest.name));
-    }
+    output.json("output", page.toString());
+    output.describe(profile.dump.notes);
+    profile.dump.failures.forEach(failure -> output.line("Failure", Text.printable(failure)));
+    output.line("Live", Text.exactBytes(profile.root.bytes) + (profile.dump.isCutOff() ? ", incomplete" : ""));
+    describeLargest("Largest holder", " at ", profile.sites);
+    profile.labels.forEach((label, names) -> describeLargest("Top " + label, " in ", names));
+  }
+
+  private void describeLargest(String label, String preposition, Profile.Node names) {
+    names.largestFirst().stream().findFirst().ifPresent(largest -> output.line(label,
+        (largest.estimatedBytes > 0 ? "~" : "") + RmmByteSize.format(largest.bytes) + preposition
+        + Text.printable(largest.name)));
   }
 
   private void drawLog(Analysis analysis) throws IOException {
     Files.write(page, ReportPage.render(file.getFileName().toString(), analysis).getBytes(StandardCharsets.UTF_8));
+    output.json(ReportJson.ofRefusals(analysis));
+    if (analysis.cause != null) {
+      analysis.cause.lines().forEach(output::line);
+    }
     output.describe(analysis.summary);
     output.json("output", page.toString());
     output.json(ReportJson.of(analysis));

@@ -29,6 +29,10 @@ public final class Text {
     return seconds < 1 ? format("%.2f ms", seconds * 1e3) : format("%,.3f s", seconds);
   }
 
+  public static String time(long micros) {
+    return duration(micros / 1e6);
+  }
+
   public static String hex(long value) {
     return "0x" + Long.toHexString(value);
   }

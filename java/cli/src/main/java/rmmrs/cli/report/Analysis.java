@@ -11,6 +11,8 @@ import rmmrs.cli.log.LogFile;
 import rmmrs.cli.log.LogReader;
 import rmmrs.cli.log.LogStream;
 import rmmrs.cli.log.LogSummary;
+import rmmrs.cli.log.Refusal;
+import rmmrs.cli.log.Refusals;
 
 /** All that a report shows. The first pass finds the peak and the scales, and the second draws to them. */
 public final class Analysis {
@@ -41,6 +43,10 @@ public final class Analysis {
   final List<Failure> firstFailures = new ArrayList<>();
   LiveSet atPeak = new LiveSet(Collections.emptyList());
   public LiveSet neverFreed;
+  final Refusals refusals = new Refusals();
+  final List<Refusal> neverServed;
+  /** Null if the log has no failure. */
+  public Cause cause;
 
   private final List<StreamUsage> streamsByIndex = new ArrayList<>();
 
@@ -54,7 +60,8 @@ public final class Analysis {
     }
     byTime = new Timeline(summary.durationMicros, bands);
     byEvent = new Timeline(summary.events(), bands);
-    trace(log);
+    neverServed = refusals.neverServed();
+    trace(log, neverServed.isEmpty() ? refusals.longestWait : neverServed.get(0));
   }
 
   boolean isShared(int band) {
@@ -71,17 +78,21 @@ public final class Analysis {
       streamsByIndex.add(new StreamUsage(allocation.stream));
     }
     usage(allocation.stream).add(event);
+    refusals.add(event);
     if (event.action == Action.ALLOCATE) {
       sizeCounts[Long.SIZE - 1 - Long.numberOfLeadingZeros(allocation.size)]++;
     }
   }
 
-  private void trace(LogFile log) {
+  private void trace(LogFile log, Refusal leading) {
     try (LogReader reader = log.open("Plotting")) {
       for (Event event = reader.next(); event != null; event = reader.next()) {
         int band = usage(event.allocation.stream).band;
         byTime.add(event.micros, band, event);
         byEvent.add(reader.summary.events() - 1, band, event);
+        if (leading != null && event.action == Action.FAILURE && event.allocation.line == leading.lastAttempt.line) {
+          cause = new Cause(leading, refusals, reader.live(), summary.allocations - reader.summary.allocations);
+        }
         if (event.action == Action.FAILURE && firstFailures.size() < LISTED) {
           firstFailures.add(new Failure(event.allocation, reader.summary.liveBytes));
         } else if (event.action == Action.ALLOCATE && event.allocation.line == summary.peakAllocation.line) {

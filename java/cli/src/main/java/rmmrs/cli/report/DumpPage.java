@@ -3,6 +3,7 @@ package rmmrs.cli.report;
 import static ai.rapids.cudf.RmmByteSize.format;
 
 import java.util.List;
+import rmmrs.cli.log.Stack;
 import rmmrs.cli.log.Text;
 import rmmrs.cli.report.Profile.Node;
 
@@ -12,15 +13,19 @@ public final class DumpPage {
 
   public static String render(String dumpName, Profile profile) {
     Html html = new Html().begin(dumpName, "Holders of device memory");
+    profile.dump.failures.forEach(failure ->
+        html.add("<div class=\"cause unserved\">\n<h2>Written at a failure</h2>\n<p>%s</p>\n</div>\n", failure));
     html.add("<dl>\n<div><dt>Live</dt><dd>%s</dd></div>\n", format(profile.root.bytes));
-    int colour = 0;
-    for (String use : profile.uses.keySet()) {
-      html.add("<div><dt><i class=\"b%d\"></i>%s</dt><dd>%s</dd></div>\n", colour++,
-          Character.toUpperCase(use.charAt(0)) + use.substring(1), format(profile.uses.get(use).bytes));
-    }
-    html.add("</dl>\n");
+    profile.uses.forEach((use, node) -> {
+      if (node.bytes > 0) {
+        html.add("<div><dt><i class=\"b%d\"></i>%s</dt><dd>%s</dd></div>\n", Stack.USES.indexOf(use), capitalised(use),
+            format(node.bytes));
+      }
+    });
+    html.add("</dl>\n").notes("While reading the dump", profile.dump.notes.sentences());
     if (profile.root.bytes == 0) {
-      return html.add("<section>\n<p>Nothing was live.</p>\n</section>\n").end();
+      return html.add("<section>\n<p>%s</p>\n</section>\n",
+          profile.dump.isCutOff() ? "No whole line has any bytes." : "Nothing was live.").end();
     }
     html.add("<section>\n<h2>Flame graph</h2>\n<p>Callers are above what they call, and widths are bytes. Point at a "
         + "frame for its full name.%s</p>\n", profile.root.estimatedBytes == 0 ? ""
@@ -28,8 +33,12 @@ public final class DumpPage {
     FlameGraph.draw(html, profile);
     html.add("</section>\n");
     table(html, "Call site", profile.sites.largestFirst(), profile.root.bytes);
-    table(html, "Task", profile.tasks.largestFirst(), profile.root.bytes);
+    profile.labels.forEach((label, names) -> table(html, capitalised(label), names.largestFirst(), profile.root.bytes));
     return html.end();
+  }
+
+  private static String capitalised(String word) {
+    return Character.toUpperCase(word.charAt(0)) + word.substring(1);
   }
 
   private static void table(Html html, String noun, List<Node> rows, long total) {

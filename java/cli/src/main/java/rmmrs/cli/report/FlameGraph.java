@@ -58,7 +58,8 @@ final class FlameGraph {
       for (Node child : parent.node.largestFirst()) {
         if (child.bytes >= NARROWEST * profile.root.bytes) {
           int use = new ArrayList<>(profile.uses.values()).indexOf(child);
-          ends.add(addChain(child, start, parent.row + 1, use < 0 ? parent.colour : "b" + use));
+          // Another profiler's stacks have no use, and take the first colour.
+          ends.add(addChain(child, start, parent.row + 1, parent.row > 0 ? parent.colour : "b" + Math.max(use, 0)));
         }
         start += child.bytes;
       }
@@ -107,6 +108,7 @@ final class FlameGraph {
   }
 
   private static String withoutPackage(String frame) {
-    return frame.replaceFirst("^(?:[a-z_][a-z0-9_]*+\\.)++(?=[^.(]+\\.)", "");
+    return frame.replaceFirst("^(?:[a-z_][a-z0-9_]*+\\.)++(?=[^.(]+\\.)", "")
+        .replaceFirst("^\\[operator: (?:[a-z_][a-z0-9_]*+\\.)++", "[operator: ");
   }
 }

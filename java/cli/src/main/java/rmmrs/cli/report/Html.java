@@ -1,5 +1,7 @@
 package rmmrs.cli.report;
 
+import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.Scanner;
 import rmmrs.cli.log.Text;
@@ -18,6 +20,22 @@ final class Html {
       add(style.useDelimiter("\\A").next());
     }
     return add("</style>\n</head>\n<body>\n<p class=\"kicker\">%s</p>\n<h1>%s</h1>\n", kind, fileName);
+  }
+
+  /** Lists what the reader skipped or assumed, if anything. */
+  void notes(String title, List<String> sentences) {
+    if (!sentences.isEmpty()) {
+      add("<aside><b>%s</b><ul>\n", title);
+      sentences.forEach(sentence -> add("<li>%s</li>\n", sentence));
+      add("</ul></aside>\n");
+    }
+  }
+
+  /** The tag is th or td. */
+  Html row(String tag, Object... cells) {
+    add("<tr>");
+    Arrays.stream(cells).forEach(cell -> add("<%s>%s</%1$s>", tag, cell));
+    return add("</tr>\n");
   }
 
   String end() {

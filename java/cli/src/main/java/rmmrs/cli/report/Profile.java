@@ -9,16 +9,19 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import rmmrs.cli.log.Dump;
 import rmmrs.cli.log.Json;
+import rmmrs.cli.log.Stack;
 
-/** A dump, added up as a tree of calls, and by use, call site and task. */
+/** A dump, added up as a tree of calls, and by use, call site and label. */
 public final class Profile {
   private static final String ESTIMATED = "[estimated]";
-  private static final String TASK = "[task: ";
+  private static final String OPERATOR = "operator";
 
+  public final Dump dump;
   public final Node root = new Node("all");
   final Map<String, Node> uses = new LinkedHashMap<>();
-  final Node sites = new Node("");
-  final Node tasks = new Node("");
+  public final Node sites = new Node("");
+  /** By the label of frames such as "[task: load]". */
+  public final Map<String, Node> labels = new LinkedHashMap<>();
 
   /** A name and the bytes under it. */
   public static final class Node {
@@ -32,7 +35,7 @@ public final class Profile {
       this.name = name;
     }
 
-    List<Node> largestFirst() {
+    public List<Node> largestFirst() {
       return children.values().stream()
           .sorted(Comparator.comparingLong((Node node) -> -node.bytes).thenComparing(node -> node.name))
           .collect(Collectors.toList());
@@ -50,22 +53,21 @@ public final class Profile {
   }
 
   public Profile(Dump dump) {
-    Stream.of("plain", "pinned in use", "spillable", "native")
-        .forEach(use -> uses.put(use, root.child("[" + use + "]")));
+    this.dump = dump;
+    Stack.USES.forEach(use -> uses.put(use, root.child("[" + use + "]")));
+    Stream.of(OPERATOR, "stage", "task", "thread").forEach(label -> labels.put(label, new Node("")));
     dump.read(this::add);
-  }
-
-  /** Returns the call site that holds most, or null. */
-  public Node largestSite() {
-    return sites.largestFirst().stream().findFirst().orElse(null);
   }
 
   /** Returns each key followed by its value. */
   public Object[] toJson() {
     Map<String, Object> byUse = Json.object();
     uses.forEach((use, node) -> byUse.put(use.replace(" in use", ""), node.bytes));
-    return new Object[] {"liveBytes", root.bytes, "estimatedBytes", root.estimatedBytes, "uses", byUse,
-      "callSites", toJson(sites), "tasks", toJson(tasks)};
+    Object[] totals = {"failure", dump.failures.isEmpty() ? null : String.join("\n", dump.failures),
+      "cutOff", dump.isCutOff(), "notes", dump.notes.toJson(), "liveBytes", root.bytes,
+      "estimatedBytes", root.estimatedBytes, "uses", byUse, "callSites", toJson(sites)};
+    return Stream.concat(Stream.of(totals), labels.entrySet().stream()
+        .flatMap(label -> Stream.<Object>of(label.getKey() + "s", toJson(label.getValue())))).toArray();
   }
 
   private static Object[] toJson(Node parent) {
@@ -73,20 +75,27 @@ public final class Profile {
         .map(it -> Json.object("name", it.name, "bytes", it.bytes, "estimatedBytes", it.estimatedBytes)).toArray();
   }
 
-  private void add(List<String> stack, long bytes) {
-    boolean isEstimate = stack.get(stack.size() - 1).equals(ESTIMATED);
-    List<String> frames = stack.subList(0, stack.size() - (isEstimate ? 1 : 0));
-    Node node = root.add(bytes, isEstimate);
+  private void add(Stack stack) {
+    boolean isEstimate = stack.frames.get(stack.frames.size() - 1).equals(ESTIMATED);
+    List<String> frames = stack.frames.subList(0, stack.frames.size() - (isEstimate ? 1 : 0));
+    Node node = root.add(stack.bytes, isEstimate);
     for (String frame : frames) {
-      node = node.child(frame).add(bytes, isEstimate);
+      node = node.child(frame).add(stack.bytes, isEstimate);
+      int colon = frame.startsWith("[") && frame.endsWith("]") ? frame.indexOf(": ") : -1;
+      String label = colon < 0 ? "" : frame.substring(1, colon);
+      if (labels.containsKey(label)) {
+        // Only the operator is read off the call site, and so shares its doubt.
+        labels.get(label).child(frame.substring(colon + 2, frame.length() - 1))
+            .add(stack.bytes, isEstimate && label.equals(OPERATOR));
+      }
     }
-    if (node.name.startsWith(TASK) && node.name.endsWith("]")) {
-      tasks.child(node.name.substring(TASK.length(), node.name.length() - 1)).add(bytes, false);
-    }
-    // The innermost frame is the library's own.
+    sites.child(stack.hasUse ? callSite(frames) : node.name).add(stack.bytes, isEstimate);
+  }
+
+  /** In this library's dumps, the innermost call is the allocator's own. */
+  private static String callSite(List<String> frames) {
     List<String> calls = frames.stream().filter(frame -> !frame.startsWith("[")).collect(Collectors.toList());
-    String site = calls.size() >= 2 ? calls.get(calls.size() - 2)
-        : frames.contains("[native]") ? "[native]" : "[no call site]";
-    sites.child(site).add(bytes, isEstimate);
+    return !calls.isEmpty() ? calls.get(Math.max(0, calls.size() - 2))
+        : frames.contains("[native]") ? "[native]" : Stack.NO_CALL_SITE;
   }
 }

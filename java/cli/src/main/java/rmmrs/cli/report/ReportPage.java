@@ -1,9 +1,9 @@
 package rmmrs.cli.report;
 
 import static ai.rapids.cudf.RmmByteSize.format;
+import static rmmrs.cli.log.Text.time;
 
 import java.util.Arrays;
-import java.util.List;
 import rmmrs.cli.log.Allocation;
 import rmmrs.cli.log.LogStream;
 import rmmrs.cli.log.LogSummary;
@@ -23,8 +23,11 @@ public final class ReportPage {
   public static String render(String logName, Analysis analysis) {
     ReportPage page = new ReportPage(analysis);
     page.html.begin(logName, "Allocation report");
+    if (analysis.cause != null) {
+      CauseSection.draw(page.html, analysis);
+    }
     page.headline();
-    page.notes();
+    page.html.notes("While reading the log", page.log.notes.sentences());
     page.timeline();
     page.failures();
     page.liveSets();
@@ -46,15 +49,6 @@ public final class ReportPage {
 
   private void figure(String name, String value, boolean alarming) {
     html.add("<div class=\"%s\"><dt>%s</dt><dd>%s</dd></div>\n", alarming ? "alarm" : "", name, value);
-  }
-
-  private void notes() {
-    List<String> sentences = log.notes.sentences();
-    if (!sentences.isEmpty()) {
-      html.add("<aside><b>While reading the log</b><ul>\n");
-      sentences.forEach(sentence -> html.add("<li>%s</li>\n", sentence));
-      html.add("</ul></aside>\n");
-    }
   }
 
   private void timeline() {
@@ -152,10 +146,8 @@ public final class ReportPage {
     html.add("</table>\n</section>\n");
   }
 
-  private void startTable(String... headings) {
-    html.add("<table>\n<tr>");
-    Arrays.stream(headings).forEach(heading -> html.add("<th>%s</th>", heading));
-    html.add("</tr>\n");
+  private void startTable(Object... headings) {
+    html.add("<table>\n").row("th", headings);
   }
 
   private void row(LogStream stream, Object... cells) {
@@ -166,10 +158,6 @@ public final class ReportPage {
 
   private static String listed(String which, long count) {
     return count > Analysis.LISTED ? " The " + which + " " + Analysis.LISTED + ":" : "";
-  }
-
-  private static String time(long micros) {
-    return Text.duration(micros / 1e6);
   }
 
   private static String powerOfTwo(int power) {
