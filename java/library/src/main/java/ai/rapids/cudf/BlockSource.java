@@ -44,8 +44,13 @@ class BlockSource extends HeldMemory {
   }
 
   @Override
-  public final Census takeCensus() {
-    return new SlotCensus(device());
+  public final Census takeCensus(boolean isPresent) {
+    return new SlotCensus(device(), isPresent);
+  }
+
+  @Override
+  public final long buffersMade() {
+    return ThreadState.buffersMade();
   }
 
   /** The native side refers to a Java object, and so to its class loader, until it is destroyed. */

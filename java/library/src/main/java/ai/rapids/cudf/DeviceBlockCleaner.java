@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import java.util.Collections;
+import rmmrs.internal.holders.FailureReport;
 import rmmrs.internal.sites.CallSiteSampler;
 import rmmrs.internal.spill.SpillSupport;
 
@@ -38,18 +40,22 @@ final class DeviceBlockCleaner extends BlockCleaner {
 
   @Override
   long obtain(ThreadState thread) {
+    return obtain(thread, null);
+  }
+
+  private long obtain(ThreadState thread, LeakSearch earlier) {
     for (int retries = 0; ; retries++) {
       try {
         return source.allocate(size, stream);
       } catch (OutOfMemoryError failure) {
         if (!thread.runDeferredReclaim(retries)) {
-          return afterHandlers(failure, thread);
+          return afterHandlers(failure, thread, earlier);
         }
       }
     }
   }
 
-  private long afterHandlers(OutOfMemoryError failure, ThreadState thread) {
+  private long afterHandlers(OutOfMemoryError failure, ThreadState thread, LeakSearch earlier) {
     if (!(failure instanceof Refused)) {
       throw failure;
     }
@@ -63,7 +69,15 @@ final class DeviceBlockCleaner extends BlockCleaner {
         }
       } while (thread.allocatorCallbacks == 0 && SpillSupport.spillForOverflow.test(size));
     }
-    throw refused.toError(source, size, thread);
+    if (thread.allocatorCallbacks > 0 || SpillSupport.willBeRetried.getAsBoolean()) {
+      throw new OutOfMemoryError(refused.getMessage());
+    }
+    LeakSearch leaks = earlier != null ? earlier : LeakSearch.run();
+    if (leaks.hasFreedMemory && earlier == null) {
+      return obtain(thread, leaks);
+    }
+    throw new OutOfMemoryError(
+        FailureReport.explain(refused.getMessage() + leaks.remark, size, source, Collections.emptyList()));
   }
 
   /** After a stack overflow, another call goes on where this one stopped. */
@@ -76,6 +90,9 @@ final class DeviceBlockCleaner extends BlockCleaner {
         freeBlock(source.pointer, address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.idHere());
       }
       stream = null;
+      if (leaked) {
+        LeakSearch.FREED_BYTES.addAndGet(size);
+      }
     } finally {
       // Last, so that whoever sees an empty scope can have its memory.
       if (isCharged) {

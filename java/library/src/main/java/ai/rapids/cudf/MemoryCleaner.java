@@ -17,16 +17,7 @@ import rmmrs.internal.leaks.Registration;
  */
 public final class MemoryCleaner {
   private static final Thread EXIT_HOOK = new Thread(MemoryCleaner::logWhatIsOpen, "rmm-leak-report");
-
-  static {
-    if (Settings.REF_COUNT_DEBUG) {
-      try {
-        Runtime.getRuntime().addShutdownHook(EXIT_HOOK);
-      } catch (IllegalStateException e) {
-        log().debug("The JVM is exiting already, so there will be no leak report", e);
-      }
-    }
-  }
+  private static final boolean HAS_EXIT_HOOK = Settings.REF_COUNT_DEBUG && addExitHook();
 
   private MemoryCleaner() {}
 
@@ -34,6 +25,13 @@ public final class MemoryCleaner {
   public abstract static class Cleaner {
     private static final AtomicIntegerFieldUpdater<Cleaner> SLOT =
         AtomicIntegerFieldUpdater.newUpdater(Cleaner.class, "slotPlusOne");
+
+    static {
+      // Using a nested class does not initialize the outer one, which installs the hook.
+      if (Settings.REF_COUNT_DEBUG) {
+        configuredDefaultShutdownHook();
+      }
+    }
 
     /** Tells this cleaner from all others in logs. */
     public final long id;
@@ -193,12 +191,12 @@ public final class MemoryCleaner {
 
   /** Tells whether a hook was installed that logs what is still open at exit. */
   public static boolean configuredDefaultShutdownHook() {
-    return Settings.REF_COUNT_DEBUG;
+    return HAS_EXIT_HOOK;
   }
 
   /** Removes that hook and returns its action, to be run after one's own clean-up; null if there is none. */
   public static Runnable removeDefaultShutdownHook() {
-    if (!Settings.REF_COUNT_DEBUG) {
+    if (!HAS_EXIT_HOOK) {
       return null;
     }
     Runtime.getRuntime().removeShutdownHook(EXIT_HOOK);
@@ -219,6 +217,16 @@ public final class MemoryCleaner {
       cleaner.clean(report);
     } catch (Throwable e) {
       log().error("Freeing a leaked object failed (ID: {})", cleaner.id, e);
+    }
+  }
+
+  private static boolean addExitHook() {
+    try {
+      Runtime.getRuntime().addShutdownHook(EXIT_HOOK);
+      return true;
+    } catch (IllegalStateException e) {
+      log().debug("The JVM is exiting already, so there will be no leak report", e);
+      return false;
     }
   }
 

@@ -3,6 +3,7 @@ package ai.rapids.cudf;
 import rmmrs.internal.FlightEvents;
 import rmmrs.internal.holders.Holding;
 import rmmrs.internal.holders.PeakHolders;
+import rmmrs.internal.holders.Use;
 import rmmrs.internal.sites.CallSite;
 import rmmrs.internal.sites.CallSiteSampler;
 
@@ -60,13 +61,11 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
     }
   }
 
-  /** For one that holds bytes. {@code isPresent} says whether to mention that its task has ended. */
-  final Holding toHolding(Object thread, boolean isPresent) {
+  /** Fills a holding in, for one that holds bytes. */
+  final Holding describe(Holding holding, Object thread, String task) {
     DeviceBlockCleaner block = block();
-    Holding.Use use = block != this ? Holding.Use.PINNED
-        : block.isSpillable ? Holding.Use.SPILLABLE : Holding.Use.PLAIN;
-    return new Holding(id, block.id, heldBytes(), use, scope == null ? null : scope.describe(isPresent), site(),
-        origin == null ? null : thread);
+    Use use = block != this ? Use.PINNED : block.isSpillable ? Use.SPILLABLE : Use.PLAIN;
+    return holding.set(id, block.id, heldBytes(), use, task, site(), origin == null ? null : thread);
   }
 
   /** Says in lines of their own where its memory came from, if that is device memory. */
@@ -149,7 +148,7 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
         origin = site;
         PeakHolders peak = source.peakHolders();
         if (peak != null) {
-          peak.onCapture();
+          peak.onCapture(size);
         }
       }
     } catch (VirtualMachineError | LinkageError heapOrStackFull) {

@@ -73,7 +73,10 @@ public final class RmmHolders {
     return holders.toCollapsedStacks();
   }
 
-  /** Writes {@link #toCollapsedStacks()} in UTF-8, and replaces the file if there is one. */
+  /**
+   * Writes the lines of {@link #toCollapsedStacks()} in UTF-8, under a line of 0 bytes that counts them. A file that is
+   * there already is replaced, or stays as it was if this fails.
+   */
   public void writeTo(Path file) throws IOException {
     holders.writeTo(Objects.requireNonNull(file, "file"));
   }

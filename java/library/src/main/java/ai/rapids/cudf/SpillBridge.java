@@ -3,6 +3,7 @@ package ai.rapids.cudf;
 import java.util.List;
 import rmmrs.internal.holders.FailureReport;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.holders.Use;
 import rmmrs.internal.spill.SpillSupport;
 
 /** Gives the spill jar what needs this package's access. */
@@ -79,19 +80,21 @@ final class SpillBridge extends SpillSupport {
   public Holding holdingOf(Object buffer) {
     MemoryBuffer memory = (MemoryBuffer) buffer;
     DeviceBlockCleaner block = DeviceBlockCleaner.under(memory);
-    return new Holding(memory.id, block == null ? memory.id : block.id, memory.length, Holding.Use.SPILLABLE, null,
+    return new Holding().set(memory.id, block == null ? memory.id : block.id, memory.length, Use.SPILLABLE, null,
         block == null ? null : block.site(), block == null || block.origin == null ? null : ThreadState.current());
   }
 
   @Override
   public List<Holding> openIn(Object scope) {
     return Holding.oncePerBlock(((RmmAllocationScope) scope).openCleaners().stream()
-        .filter(cleaner -> cleaner.heldBytes() > 0).map(cleaner -> cleaner.toHolding(scope, false)));
+        .filter(cleaner -> cleaner.heldBytes() > 0)
+        .map(cleaner -> cleaner.describe(new Holding(), scope, cleaner.scope.describe(false))));
   }
 
   @Override
   public String reportFailure(String message, long requestedBytes, List<Holding> rolledBack) {
     CurrentResource current = CurrentResource.get();
-    return current == null ? message : FailureReport.explain(message, requestedBytes, current.entry, rolledBack);
+    return current == null ? message
+        : FailureReport.explain(message + LeakSearch.run().remark, requestedBytes, current.entry, rolledBack);
   }
 }

@@ -103,6 +103,13 @@ final class ThreadState extends Slots {
     return all().stream().flatMap(state -> cleanersIn(state.segments())).map(MemoryCleaner.Cleaner.class::cast);
   }
 
+  /** A count that rises by at least one with each new buffer. */
+  static long buffersMade() {
+    synchronized (ALL) {
+      return ALL.stream().mapToLong(Slots::slotsPassed).sum();
+    }
+  }
+
   static List<ThreadState> all() {
     synchronized (ALL) {
       return new ArrayList<>(ALL);

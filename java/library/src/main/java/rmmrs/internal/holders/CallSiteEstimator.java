@@ -1,11 +1,10 @@
 package rmmrs.internal.holders;
 
-import java.util.Arrays;
-import java.util.Collection;
+import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.TreeMap;
 import rmmrs.internal.sites.CallSite;
 
 /**
@@ -21,13 +20,41 @@ final class CallSiteEstimator {
   private static final int SHORTEST_REACH = 64;
   /** Beyond its reach, it may be blamed for one part in this many of all bytes, which is about two steps of growth. */
   private static final int PARTS = 32;
+  /** Beyond this many samples, only the first of each site in a neighbourhood is kept, so as to need little heap. */
+  private static final int MOST_SAMPLES = 16_384;
+  /** Pins and other buffers, by the bits of their size, with room for each distance on either side. */
+  private static final int NEIGHBOURHOODS = 2 * (Long.SIZE + SIZE_DISTANCES.length);
 
-  private final Map<List<Object>, Neighbourhood> neighbourhoods = new HashMap<>();
-  private final long spareBytes;
+  long totalBytes;
+  private final Map<Object, Neighbourhood[]> threads = new HashMap<>();
+  private int samples;
 
   private static final class Neighbourhood {
-    final TreeMap<Long, Evidence> byId = new TreeMap<>();
+    final List<Sample> byId = new ArrayList<>();
     final Map<CallSite, Evidence> bySite = new HashMap<>();
+
+    Sample nearest(long id) {
+      int low = 0;
+      for (int high = byId.size() - 1; low < high;) {
+        int middle = (low + high) >>> 1;
+        if (id - byId.get(middle).id < byId.get(middle + 1).id - id) {
+          high = middle;
+        } else {
+          low = middle + 1;
+        }
+      }
+      return byId.get(low);
+    }
+  }
+
+  private static final class Sample {
+    final long id;
+    final Evidence evidence;
+
+    Sample(long id, Evidence evidence) {
+      this.id = id;
+      this.evidence = evidence;
+    }
   }
 
   /** The samples of one site in one neighbourhood. */
@@ -42,45 +69,55 @@ final class CallSiteEstimator {
     }
   }
 
-  CallSiteEstimator(Collection<Holding> holdings) {
-    spareBytes = holdings.stream().mapToLong(holding -> holding.bytes).sum() / PARTS;
-    holdings.stream().filter(holding -> holding.site != null).forEach(sample -> {
-      Neighbourhood around = neighbourhoods.computeIfAbsent(key(sample, 0), unused -> new Neighbourhood());
-      Evidence evidence = around.bySite.computeIfAbsent(sample.site, Evidence::new);
-      evidence.first = Math.min(evidence.first, sample.id);
-      evidence.last = Math.max(evidence.last, sample.id);
-      around.byId.put(sample.id, evidence);
+  CallSiteEstimator(Holding.Walk holdings) {
+    List<Neighbourhood> all = new ArrayList<>();
+    holdings.forEach(holding -> {
+      totalBytes += holding.bytes;
+      if (holding.site != null) {
+        Neighbourhood[] ofThread = threads.computeIfAbsent(holding.thread, unused -> new Neighbourhood[NEIGHBOURHOODS]);
+        int index = indexOf(holding, 0);
+        if (ofThread[index] == null) {
+          ofThread[index] = new Neighbourhood();
+          all.add(ofThread[index]);
+        }
+        add(holding, ofThread[index]);
+      }
     });
+    all.forEach(around -> around.byId.sort(Comparator.comparingLong(sample -> sample.id)));
   }
 
   /** Returns a buffer's own call site, else an estimate, else null. */
   CallSite siteOf(Holding holding) {
-    if (holding.site != null || holding.thread == null) {
+    Neighbourhood[] ofThread = holding.site != null || holding.thread == null ? null : threads.get(holding.thread);
+    if (ofThread == null) {
       return holding.site;
     }
     Evidence distant = null;
     for (int sizeDistance : SIZE_DISTANCES) {
-      Neighbourhood around = neighbourhoods.get(key(holding, sizeDistance));
+      Neighbourhood around = ofThread[indexOf(holding, sizeDistance)];
       if (around != null) {
-        long nearest = nearest(around.byId, holding.id);
-        Evidence evidence = around.byId.get(nearest);
-        if (Math.abs(nearest - holding.id) <= REACH * (evidence.last - evidence.first) + SHORTEST_REACH) {
+        Sample nearest = around.nearest(holding.id);
+        Evidence evidence = nearest.evidence;
+        if (Math.abs(nearest.id - holding.id) <= REACH * (evidence.last - evidence.first) + SHORTEST_REACH) {
           return evidence.site;
         }
         distant = distant == null ? evidence : distant;
       }
     }
-    return distant != null && (distant.bytesBeyondReach += holding.bytes) <= spareBytes ? distant.site : null;
+    return distant != null && (distant.bytesBeyondReach += holding.bytes) <= totalBytes / PARTS ? distant.site : null;
   }
 
-  private static long nearest(TreeMap<Long, Evidence> samples, long id) {
-    Long before = samples.floorKey(id);
-    Long after = samples.ceilingKey(id);
-    return after == null || before != null && id - before < after - id ? before : after;
+  private void add(Holding sample, Neighbourhood around) {
+    Evidence evidence = around.bySite.computeIfAbsent(sample.site, Evidence::new);
+    if (samples++ < MOST_SAMPLES || evidence.first == Long.MAX_VALUE) {
+      around.byId.add(new Sample(sample.id, evidence));
+    }
+    evidence.first = Math.min(evidence.first, sample.id);
+    evidence.last = Math.max(evidence.last, sample.id);
   }
 
-  private static List<Object> key(Holding holding, int sizeDistance) {
-    return Arrays.asList(
-        holding.thread, holding.use == Holding.Use.PINNED, Long.numberOfLeadingZeros(holding.bytes) - sizeDistance);
+  private static int indexOf(Holding holding, int sizeDistance) {
+    int size = Long.numberOfLeadingZeros(holding.bytes) - sizeDistance + SIZE_DISTANCES.length / 2;
+    return 2 * size + (holding.use == Use.PINNED ? 1 : 0);
   }
 }

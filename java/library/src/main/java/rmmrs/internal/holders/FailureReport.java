@@ -1,110 +1,101 @@
 package rmmrs.internal.holders;
 
-import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Instant;
-import java.time.ZoneOffset;
-import java.time.format.DateTimeFormatter;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicInteger;
 import rmmrs.internal.FlightEvents;
 import rmmrs.internal.Settings;
 
 /**
  * Who held the memory when an allocation failed for good. Finding that out takes a look at every buffer, so a program
- * that catches failures by the hundred gets the last answer again, with its age.
+ * that catches failures in a loop gets the last answer again, with its age, until much has changed.
  */
 public final class FailureReport {
-  /** A hundred times what a report takes. One is used again for that long, so reports get a hundredth of the time. */
+  /** Some hundred times what a report takes. One is used again for that long, so reports get little of the time. */
   private static final long LIFE = TimeUnit.MILLISECONDS.toNanos(20);
   private static final long LIFE_PER_BUFFER = TimeUnit.MICROSECONDS.toNanos(50);
-  /** This many in a row are always fresh. */
-  private static final int BURST = 32;
-  /** Once the live bytes have changed by one part in this many, a report has only such a part of its life. */
+  /** Reports in a row are fresh until their lives add up to this, which is 32 of a few buffers or one of many. */
+  private static final long BURST = 32 * LIFE;
+  /** A change of one part in this many is much. */
   private static final int PARTS = 16;
-
-  private static final AtomicInteger DUMPS = new AtomicInteger();
+  /** This many more in a row are fresh if many bytes have changed. Later ones then have one part of their life. */
+  private static final int CHANGES = 3;
 
   private final String text;
-  private final long madeAt = System.nanoTime();
+  private final long madeAt;
   private final long life;
   private final long liveBytes;
-  /** How many reports have followed each other closely, up to this one. */
-  private final int inARow;
+  private final long capturedBytes;
+  private final long buffersMade;
+  /** The lives of the reports that have followed each other closely, up to this one. */
+  private final long livesInARow;
 
-  private FailureReport(HeldMemory source, List<Holding> rolledBack, FailureReport previous) {
-    liveBytes = liveBytesOf(source);
-    inARow = previous != null && madeAt - previous.madeAt < 2 * previous.life ? previous.inARow + 1 : 1;
-    Holders holders = source.takeCensus().addUp(rolledBack, true);
+  private FailureReport(String message, HeldMemory source, List<Holding> rolledBack, FailureReport previous) {
     PeakHolders peak = source.peakHolders();
-    text = holders + dump(holders, peak == null ? holders : peak.including(holders));
+    liveBytes = peak == null ? 0 : peak.liveBytes.getAsLong();
+    capturedBytes = peak == null ? 0 : peak.capturedBytes.sum();
+    buffersMade = source.buffersMade();
+    Holders holders = source.takeCensus(true).addUp(rolledBack);
+    if (peak != null) {
+      peak.offer(holders);
+    }
+    text = holders + dump(message, holders, peak);
     life = LIFE + LIFE_PER_BUFFER * holders.shares.stream().mapToLong(share -> share.buffers).sum();
+    madeAt = System.nanoTime();
+    livesInARow = life + (previous != null && madeAt - previous.madeAt < 2 * previous.life ? previous.livesInARow : 0);
   }
 
-  /** Returns the message followed by the holders, or alone if the heap has no room to work them out. */
+  /** Returns the message followed by the holders, or by the reason why there are none. */
   public static String explain(String message, long requestedBytes, HeldMemory source, List<Holding> rolledBack) {
     try {
-      String holders = describeHolders(source, rolledBack);
+      String holders = describeHolders(message, source, rolledBack);
       FlightEvents.record(FlightEvents.Kind.FAILURE, requestedBytes, message, holders);
       return message + "\n" + holders;
     } catch (VirtualMachineError | LinkageError heapOrStackFull) {
-      return message;
+      try {
+        return message.concat("\nThe holders are not listed, since the Java heap or the thread's stack is full too.");
+      } catch (VirtualMachineError evenForThat) {
+        return message;
+      }
     }
   }
 
-  private static String describeHolders(HeldMemory source, List<Holding> rolledBack) {
+  private static String describeHolders(String message, HeldMemory source, List<Holding> rolledBack) {
     FailureReport last = source.lastFailure;
-    long now = System.nanoTime();
-    if (last != null && last.inARow >= BURST && last.stillServes(source, now)) {
-      return last.text + "\nThese holders are those of a failure " + TimeUnit.NANOSECONDS.toMillis(now - last.madeAt)
-          + " ms earlier.";
+    if (last == null || !last.stillServes(source)) {
+      // Threads that fail together would each need the time and the heap.
+      synchronized (source.reporting) {
+        last = source.lastFailure;
+        if (last == null || !last.stillServes(source)) {
+          source.lastFailure = new FailureReport(message, source, rolledBack, last);
+          return source.lastFailure.text;
+        }
+      }
     }
-    FailureReport fresh = new FailureReport(source, rolledBack, last);
-    source.lastFailure = fresh;
-    return fresh.text;
+    return last.text + "\nThese holders are those of a failure "
+        + TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - last.madeAt) + " ms earlier.";
   }
 
-  private boolean stillServes(HeldMemory source, long now) {
-    long age = now - madeAt;
-    return age < life / PARTS || age < life && Math.abs(liveBytesOf(source) - liveBytes) <= liveBytes / PARTS;
-  }
-
-  private static long liveBytesOf(HeldMemory source) {
-    PeakHolders tracked = source.peakHolders();
-    return tracked == null ? 0 : tracked.liveBytes.getAsLong();
+  private boolean stillServes(HeldMemory source) {
+    long age = System.nanoTime() - madeAt;
+    // A program that has made that many buffers has spent about as long on them as a census takes.
+    if (livesInARow < BURST || age >= life || source.buffersMade() - buffersMade > (life / LIFE_PER_BUFFER) / PARTS) {
+      return false;
+    }
+    PeakHolders peak = source.peakHolders();
+    long changedBytes = peak == null ? 0
+        : Math.max(Math.abs(peak.liveBytes.getAsLong() - liveBytes), peak.capturedBytes.sum() - capturedBytes);
+    return changedBytes <= liveBytes / PARTS || livesInARow > BURST + CHANGES * life && age < life / PARTS;
   }
 
   /** Returns the line that says what became of the dump, if one is wanted. */
-  private static String dump(Holders live, Holders peak) {
+  private static String dump(String message, Holders live, PeakHolders peak) {
     try {
       Path folder = Settings.dumpDirectory();
-      if (folder == null) {
-        return "";
-      }
-      int limit = Settings.dumpLimit();
-      int number = DUMPS.getAndUpdate(count -> count < limit ? count + 1 : count) + 1;
-      if (number > limit) {
-        return "\nNo dump was written, since this process has reached its limit of " + limit + ".";
-      }
-      try {
-        return write(folder, live, peak);
-      } catch (IOException e) {
-        DUMPS.decrementAndGet();
-        return "\nNo dump could be written to " + folder + ": " + e;
-      }
+      return folder == null ? ""
+          : Dumps.atFailure(folder, Settings.dumpLimit(), message, live, peak == null ? live : peak.including(live));
     } catch (IllegalArgumentException | SecurityException e) {
       return "\nNo dump was written: " + e.getMessage();
     }
-  }
-
-  /** Executors may share the folder, so the file system makes the name unique. */
-  private static String write(Path folder, Holders live, Holders peak) throws IOException {
-    String time = DateTimeFormatter.ofPattern("yyyyMMdd'T'HHmmss'Z'").withZone(ZoneOffset.UTC).format(Instant.now());
-    Path own = Files.createTempDirectory(Files.createDirectories(folder), "rmm-" + time + "-");
-    live.writeTo(own.resolve("live.collapsed"));
-    peak.writeTo(own.resolve("peak.collapsed"));
-    return "\nDumps: " + own;
   }
 }

@@ -9,87 +9,89 @@ import java.util.Map;
 import java.util.StringJoiner;
 import java.util.TreeMap;
 import java.util.function.Function;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import rmmrs.internal.sites.CallSite;
 
-/** Writes shares down: the largest for people, and all as collapsed stacks. */
+/** Describes the largest shares, for people. */
 final class HolderText {
   private static final int MOST_SITES = 5;
   private static final int MOST_TASKS = 5;
   private static final int MOST_CALLERS = 4;
   /** A site with less than one part in this many of all bytes is not listed, and a caller with less than ten. */
   private static final int PARTS = 100;
+  private static final int MOST_SITES_OF_AN_OPERATOR = 3;
+  private static final Pattern BREAK = Pattern.compile("[\\p{Cc}\\p{Zl}\\p{Zp}]");
 
   private HolderText() {}
 
-  static String summary(int device, List<Share> shares, long nativeBytes) {
-    StringBuilder text = new StringBuilder("Live on device " + device + ": "
-        + formatSize(Share.bytesOf(shares) + nativeBytes) + " (");
-    for (Holding.Use use : Holding.Use.values()) {
+  static String summary(Holders holders) {
+    List<Share> shares = holders.shares;
+    StringBuilder text =
+        new StringBuilder("Live on device " + holders.device + ": " + formatSize(holders.bytes()) + " (");
+    for (Use use : holders.uses) {
       long bytes = shares.stream().filter(share -> share.use == use).mapToLong(share -> share.bytes).sum();
-      text.append(formatSize(bytes)).append(' ').append(nameOf(use)).append(", ");
+      text.append(formatSize(bytes)).append(' ').append(use.label).append(", ");
     }
-    text.append(formatSize(nativeBytes)).append(" native)");
+    text.append(formatSize(holders.nativeBytes)).append(" native)");
     if (!shares.isEmpty()) {
-      text.append("\nCall sites that hold most")
+      boolean hasOperators = shares.stream().anyMatch(share -> operatorOf(share) != null);
+      text.append(hasOperators ? "\nOperators" : "\nCall sites").append(" that hold most")
           .append(shares.stream().anyMatch(share -> share.isEstimate) ? " (~ marks an estimate):\n" : ":\n")
-          .append(callSites(shares));
+          .append(hasOperators ? operators(shares) : callSites(shares));
     }
-    if (shares.stream().anyMatch(share -> share.task != null)) {
-      text.append("\nTasks that hold most:");
-      largestFirst(shares, share -> share.task == null ? "outside any task" : share.task).stream().limit(MOST_TASKS)
-          .forEach(task -> text.append("\n  ").append(formatSize(Share.bytesOf(task.getValue()))).append(": ")
-              .append(oneLine(task.getKey())));
-    }
+    addRanking(text, "Stages", shares, share -> share.stage == null ? null : "stage " + share.stage);
+    addRanking(text, "Tasks", shares, share -> share.task);
+    addRanking(text, "Threads", shares, share -> share.thread);
     return text.toString();
+  }
+
+  private static void addRanking(StringBuilder text, String title, List<Share> shares, Function<Share, String> name) {
+    if (shares.stream().anyMatch(share -> name.apply(share) != null)) {
+      text.append('\n').append(title).append(" that hold most:");
+      largestFirst(shares, name.andThen(it -> it == null ? "outside any task" : it)).stream().limit(MOST_TASKS)
+          .forEach(group -> text.append("\n  ").append(formatSize(Share.bytesOf(group.getValue()))).append(": ")
+              .append(oneLine(group.getKey())));
+    }
+  }
+
+  /** Under each operator come its largest calls of cuDF, and the operators that it works for. */
+  private static String operators(List<Share> shares) {
+    long fewestBytes = Share.bytesOf(shares) / PARTS;
+    StringJoiner lines = new StringJoiner("\n");
+    for (List<Share> operator : largest(shares, share -> String.valueOf(operatorOf(share)), MOST_SITES, fewestBytes)) {
+      String name = operatorOf(operator.get(0));
+      lines.add(heading(operator, name));
+      if (name != null) {
+        for (List<Share> site : largest(operator, share -> methodAt(share, 0) + methodAt(share, 1),
+            MOST_SITES_OF_AN_OPERATOR, fewestBytes)) {
+          lines.add("    " + amount(site) + " by " + withoutPackage(methodAt(site.get(0), 0))
+              + (methodAt(site.get(0), 1).isEmpty() ? "" : " from " + withoutPackage(frameAt(site, 1))));
+        }
+        String consumers = largestFirst(operator, HolderText::consumersOf).get(0).getKey();
+        if (!consumers.isEmpty()) {
+          lines.add("    working for " + consumers);
+        }
+      }
+    }
+    return lines.toString();
   }
 
   /** Groups by the method that called the library. That may be a mere wrapper, so its main callers follow. */
   static String callSites(List<Share> shares) {
     long total = Share.bytesOf(shares);
     StringJoiner lines = new StringJoiner("\n");
-    List<Map.Entry<String, List<Share>>> sites = largestFirst(shares, share -> methodAt(share, 1));
-    for (int rank = 0; rank < Math.min(sites.size(), MOST_SITES); rank++) {
-      List<Share> site = sites.get(rank).getValue();
-      boolean isKnown = !sites.get(rank).getKey().isEmpty();
-      if (rank == 0 || Share.bytesOf(site) >= total / PARTS) {
-        long buffers = site.stream().mapToLong(share -> share.buffers).sum();
-        lines.add("  " + amount(site) + " in " + buffers + (buffers == 1 ? " buffer: " : " buffers: ")
-            + (isKnown ? frameAt(site, 1) : "no call site was captured"));
-        addCallers(lines, site, 2, "    ", 10 * (total / PARTS));
-      }
+    for (List<Share> site : largest(shares, share -> methodAt(share, 1), MOST_SITES, total / PARTS)) {
+      lines.add(heading(site, methodAt(site.get(0), 1).isEmpty() ? null : frameAt(site, 1)));
+      addCallers(lines, site, 2, "    ", 10 * (total / PARTS));
     }
     return lines.toString();
   }
 
-  /** One line for each share: its use, its frames from the outermost, its task, and its bytes. */
-  static String collapsedStacks(List<Share> shares, long nativeBytes) {
-    Map<String, Long> stacks = new TreeMap<>();
-    shares.forEach(share -> stacks.merge(collapsed(share), share.bytes, Long::sum));
-    if (nativeBytes > 0) {
-      stacks.put("[native]", nativeBytes);
-    }
-    return stacks.entrySet().stream().map(stack -> stack.getKey() + " " + stack.getValue() + "\n")
-        .collect(Collectors.joining());
-  }
-
-  private static String collapsed(Share share) {
-    StringJoiner stack = new StringJoiner(";").add("[" + nameOf(share.use) + "]");
-    if (share.site == null || share.site.frames().isEmpty()) {
-      stack.add("[no call site]");
-    } else {
-      if (share.site.isTruncated) {
-        stack.add("[truncated]");
-      }
-      List<StackTraceElement> frames = share.site.frames();
-      for (int depth = frames.size() - 1; depth >= 0; depth--) {
-        stack.add(oneFrame(CallSite.format(frames.get(depth))));
-      }
-    }
-    if (share.task != null) {
-      stack.add("[task: " + oneFrame(share.task) + "]");
-    }
-    return (share.isEstimate ? stack.add("[estimated]") : stack).toString();
+  private static String heading(List<Share> shares, String name) {
+    long buffers = shares.stream().mapToLong(share -> share.buffers).sum();
+    return "  " + amount(shares) + " in " + buffers + (buffers == 1 ? " buffer: " : " buffers: ")
+        + (name == null ? "no call site was captured" : name);
   }
 
   private static void addCallers(StringJoiner lines, List<Share> callee, int depth, String indent, long fewestBytes) {
@@ -102,6 +104,13 @@ final class HolderText {
         addCallers(lines, shares, depth + 1, isOnly ? indent : indent + "  ", fewestBytes);
       }
     }
+  }
+
+  /** The very largest group is there however few bytes it has. */
+  private static List<List<Share>> largest(List<Share> shares, Function<Share, String> name, int most, long fewest) {
+    List<Map.Entry<String, List<Share>>> groups = largestFirst(shares, name);
+    return groups.stream().limit(most).filter(it -> it == groups.get(0) || Share.bytesOf(it.getValue()) >= fewest)
+        .map(Map.Entry::getValue).collect(Collectors.toList());
   }
 
   private static List<Map.Entry<String, List<Share>>> largestFirst(List<Share> shares, Function<Share, String> name) {
@@ -127,16 +136,20 @@ final class HolderText {
     return (shares.stream().anyMatch(share -> share.isEstimate) ? "~" : "") + formatSize(Share.bytesOf(shares));
   }
 
-  private static String nameOf(Holding.Use use) {
-    return use == Holding.Use.PLAIN ? "plain" : use == Holding.Use.PINNED ? "pinned in use" : "spillable";
+  static String operatorOf(Share share) {
+    return share.operators == null || share.operators.isEmpty() ? null : share.operators.get(0);
   }
 
-  private static String oneLine(String name) {
-    return name.replaceAll("[\\p{Cc}\\p{Zl}\\p{Zp}]", " ");
+  private static String consumersOf(Share share) {
+    return share.operators.stream().skip(1).limit(MOST_CALLERS).map(HolderText::withoutPackage)
+        .collect(Collectors.joining(", for "));
   }
 
-  /** The format has no escape for its separator. */
-  private static String oneFrame(String name) {
-    return oneLine(name).replace(';', ',');
+  private static String withoutPackage(String name) {
+    return name.replaceFirst("^([a-z][a-z0-9_]*\\.)+(?=[A-Z])", "");
+  }
+
+  static String oneLine(String name) {
+    return BREAK.matcher(name).replaceAll(" ");
   }
 }

@@ -1,26 +1,31 @@
 package rmmrs.internal.holders;
 
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 
 /** A census that has been added up. It refers to no buffer. */
 public final class Holders {
   final int device;
+  /** Those that its summary lists. */
+  final Use[] uses;
   final List<Share> shares;
   final long nativeBytes;
 
-  public Holders(int device, List<Holding> holdings, long nativeBytes) {
+  public Holders(int device, Holding.Walk holdings, long nativeBytes) {
+    this(device, Share.of(holdings), nativeBytes, Use.PLAIN, Use.PINNED, Use.SPILLABLE);
+  }
+
+  public Holders(int device, List<Share> shares, long nativeBytes, Use... uses) {
     this.device = device;
-    shares = Share.of(holdings);
+    this.uses = uses;
+    this.shares = shares;
     this.nativeBytes = nativeBytes;
   }
 
   /** Returns the call sites that hold most of some buffers, in lines of text. */
   public static String describeCallSites(List<Holding> holdings) {
-    return HolderText.callSites(Share.of(holdings));
+    return HolderText.callSites(Share.of(holdings::forEach));
   }
 
   /** Returns the bytes in buffers whose own stack was captured. */
@@ -33,15 +38,15 @@ public final class Holders {
   }
 
   public String toCollapsedStacks() {
-    return HolderText.collapsedStacks(shares, nativeBytes);
+    return Dumps.text(this);
   }
 
   public void writeTo(Path file) throws IOException {
-    Files.write(file, toCollapsedStacks().getBytes(StandardCharsets.UTF_8));
+    Dumps.replace(file, this, null);
   }
 
   @Override
   public String toString() {
-    return HolderText.summary(device, shares, nativeBytes);
+    return HolderText.summary(this);
   }
 }

@@ -2,30 +2,33 @@ package rmmrs.internal.holders;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import rmmrs.internal.sites.CallSite;
 
 /** One buffer's share of the live bytes, at one moment. */
 public final class Holding {
-  /** What keeps the bytes on the device. */
-  public enum Use { PLAIN, PINNED, SPILLABLE }
-
   /** The id of the buffer, which grows with each that a thread makes. */
-  public final long id;
+  public long id;
   /** The id of the buffer that owns the memory. For a pin, that is another. */
-  public final long block;
-  public final long bytes;
-  public final Use use;
+  public long block;
+  public long bytes;
+  public Use use;
   /** Null outside any task. */
-  public final String task;
+  public String task;
   /** Null unless it was captured. */
-  public final CallSite site;
+  public CallSite site;
   /** Tells the buffers of one thread from those of another. Null if call sites were off, so that none is estimated. */
-  public final Object thread;
+  public Object thread;
 
-  /** Takes the values of the fields. */
-  public Holding(long id, long block, long bytes, Use use, String task, CallSite site, Object thread) {
+  /** Holdings that can be gone through more than once. To need no heap, it may show one object again and again. */
+  public interface Walk {
+    void forEach(Consumer<Holding> action);
+  }
+
+  /** Takes the values of the fields, and returns this. */
+  public Holding set(long id, long block, long bytes, Use use, String task, CallSite site, Object thread) {
     this.id = id;
     this.block = block;
     this.bytes = bytes;
@@ -33,6 +36,7 @@ public final class Holding {
     this.task = task;
     this.site = site;
     this.thread = thread;
+    return this;
   }
 
   /** Lists each block once. A pinned one is held by whoever pinned it first. */

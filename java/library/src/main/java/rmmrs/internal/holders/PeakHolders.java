@@ -3,6 +3,7 @@ package rmmrs.internal.holders;
 import java.util.Collections;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.function.LongSupplier;
 import rmmrs.internal.holders.HeldMemory.Census;
 
@@ -17,6 +18,8 @@ public final class PeakHolders {
   private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
 
   final LongSupplier liveBytes;
+  /** Of all buffers so far whose call site was captured, as that of a large one nearly always is. */
+  final LongAdder capturedBytes = new LongAdder();
   private final LongSupplier peakBytes;
   private final HeldMemory memory;
   private final Executor cleanersThread;
@@ -35,7 +38,8 @@ public final class PeakHolders {
     this.peakBytes = peakBytes;
   }
 
-  public void onCapture() {
+  public void onCapture(long size) {
+    capturedBytes.add(size);
     long peak = peakBytes.getAsLong();
     long now = System.nanoTime();
     if (peak < threshold || peak == peakAtPoll && now - polledAt < POLL_NANOS) {
@@ -48,7 +52,7 @@ public final class PeakHolders {
       if (live >= threshold) {
         threshold = live + live / PARTS + 1;
         boolean isQueued = unread != null;
-        unread = memory.takeCensus();
+        unread = memory.takeCensus(false);
         if (!isQueued) {
           cleanersThread.execute(this::readAll);
         }
@@ -65,7 +69,7 @@ public final class PeakHolders {
   private void readAll() {
     for (Census census = next(null); census != null; census = next(census)) {
       try {
-        offer(census.addUp(Collections.emptyList(), false));
+        offer(census.addUp(Collections.emptyList()));
       } catch (OutOfMemoryError heapFull) {
         // An older census is better than keeping all buffers of this one on a full heap.
         continue;
@@ -79,7 +83,7 @@ public final class PeakHolders {
     return unread;
   }
 
-  private synchronized Holders offer(Holders holders) {
+  synchronized Holders offer(Holders holders) {
     highest = highest == null || holders.bytes() > highest.bytes() ? holders : highest;
     return highest;
   }

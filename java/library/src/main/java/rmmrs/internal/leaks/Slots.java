@@ -86,6 +86,16 @@ public class Slots {
     return segments;
   }
 
+  /** Another thread may read a stale value, of this and the next. */
+  public final int capacity() {
+    return capacity;
+  }
+
+  /** It rises whenever a slot is filled. */
+  public final long slotsPassed() {
+    return counters[CURSOR];
+  }
+
   public final Registration[][] copySegments() {
     return Arrays.stream(segments).map(Registration[]::clone).toArray(Registration[][]::new);
   }

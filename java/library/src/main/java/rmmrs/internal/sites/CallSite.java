@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 
 /** The stack of a call into the library. Equal stacks share one object, and all stacks share their frames. */
@@ -24,17 +25,16 @@ public final class CallSite {
   private final StackTraceElement[] frames;
   private final int hash;
 
-  private CallSite(StackTraceElement[] stack, Set<String> library) {
+  private CallSite(StackTraceElement[] stack, Predicate<String> isLibrary, Predicate<String> isNoise) {
     int entry = 0;
-    while (entry + 1 < stack.length && library.contains(stack[entry + 1].getClassName())) {
+    while (entry + 1 < stack.length && isLibrary.test(stack[entry + 1].getClassName())) {
       entry++;
     }
     depth = stack.length;
     StackTraceElement[] kept = new StackTraceElement[Math.min(depth - entry, DEEPEST)];
     int count = 0;
     for (; entry < depth && count < kept.length; entry++) {
-      // Its frames would differ with every split, and say no more than the call of retry that follows them.
-      if (!stack[entry].getClassName().equals(RETRY_BLOCK)) {
+      if (!isNoise.test(stack[entry].getClassName())) {
         kept[count++] = stack[entry];
       }
     }
@@ -45,7 +45,13 @@ public final class CallSite {
 
   /** Returns the calling thread's, from its last frame in one of the library's classes. */
   public static CallSite capture(Set<String> library) {
-    CallSite site = new CallSite(new Throwable().getStackTrace(), library);
+    // A retry block's frames would differ with every split, and say no more than the call of retry that follows them.
+    return of(new Throwable(), library::contains, RETRY_BLOCK::equals);
+  }
+
+  /** Returns that of a stack which was taken earlier. Both tests are given the name of a frame's class. */
+  public static CallSite of(Throwable stack, Predicate<String> isLibrary, Predicate<String> isNoise) {
+    CallSite site = new CallSite(stack.getStackTrace(), isLibrary, isNoise);
     CallSite known = SITES.get(site);
     return known != null ? known : share(site);
   }

@@ -8,7 +8,9 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.rapids.cudf.RmmHolders.CallSites;
+import com.sun.management.ThreadMXBean;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -217,17 +219,50 @@ class HoldersTest extends DeviceTest {
     assertSame(own, assertOutOfMemory(2 * POOL_SIZE, null));
   }
 
-  @Test
-  void aStormOfFailuresReusesTheLastAnswerAndSaysSo() throws InterruptedException {
-    hoard(200 * MIB, 16 * KIB, 16 * KIB, 0);
+  @ParameterizedTest
+  @CsvSource({"20971520, 32, 150", "16384, 1, 8"})
+  void aStormOfFailuresReusesTheLastAnswerUntilTheHoldersChange(long size, int fewest, int most) {
+    hoard(200 * MIB, size, size, 0);
     List<String> messages = Stream.generate(() -> assertOutOfMemory(100 * MIB, null).getMessage()).limit(500).toList();
     messages.forEach(message -> assertContains(message, "HoldersTest.hoard"));
     long fresh = messages.stream().filter(message -> !message.contains(" ms earlier")).count();
-    assertTrue(fresh >= 32 && fresh < 150, fresh + " were worked out");
+    assertTrue(fresh >= fewest && fresh < most, fresh + " were worked out");
     release();
-    cache(220 * MIB);
-    Thread.sleep(50);
+    cache(200 * MIB);
     assertContains(assertOutOfMemory(100 * MIB, null).getMessage(), "HoldersTest.cache");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"SAMPLED, 1", "OFF, 1", "ALL, 1", "SAMPLED, 100"})
+  void aCensusTakesNoHeapForEachBuffer(CallSites captured, int scopes) {
+    RmmHolders.setCallSites(captured);
+    int buffers = captured == CallSites.ALL ? 40_000 : 200_000;
+    for (int scope = 0; scope < scopes; scope++) {
+      try (RmmAllocationScope task = RmmAllocationScope.open()) {
+        hoard(256L * buffers / scopes, 256, 256, 0);
+        assertEquals(256L * buffers / scopes, task.getLiveBytes());
+      }
+    }
+    RmmHolders.now();
+    ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+    long before = threads.getCurrentThreadAllocatedBytes();
+    assertEquals(256L * buffers, RmmHolders.now().getLiveBytes());
+    long taken = threads.getCurrentThreadAllocatedBytes() - before;
+    assertTrue(taken < 1.5 * MIB, taken + " bytes of heap");
+  }
+
+  @Test
+  void aCrowdOfSmallTasksIsListedAsOneAndALargeOneByItself() {
+    for (int index = 0; index <= 20_000; index++) {
+      try (RmmAllocationScope task = RmmAllocationScope.open()) {
+        task.name = "task " + index;
+        cache(index == 20_000 ? 100 * MIB : 256);
+      }
+    }
+    String dump = RmmHolders.now().toCollapsedStacks();
+    assertTrue(dump.lines().count() < 8300);
+    assertEquals(100 * MIB, bytesIn(dump, "[task: task 20000,"));
+    assertEquals(100 * MIB + 20_000 * 256, bytesIn(dump, "[task: "));
   }
 
   @Test
@@ -267,7 +302,8 @@ class HoldersTest extends DeviceTest {
       List<Path> each = found.toList();
       assertEquals(2, each.size());
       assertTrue(Files.readString(each.get(0).resolve("live.collapsed"))
-          .matches("\\[plain];.*failThreeTimes\\(HoldersTest.java:\\d+\\);ai.rapids.cudf.Rmm.alloc\\S+ 4096\n"));
+          .matches("\\[plain];\\[dump of 1 lines];\\[failure: [^;]*the pool is full[^;]*] 0\n"
+              + "\\[plain];.*failThreeTimes\\(HoldersTest.java:\\d+\\);ai.rapids.cudf.Rmm.alloc\\S+ 4096\n"));
       assertEquals(MIB, bytesIn(Files.readString(each.get(0).resolve("peak.collapsed")), "useBriefly"));
     }
   }
@@ -290,6 +326,26 @@ class HoldersTest extends DeviceTest {
     setProperty("ai.rapids.cudf.dump.dir", "s3://bucket/dumps");
     assertContains(assertOutOfMemory(100 * MIB, null).getMessage(), "HoldersTest.cache",
         "ai.rapids.cudf.dump.dir is 's3://bucket/dumps': it must be the path of a local folder");
+  }
+
+  @Test
+  @Tag("process")
+  void onAFullDiskADumpLeavesNothingAndKeepsTheFileThatItWouldReplace() throws Exception {
+    Path dumps = Files.createDirectory(folder.resolve("dumps"));
+    Files.writeString(dumps.resolve("old"), "kept");
+    new Jvm(folder).set("dump.dir", dumps.toString()).set("call-sites", "all").limitFileSize(8 << 10)
+        .run(HoldersTest.class, "dumpTooMuch").succeeded();
+    assertEquals(List.of("old"), List.of(dumps.toFile().list()));
+    assertEquals("kept", Files.readString(dumps.resolve("old")));
+  }
+
+  static void dumpTooMuch() {
+    Rmm.initialize(POOL, null, 2 * MIB);
+    try (RmmAllocationScope task = RmmAllocationScope.open(); DeviceMemoryBuffer open = Rmm.alloc(MIB)) {
+      task.name = "x".repeat(9 << 20);
+      assertContains(assertOutOfMemory(2 * open.getLength(), null).getMessage(), "No dump could be written");
+      assertThrows(IOException.class, () -> RmmHolders.now().writeTo(Path.of("dumps/old")));
+    }
   }
 
   @Test

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import ai.rapids.cudf.Jvm.Outcome;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.file.Path;
@@ -97,10 +98,32 @@ class LeaksTest extends DeviceTest {
   }
 
   static void exitWithOpenBuffer() {
-    assertTrue(MemoryCleaner.configuredDefaultShutdownHook());
     HostMemoryBuffer buffer = HostMemoryBuffer.allocate(1);
     buffer.incRefCount();
     buffer.close();
     System.exit(buffer.getRefCount() - 1);
+  }
+
+  @Test
+  @Tag("process")
+  void aPoolFullOfLeaksIsCollectedBeforeARequestFails() throws Exception {
+    Outcome outcome = new Jvm(folder).option("-Xmn128m").run(LeaksTest.class, "leakTheWholePool").succeeded();
+    assertEquals("", outcome.out());
+    assertContains(outcome.err(), "WAS LEAKED", "LeaksTest.leakTheWholePool");
+    assertContains(new Jvm(folder).option("-XX:+DisableExplicitGC").option("-Xmn128m")
+        .run(LeaksTest.class, "leakTheWholePool").out(), "leaked buffers still count as live, since the JVM ignores");
+  }
+
+  static void leakTheWholePool() {
+    Rmm.initialize(POOL, null, 8 * MIB);
+    try {
+      for (int batch = 0; batch < 100; batch++) {
+        Rmm.alloc(MIB);
+      }
+    } catch (OutOfMemoryError e) {
+      System.out.println(e.getMessage());
+      return;
+    }
+    assertContains(assertOutOfMemory(9 * MIB, null).getMessage(), "leaked buffers held 4.00 MiB");
   }
 }

@@ -16,8 +16,8 @@ class CallSiteEstimatorTest {
   void samplesDoNotSpeakForBuffersOfAnotherTime() {
     CallSite startUp = CallSite.capture(Set.of());
     List<Holding> holdings = LongStream.concat(LongStream.range(0, 100), LongStream.range(1_000_000, 1_003_100))
-        .mapToObj(id -> new Holding(id, id, MIB, Holding.Use.PLAIN, null, id < 50 ? startUp : null, this)).toList();
-    long blamed = Share.bytesOf(Share.of(holdings).stream().filter(share -> share.site != null).toList());
+        .mapToObj(id -> new Holding().set(id, id, MIB, Use.PLAIN, null, id < 50 ? startUp : null, this)).toList();
+    long blamed = Share.bytesOf(Share.of(holdings::forEach).stream().filter(share -> share.site != null).toList());
     assertEquals(200 * MIB, blamed, "its own 100, and a 32nd of all");
   }
 }
