@@ -2,7 +2,7 @@
 //!
 //! Layers, lowest first; imports only point down:
 //!
-//! 1. [`settings`], [`diagnostics`], [`nvtx`], [`gate`], [`host_budget`]: what needs no backend.
+//! 1. [`settings`], [`diagnostics`], [`nvtx`], [`gate`], [`host_budget`], [`watch`]: what needs no backend.
 //! 2. [`runtime`], [`environment`]: the backend and its devices.
 //! 3. [`events`], [`pinned_pools`], [`logs`], [`figures`], [`builder`]: what is made on a device, and read from it.
 //! 4. `leases`, [`installed`]: each device's chain.
@@ -23,3 +23,4 @@ pub mod nvtx;
 pub mod pinned_pools;
 pub mod runtime;
 pub mod settings;
+pub mod watch;

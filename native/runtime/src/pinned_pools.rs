@@ -15,6 +15,7 @@ use rmm_core::{Device, Error, MemoryResource, Resource, Result, Stream, chain};
 
 use crate::gate;
 use crate::host_budget::ACCOUNT;
+use crate::watch::{self, Place};
 
 const DEFAULT_POOL_MAXIMUM: u64 = 64 << 20;
 const DEFAULT_POOL_REGION: u64 = 4 << 20;
@@ -112,7 +113,9 @@ fn allocate_from(pool: &Arc<PinnedPool>, number: Option<u64>, size: u64) -> Resu
 }
 
 fn enter(address: u64, block: Block) -> u64 {
-    LIVE.lock().extend((block.1 > 0).then_some((address, block)));
+    let size = block.1;
+    LIVE.lock().extend((size > 0).then_some((address, block)));
+    watch::note_allocation(address, size, || Place::Pinned);
     address
 }
 
@@ -139,6 +142,7 @@ pub fn free(number: Option<u64>, address: u64, size: u64, stream: Option<FindStr
             // Removed first: once the block is free, another thread may be given the same address.
             live.remove(&address);
             drop(live);
+            watch::note_free(address);
             return give_back(&source, address, size, stream);
         }
     };

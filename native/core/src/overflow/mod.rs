@@ -111,6 +111,10 @@ impl OverflowAdaptor {
         self.live.now() + self.in_annex.load(Relaxed)
     }
 
+    pub fn is_on_host(&self, address: u64) -> bool {
+        self.has_blocks.load(Relaxed) && matches!(self.blocks.lock().get(&address), Some(Place::Host(_)))
+    }
+
     /// The host memory that it has now, live or not.
     pub fn held(&self) -> u64 {
         self.source.pinned_bytes()

@@ -11,6 +11,7 @@ mod event_handler;
 mod flight_events;
 mod host_memory;
 mod library_loader;
+mod live_blocks;
 mod native_cuda;
 mod native_library;
 mod native_nvtx;

@@ -17,6 +17,7 @@ use super::allocation::{after_the_block_is_gone, allocate_from};
 use super::blocks::BLOCKS;
 use super::streams;
 use crate::builder::Recipe;
+use crate::watch::{self, Place};
 use crate::{environment, gate, installed, runtime};
 
 /// cuDF's tracker rounds sizes up to this, also those of the blocks that were allocated without it.
@@ -71,15 +72,20 @@ pub fn allocate(handle: u64, size: u64, stream: u64) -> Result<u64> {
         }
         let attempt = || allocate_from(&entry.chain, size, stream);
         let has_outer_handler = entry.has_outer_handler.load(Ordering::Relaxed);
+        let refused = |error| {
+            watch::note_refusal(&entry.chain, &error);
+            error
+        };
         let (address, _) = match has_outer_handler && IS_GIVEN_UP.take() {
-            true => hooks::as_last_resort(attempt)?,
+            true => hooks::as_last_resort(attempt).map_err(refused)?,
             false => match attempt() {
                 Ok(block) => block,
-                Err(refusal) if has_outer_handler => return Err(refusal),
-                Err(refusal) => gate::last_resort(&entry.chain, refusal, attempt)?,
+                Err(refusal) if has_outer_handler => return Err(refused(refusal)),
+                Err(refusal) => gate::last_resort(&entry.chain, refusal, attempt).map_err(refused)?,
             },
         };
         OWNERS.add(address, Ownership { pool: handle, size });
+        watch::note_allocation(address, size, || entry.place_of(address));
         Ok(address)
     })
 }
@@ -100,7 +106,8 @@ pub fn free(handle: u64, address: u64, size: u64, stream: u64) -> Result<()> {
     if (address, size) == (0, 0) || environment::require_no_fork().is_err() {
         return Ok(());
     }
-    let claim = || OWNERS.remove(address, Ownership { pool: handle, size });
+    let claim =
+        || OWNERS.remove(address, Ownership { pool: handle, size }).map(|()| watch::note_free(address));
     with(handle, |entry| free_to(&entry.chain, address, size, stream, claim))
 }
 
@@ -160,6 +167,11 @@ pub fn chain_of(handle: u64) -> Result<Resource> {
 impl Entry {
     fn is_destroyed(&self) -> bool {
         self.destroyed.load(Ordering::Acquire)
+    }
+
+    fn place_of(&self, address: u64) -> Place {
+        let is_on_host = chain::find(&self.chain).is_some_and(|it: &OverflowAdaptor| it.is_on_host(address));
+        if is_on_host { Place::Overflow } else { Place::Device }
     }
 
     fn is_finished(&self) -> bool {
