@@ -1,4 +1,5 @@
 // From cuDF 26.06, a handle points to a cuda::mr::any_resource, of which the layers above keep copies.
+// This file names nothing of librmm's, whose symbols change with each series.
 
 #include <cuda/memory_resource>
 #include <memory>

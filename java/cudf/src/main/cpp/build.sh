@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the shell for one cuDF series, from the headers of that series' librmm.
+# Builds one shell, from the headers of a librmm.
 # $CXX is the compiler, and $JAVA_HOME a JDK.
 # Usage: build.sh virtual|any FOLDER_WITH_LIBRMM_WHEEL FOLDER_WITH_CUDA_WHEELS FOLDER_WITH_librmm_rs.so OUTPUT_FILE
 set -euo pipefail
@@ -17,7 +17,7 @@ trap 'rm -r "$work"' EXIT
   -I "$here/../../../../../native/ffi/include" -isystem "$JAVA_HOME/include" -isystem "$JAVA_HOME/include/linux" \
   -isystem "$librmm" -isystem "$librmm/rapids" -isystem "$librmm/rapids/libcudacxx" \
   -isystem "$cuda/nvidia/cu13/include" \
-  "$here"/{seam,pinned_resource,"${interface}_resource"}.cpp \
+  "$here"/{seam,pinned_resource}.cpp "$here/$interface"_*.cpp \
   -Wl,-z,now,--version-script="$here/exports.map" \
   -Wl,--defsym=_ZSt21ios_base_library_initv=0 \
   -L"$ours" -lrmm_rs -ldl -L"$work" -Wl,--no-as-needed -lcudf -Wl,--as-needed -o "$out"

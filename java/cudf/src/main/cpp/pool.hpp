@@ -6,17 +6,15 @@
 
 #include <cstddef>
 #include <cstdio>
-#include <rmm/error.hpp>
 #include <string>
+
+#include "resource.hpp"
 
 namespace rmm_rs::cudf {
 
-// cuDF runs its handlers for rmm::out_of_memory, and for nothing else.
 inline void throw_on_failure(rmm_rs_status status) {
   if (status == RMM_RS_OK) { return; }
-  std::string const explanation = std::string{"rmm-rs: "} + rmm_rs_last_error();
-  if (status == RMM_RS_OUT_OF_MEMORY) { throw rmm::out_of_memory{explanation}; }
-  throw rmm::bad_alloc{explanation};
+  throw_as_librmm(std::string{"rmm-rs: "} + rmm_rs_last_error(), status == RMM_RS_OUT_OF_MEMORY);
 }
 
 // For destructors, which have nobody to tell.

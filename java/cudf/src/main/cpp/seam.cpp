@@ -6,8 +6,11 @@
 
 #include <exception>
 #include <new>
+#include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "resource.hpp"
 
@@ -27,13 +30,16 @@ struct binding {
   void* replacement;
   char const* hook_name;
   char const* hook_signature;
+  // Only some series have it.
+  bool is_optional = false;
   void* original = nullptr;
   jmethodID hook = nullptr;
 };
 
 enum native {
-  release_cuda, release_pool, release_arena, release_async, release_handler, new_cuda, new_pool, new_arena, new_async,
-  new_limiter, new_handler, made_current, release_pinned, share_pinned, allocate_pinned, free_pinned, new_pinned, all
+  release_cuda, release_pool, release_arena, release_async, release_limiter, release_handler, new_cuda, new_pool,
+  new_arena, new_async, new_async_with_pool, new_limiter, new_handler, made_current, release_pinned, share_pinned,
+  allocate_pinned, free_pinned, new_pinned, new_parallel_pinned, all
 };
 
 extern binding bindings[all];
@@ -50,6 +56,22 @@ template <native which, class... Arguments>
 jlong make(JNIEnv* env, jclass rmm, Arguments... arguments) {
   jlong const ours = env->CallStaticLongMethod(owner(which), bindings[which].hook, arguments...);
   return env->ExceptionCheck() || ours != 0 ? ours : call_original<jlong>(which, env, rmm, arguments...);
+}
+
+// Later series take the kind of handle that the driver's pool exports, and also return that pool. Ours has none.
+jlongArray make_async_with_pool(JNIEnv* env, jclass rmm, jlong size, jlong threshold, jint exported) {
+  jlong const ours = env->CallStaticLongMethod(seam, bindings[new_async_with_pool].hook, size, threshold, exported != 0);
+  if (env->ExceptionCheck()) { return nullptr; }
+  if (ours == 0) { return call_original<jlongArray>(new_async_with_pool, env, rmm, size, threshold, exported); }
+  jlongArray const handles = env->NewLongArray(2);
+  if (handles != nullptr) { env->SetLongArrayRegion(handles, 0, 1, &ours); }
+  return handles;
+}
+
+// Ours pins in the background, with threads of its own.
+jlong make_parallel_pinned(JNIEnv* env, jclass rmm, jlong size, jint threads) {
+  jlong const ours = env->CallStaticLongMethod(pinned_seam, bindings[new_parallel_pinned].hook, size, size);
+  return env->ExceptionCheck() || ours != 0 ? ours : call_original<jlong>(new_parallel_pinned, env, rmm, size, threads);
 }
 
 jlong make_plain_memory(JNIEnv* env, jclass rmm) {
@@ -117,12 +139,15 @@ binding bindings[all] = {
   {"releasePoolMemoryResource", "(J)V", address(release<release_pool>), "forget", "(J)J"},
   {"releaseArenaMemoryResource", "(J)V", address(release<release_arena>), "forget", "(J)J"},
   {"releaseCudaAsyncMemoryResource", "(J)V", address(release<release_async>), "forget", "(J)J"},
+  {"releaseLimitingResourceAdaptor", "(J)V", address(release<release_limiter>), "forget", "(J)J"},
   {"releaseEventHandlerResourceAdaptor", "(JZ)J", address(forget_handler), "noteHandler",
    "(JLai/rapids/cudf/RmmEventHandler;)V"},
   {"newCudaMemoryResource", "()J", address(make_plain_memory), "notePlainMemory", "(J)V"},
   {"newPoolMemoryResource", "(JJJ)J", address(make<new_pool, jlong, jlong, jlong>), "newPool", "(JJJ)J"},
   {"newArenaMemoryResource", "(JJZ)J", address(make<new_arena, jlong, jlong, jboolean>), "newArena", "(JJZ)J"},
-  {"newCudaAsyncMemoryResource", "(JJZ)J", address(make<new_async, jlong, jlong, jboolean>), "newAsync", "(JJZ)J"},
+  {"newCudaAsyncMemoryResource", "(JJZ)J", address(make<new_async, jlong, jlong, jboolean>), "newAsync", "(JJZ)J",
+   true},
+  {"newCudaAsyncMemoryResource", "(JJI)[J", address(make_async_with_pool), "newAsync", "(JJZ)J", true},
   {"newLimitingResourceAdaptor", "(JJJ)J", address(make_limiter), "limitFor", "(JJ)J"},
   {"newEventHandlerResourceAdaptor", "(JJLai/rapids/cudf/RmmEventHandler;[J[JZ)J", address(make_handler), "handlerFor",
    "(Lai/rapids/cudf/RmmEventHandler;)Lai/rapids/cudf/RmmEventHandler;"},
@@ -132,6 +157,7 @@ binding bindings[all] = {
   {"allocFromPinnedPool", "(JJ)J", address(on_pinned_pool<allocate_pinned, jlong, jlong>), "allocate", "(JJ)J"},
   {"freeFromPinnedPool", "(JJJ)V", address(on_pinned_pool<free_pinned, void, jlong, jlong>), "free", "(JJJ)V"},
   {"newPinnedPoolMemoryResource", "(JJ)J", address(make<new_pinned, jlong, jlong>), "newPool", "(JJ)J"},
+  {"newParallelPinnedPoolMemoryResource", "(JI)J", address(make_parallel_pinned), "newPool", "(JJ)J", true},
 };
 
 void block_until_ready(JNIEnv* env, jclass adaptor, jlong handle);
@@ -152,6 +178,10 @@ void block_until_ready(JNIEnv* env, jclass adaptor, jlong handle) {
 
 // Changes nothing in cuDF. False, with a Java error pending, if cuDF is not as the binding expects.
 bool look_up(JNIEnv* env, binding& each, jclass nvidias, char const* prefix, jclass hooks) {
+  if (env->GetStaticMethodID(nvidias, each.name, each.signature) == nullptr) {
+    if (each.is_optional) { env->ExceptionClear(); }
+    return each.is_optional;
+  }
   // The file is deleted once it is loaded, so only its soname finds it.
   void* const cudf = dlopen("libcudf.so", RTLD_LAZY | RTLD_NOLOAD);
   std::string const symbol = std::string{prefix} + each.name;
@@ -160,12 +190,32 @@ bool look_up(JNIEnv* env, binding& each, jclass nvidias, char const* prefix, jcl
     raise(env, "java/lang/UnsatisfiedLinkError", ("libcudf.so has no " + symbol).c_str());
     return false;
   }
-  if (env->GetStaticMethodID(nvidias, each.name, each.signature) == nullptr) { return false; }
   each.hook = env->GetStaticMethodID(hooks, each.hook_name, each.hook_signature);
   return each.hook != nullptr;
 }
 
+// Throws std::exception, perhaps with a Java error pending, if cuDF is not as the shell expects.
+void verify(JNIEnv* env, jclass rmm) {
+  if (bindings[new_async].original == nullptr && bindings[new_async_with_pool].original == nullptr) {
+    throw std::runtime_error{"its newCudaAsyncMemoryResource has an unknown signature"};
+  }
+  std::vector<std::pair<native, jlong>> made;
+  auto const keep = [&](native releaser, jlong handle) {
+    if (env->ExceptionCheck()) { throw std::runtime_error{"it could not make a resource"}; }
+    made.emplace_back(releaser, handle);
+    return reinterpret_cast<void*>(handle);
+  };
+  auto const plain_memory = [&] { return keep(release_cuda, call_original<jlong>(new_cuda, env, rmm)); };
+  auto const limiter = [&](void* child, jlong limit) {
+    auto const wrapped = reinterpret_cast<jlong>(child);
+    return keep(release_limiter, call_original<jlong>(new_limiter, env, rmm, wrapped, limit, jlong{256}));
+  };
+  rmm_rs::cudf::verify({plain_memory, limiter});
+  for (auto const& [releaser, handle] : made) { call_original<void>(releaser, env, rmm, handle); }
+}
+
 bool replace(JNIEnv* env, binding const& each, jclass nvidias) {
+  if (each.original == nullptr) { return true; }
   JNINativeMethod const method{const_cast<char*>(each.name), const_cast<char*>(each.signature), each.replacement};
   return env->RegisterNatives(nvidias, &method, 1) == JNI_OK;
 }
@@ -181,11 +231,12 @@ JNIEXPORT void JNICALL Java_rmmrs_cudf_Seam_rebind(JNIEnv* env, jclass hooks, jc
   for (binding& each : bindings) {
     if (!look_up(env, each, rmm, "Java_ai_rapids_cudf_Rmm_", owner(&each - bindings))) { return; }
   }
+  verify(env, rmm);
   for (binding const& each : bindings) {
-    if (!replace(env, each, rmm)) { return; }
+    if (env->ExceptionCheck() || !replace(env, each, rmm)) { return; }
   }
-} catch (std::bad_alloc const&) {
-  raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
+} catch (std::exception const& difference) {
+  if (!env->ExceptionCheck()) { raise(env, "java/lang/IncompatibleClassChangeError", difference.what()); }
 }
 
 JNIEXPORT void JNICALL Java_rmmrs_cudf_RapidsRetries_rebind(JNIEnv* env, jclass hooks, jclass adaptor) try {
@@ -204,10 +255,6 @@ JNIEXPORT jlong JNICALL Java_rmmrs_cudf_Seam_wrap(JNIEnv* env, jclass, jlong poo
   rmm_rs_pool_destroy(pool);
   raise(env, "java/lang/OutOfMemoryError", "rmm-rs: the host has no memory left");
   return 0;
-}
-
-JNIEXPORT jstring JNICALL Java_rmmrs_cudf_Seam_lastRefusal(JNIEnv* env, jclass) {
-  return env->NewStringUTF(rmm_rs_last_error());
 }
 
 JNIEXPORT void JNICALL Java_rmmrs_cudf_PinnedSeam_serveReaders(JNIEnv* env, jclass, jboolean per_thread) try {

@@ -6,6 +6,8 @@
 #include <rmm/mr/device/device_memory_resource.hpp>
 #endif
 
+#include <rmm/error.hpp>
+
 #include "pool.hpp"
 #include "resource.hpp"
 
@@ -33,6 +35,14 @@ class resource final : public device_memory_resource {
 };
 
 }  // namespace
+
+// Each series has its own shell, which was loaded only because cuDF has all of its symbols.
+void verify(samples const&) {}
+
+void throw_as_librmm(std::string const& explanation, bool is_out_of_memory) {
+  if (is_out_of_memory) { throw rmm::out_of_memory{explanation}; }
+  throw rmm::bad_alloc{explanation};
+}
 
 void* wrap(rmm_rs_pool handle, bool per_thread_default_stream) {
   return static_cast<device_memory_resource*>(new resource{pool{handle, per_thread_default_stream}});

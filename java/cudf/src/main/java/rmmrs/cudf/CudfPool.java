@@ -41,6 +41,18 @@ public final class CudfPool {
     }
   }
 
+  /** Leaves later pools to cuDF. In local mode, an earlier application of this JVM may have installed ours. */
+  static synchronized void standAside() {
+    if (installed) {
+      DevicePlan device = new DevicePlan();
+      HostPlan host = new HostPlan();
+      device.isEnabled = false;
+      host.isEnabled = false;
+      Seam.plan = device;
+      PinnedSeam.follow(host);
+    }
+  }
+
   /** Returns a gauge for each figure of the pool and of pinned memory, by name. There are none before installing. */
   public static Map<String, LongSupplier> getGauges() {
     return installed ? Figures.gauges(Seam::figureOfCurrentPool) : Collections.emptyMap();

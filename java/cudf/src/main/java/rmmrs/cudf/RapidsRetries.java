@@ -54,7 +54,7 @@ final class RapidsRetries implements OverflowHandler.Retries {
     if (!isRetried || isLetByPolicy.get()) {
       return false;
     }
-    LastRefusal.note(Seam.lastRefusal() + "; it did not overflow, since the task could still retry or split");
+    LiveBlocks.remarkOnRefusal("; it did not overflow, since the task could still retry or split");
     return true;
   }
 
@@ -63,7 +63,6 @@ final class RapidsRetries implements OverflowHandler.Retries {
     if (isLetByPolicy.get()) {
       policy.noteRefusal(task());
     }
-    LastRefusal.note(Seam.lastRefusal());
   }
 
   /** Returns whether to drop the order to split, which makes the retry loop try the same work again. */

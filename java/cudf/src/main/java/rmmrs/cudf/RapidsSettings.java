@@ -1,5 +1,7 @@
 package rmmrs.cudf;
 
+import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
@@ -8,24 +10,30 @@ import rmmrs.internal.Settings;
 import rmmrs.internal.Values;
 import scala.Tuple2;
 
-/** What Spark's settings mean for the pool. A wrong one is an {@link IllegalArgumentException} that names it. */
+/** What Spark's settings mean for rmm-rs. A wrong one is an {@link IllegalArgumentException} that names it. */
 final class RapidsSettings {
   static final String SQL_PLUGIN = "com.nvidia.spark.SQLPlugin";
+  static final String OVERFLOW = "spark.rmm.pool.overflow";
+  private static final String POOL = "spark.rmm.pool.enabled";
   private static final String REMAP = "spark.rmm.pool.remap";
   private static final String DECAY = "spark.rmm.pool.decay";
-  static final String OVERFLOW = "spark.rmm.pool.overflow";
-  private static final List<String> OURS = Arrays.asList(REMAP, DECAY, OVERFLOW, RapidsHostSettings.ENABLED);
-  private static final String SHUFFLE_MODE = "spark.rapids.shuffle.mode";
-  private static final String DIRECT_STORAGE = "spark.rapids.memory.gpu.direct.storage.spill.enabled";
+  private static final String HOLDERS = "spark.rmm.holders.enabled";
+  private static final String STAGE_PEAKS = "spark.rmm.stagePeaks.enabled";
+  private static final String DUMP_DIRECTORY = "spark.rmm.dump.dir";
+  private static final String DUMP_LIMIT = "spark.rmm.dump.limit";
+  private static final List<String> OURS = Arrays.asList(RollOut.ENABLED, RollOut.CANARY, RollOut.STRICT, POOL, REMAP,
+      DECAY, OVERFLOW, RapidsHostSettings.ENABLED, HOLDERS, STAGE_PEAKS, DUMP_DIRECTORY, DUMP_LIMIT);
+  private static final String OVERFLOW_ADVICE = "To avoid that, lower spark.rapids.sql.concurrentGpuTasks, "
+      + "spark.rapids.sql.batchSizeBytes or spark.sql.files.maxPartitionBytes, or raise spark.sql.shuffle.partitions. "
+      + "To fail instead, set " + OVERFLOW + "=false";
 
   final boolean hasSqlPlugin;
-  /** Why the pool must not remap, or null. */
-  final String contiguousBecause;
-  /** Null unless it was given. */
-  final Long decayMillis;
-  /** As {@link Values#overflowBytes} has it. */
-  final long overflowBytes;
-  final RapidsHostSettings host;
+  final DevicePlan device = new DevicePlan();
+  final HostPlan host;
+  final boolean explainsFailures;
+  final boolean showsStagePeaks;
+  final Path dumpDirectory;
+  final int dumpLimit;
 
   RapidsSettings(SparkConf conf) {
     // Spark starts the plugins of the default list first.
@@ -45,31 +53,34 @@ final class RapidsSettings {
             + ". spark-rapids sizes the pool and spills, by its own spark.rapids.memory.* settings");
       }
     }
-    host = new RapidsHostSettings(conf, hasSqlPlugin);
-    String peer = otherHardware(conf);
-    contiguousBecause = flag(conf, REMAP, true) ? peer : REMAP + " is false";
+    SparkValues values = new SparkValues(conf);
+    host = new RapidsHostSettings(values, hasSqlPlugin).plan;
+    planDevice(values);
+    explainsFailures = values.flag(HOLDERS, true) && device.isEnabled;
+    showsStagePeaks = values.flag(STAGE_PEAKS, true) && (device.isEnabled || host.isEnabled);
+    // YARN keeps a container's logs, and deletes its other files.
+    String logs = System.getProperty("spark.yarn.app.container.log.dir", System.getProperty("java.io.tmpdir"));
+    dumpDirectory = values.read(DUMP_DIRECTORY, Paths.get(logs), Values::folder).toAbsolutePath();
+    dumpLimit = values.read(DUMP_LIMIT, 10, Values::count);
+  }
+
+  private void planDevice(SparkValues values) {
+    device.isEnabled = values.flag(POOL, true);
+    device.contiguousBecause = values.flag(REMAP, true) ? null : REMAP + " is false";
+    device.decayMillis = values.read(DECAY, null, Values::delayMillis);
+    device.mapsLater = hasSqlPlugin;
+    device.overflowAdvice = hasSqlPlugin ? OVERFLOW_ADVICE : null;
+    // Under either prefix, since a release that knows only the older one goes by that.
+    device.servesUcx = values.text("spark.rapids.shuffle.mode").equalsIgnoreCase("UCX")
+        || values.text("spark.cudf.shuffle.mode").equalsIgnoreCase("UCX");
+    String mode = values.text(values.ofRapids("memory.gpu.pool"));
+    boolean isRegistered = device.servesUcx && mode.matches("(?i)ARENA|DEFAULT");
     // spark-rapids cannot count overflow toward its limit on host memory.
-    boolean overflows = hasSqlPlugin && peer == null && !host.plan.hasOffHeapLimit;
-    overflowBytes = conf.contains(OVERFLOW) ? Values.read(OVERFLOW, conf.get(OVERFLOW), Values::overflowBytes)
-        : Settings.overflowBytes(overflows ? -1 : 0);
-    if (overflowBytes != 0 && peer != null) {
-      throw new IllegalArgumentException(OVERFLOW + " must be false while " + peer + ", which needs device memory");
+    long unset = Settings.overflowBytes(hasSqlPlugin && !isRegistered && !host.hasOffHeapLimit ? -1 : 0);
+    device.overflowBytes = device.isEnabled ? values.read(OVERFLOW, unset, Values::overflowBytes) : 0L;
+    if (device.overflowBytes != 0 && isRegistered) {
+      throw new IllegalArgumentException(OVERFLOW + " must be false while UCX shuffle is on and the pool is " + mode
+          + ", since UCX's buffers then come from the pool and must be device memory. The pool ASYNC allows both");
     }
-    decayMillis = conf.contains(DECAY) ? Values.read(DECAY, conf.get(DECAY), Values::delayMillis) : null;
-  }
-
-  /**
-   * UCX and GPUDirect Storage register address ranges with other hardware, which a remap would leave stale. They also
-   * expect all of the pool's blocks to be device memory.
-   */
-  private static String otherHardware(SparkConf conf) {
-    if (conf.get(SHUFFLE_MODE, "").trim().equalsIgnoreCase("UCX")) {
-      return "UCX shuffle is on";
-    }
-    return flag(conf, DIRECT_STORAGE, false) ? "GPUDirect Storage is on" : null;
-  }
-
-  private static boolean flag(SparkConf conf, String name, boolean unset) {
-    return Values.read(name, conf.get(name, Boolean.toString(unset)), Values::flag);
   }
 }

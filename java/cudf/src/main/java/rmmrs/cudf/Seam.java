@@ -32,16 +32,9 @@ final class Seam {
   /** Our pools, by the handles that cuDF knows them by. */
   private static final Map<Long, Pool> POOLS = new ConcurrentHashMap<>();
 
-  /** Why new pools must not remap, or null. */
-  static volatile String contiguousBecause;
-  /** How long new pools may keep idle memory, or null to follow the system property. */
-  static volatile Long decayMillis;
-  /** Whether a new pool maps its memory in the background, as suits a program that has much else to start. */
-  static volatile boolean mapsLater;
-  /** How much host memory new pools may overflow to, or null to follow the system property. */
-  static volatile Long overflowBytes;
-  /** What the warning about overflow recommends, or null for general advice. */
-  static volatile String overflowAdvice;
+  static volatile DevicePlan plan = new DevicePlan();
+  /** That of the latest pool. */
+  static volatile int device;
   private static volatile String cudfVersion;
   /** The handles of the event handlers that decide on overflow. Its monitor guards what the pools know of them. */
   private static final Set<Long> HANDLERS = new HashSet<>();
@@ -80,8 +73,11 @@ final class Seam {
     try {
       // Not from ai.rapids.cudf.lib-native-dir, which here is cuDF's own setting.
       LibraryLoader.loadFromJar("librmm_rs");
-      LibraryLoader.loadFromJar("librmm_rs_cudf_" + release.series);
+      LibraryLoader.loadFromJar("librmm_rs_cudf_" + release.shell);
       rebind(Rmm.class, PinnedSeam.class);
+    } catch (IncompatibleClassChangeError e) {
+      throw new IllegalStateException("rmm-rs-cudf does not support cuDF " + release.version + ", which differs from "
+          + "the releases that it knows: " + e.getMessage() + ". Use a newer rmm-rs-cudf, or an older cuDF", e);
     } catch (IOException | LinkageError e) {
       throw new IllegalStateException("rmm-rs-cudf could not load its libraries under cuDF " + release.version + ": "
           + e + ". It needs NVIDIA's own build of cuDF, a glibc no older than this jar was built for, and "
@@ -148,7 +144,8 @@ final class Seam {
   /**
    * The driver's pool has no maximum, and {@code Rmm.initialize} puts a limiter of its size over it. Ours needs to know
    * that limit, so as to grow past it, into what the caller has left free on purpose, only when all else fails.
-   * Overflow must lie above the limit, so such a pool keeps to it alone. Returns the limit for cuDF's limiter.
+   * A pool that overflows or explains its refusals must see them, so it keeps to the limit alone. Returns the limit
+   * for cuDF's limiter.
    */
   private static long limitFor(long child, long limit) {
     Pool pool = POOLS.get(child);
@@ -156,7 +153,8 @@ final class Seam {
       return limit;
     }
     setMaximum(pool.handle, limit);
-    return pool.overflows && readFigure(pool.handle, "poolMaximumBytes") <= limit ? Long.MAX_VALUE : limit;
+    boolean mustSeeAll = pool.overflows || LiveBlocks.explaining != null;
+    return mustSeeAll && readFigure(pool.handle, "poolMaximumBytes") <= limit ? Long.MAX_VALUE : limit;
   }
 
   private static RmmEventHandler handlerFor(RmmEventHandler handler) {
@@ -188,16 +186,22 @@ final class Seam {
   }
 
   private static long make(String mode, long initialSize, long maximumSize, boolean dumpOnFailure) {
-    String reason = Settings.remap() ? contiguousBecause : "ai.rapids.cudf.pool.remap is false";
+    DevicePlan now = plan;
+    if (!now.isEnabled) {
+      return LEFT_TO_CUDF;
+    }
     boolean isAsync = mode.equals("CUDA_ASYNC");
-    long overflow = overflowBytes == null ? Settings.overflowBytes(0) : overflowBytes;
+    boolean isRegistered = now.servesUcx && !isAsync;
+    String reason = !Settings.remap() ? "ai.rapids.cudf.pool.remap is false"
+        : isRegistered ? "UCX shuffle is on" : now.contiguousBecause;
+    long overflow = isRegistered ? 0 : now.overflowBytes == null ? Settings.overflowBytes(0) : now.overflowBytes;
     if (overflow != 0) {
       PinnedSeam.declarePlan();
     }
     selectDevice();
     long pool = createPool(size(initialSize), Math.max(size(maximumSize), isAsync ? TWO_CHUNKS : 0), reason == null,
-        dumpOnFailure, mapsLater, isAsync, decayMillis == null ? Settings.decayMillis() : decayMillis, overflow,
-        overflowAdvice);
+        dumpOnFailure, now.mapsLater, isAsync, now.decayMillis == null ? Settings.decayMillis() : now.decayMillis,
+        overflow, now.overflowAdvice);
     long handle = wrap(pool, Cuda.isPtdsEnabled());
     String news = "cuDF " + cudfVersion + " has an rmm-rs pool of " + (maximumSize >> 20) + " MiB in " + mode
         + " mode, which " + (readFigure(pool, "poolChunkBytes") > 0 ? "remaps" : "is contiguous")
@@ -221,7 +225,7 @@ final class Seam {
       LOG.warn("RMM_RS_BACKEND is host, so cuDF gets memory that its kernels cannot use. Unset it, except in tests");
     } else {
       // Switches to cuDF's device, or fails in cuDF's words; ours would recommend the host backend.
-      Cuda.getDevice();
+      device = Cuda.getDevice();
     }
   }
 
@@ -232,10 +236,7 @@ final class Seam {
     return bytes;
   }
 
-  // These three are in seam.cpp, and the rest in seam.rs.
-
-  /** Returns why this thread's last request failed. */
-  static native String lastRefusal();
+  // These two are in seam.cpp, and the rest in seam.rs.
 
   private static native void rebind(Class<?> rmm, Class<?> pinnedHooks);
 

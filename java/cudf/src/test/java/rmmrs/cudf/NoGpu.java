@@ -12,5 +12,16 @@ public final class NoGpu {
     rebind(Cuda.class);
   }
 
+  /** Lets spark-rapids' own plugin start too, with ordinary memory behind NVIDIA's pools. */
+  static void prepareForRapids() {
+    prepare();
+    rebindForRapids(Cuda.class);
+  }
+
+  /** How many of NVIDIA's own pools have been made. */
+  static native int nvidiasPools();
+
   private static native void rebind(Class<Cuda> cuda);
+
+  private static native void rebindForRapids(Class<Cuda> cuda);
 }

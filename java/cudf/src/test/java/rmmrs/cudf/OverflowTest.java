@@ -95,7 +95,7 @@ class OverflowTest {
     Rmm.initialize(CUDA_ASYNC, null, SIZE);
     Rmm.setEventHandler(new Spilling());
     boolean[] goesFirst = {true};
-    List<String> refusals = new ArrayList<>();
+    int[] refusals = {0};
     OverflowHandler.retries = new OverflowHandler.Retries() {
       @Override
       public boolean goFirst(long size) {
@@ -104,15 +104,15 @@ class OverflowTest {
 
       @Override
       public void noteRefusal() {
-        refusals.add(Seam.lastRefusal());
+        refusals[0]++;
       }
     };
     assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB));
     goesFirst[0] = false;
     held.push(Rmm.alloc(80 * MIB));
-    assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB));
-    assertEquals(1, refusals.size());
-    assertTrue(refusals.get(0).contains("its limit is 104857600 bytes"), refusals.get(0));
+    String refusal = assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB)).getMessage();
+    assertEquals(1, refusals[0]);
+    assertTrue(refusal.contains("its limit is 104857600 bytes"), refusal);
   }
 
   private final class Spilling extends FailureHandler {

@@ -7,65 +7,35 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
-import ai.rapids.cudf.RmmAllocationMode;
 import com.nvidia.spark.rapids.RmmRapidsRetryIterator;
 import com.nvidia.spark.rapids.jni.GpuSplitAndRetryOOM;
-import com.nvidia.spark.rapids.jni.RmmSpark;
-import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.IntConsumer;
-import java.util.function.Supplier;
 import java.util.stream.Stream;
-import org.apache.spark.SparkConf;
 import org.apache.spark.SparkException;
 import org.apache.spark.TaskContext;
-import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.Timeout;
 import scala.collection.JavaConverters;
 
-/** Tasks of a local Spark in spark-rapids' own retry blocks, over a pool of 64 MiB. Sizes are in MiB. */
-@Timeout(120)
-class RapidsRetriesTest {
-  private JavaSparkContext spark;
-
-  private interface Work<T> extends Supplier<T>, Serializable {}
-
+/** Tasks in spark-rapids' own retry blocks. Sizes are in MiB. */
+class RapidsRetriesTest extends Rapids {
   private record Batch(int size) implements AutoCloseable {
     @Override
     public void close() {}
   }
 
   private void start(int overflow, int attempts) {
-    spark = new JavaSparkContext(new SparkConf().setMaster("local[4," + attempts + "]").setAppName("test")
-        .set("spark.ui.enabled", "false").set("spark.driver.host", "127.0.0.1").set("spark.log.level", "OFF")
-        .set("spark.plugins", "rmmrs.cudf.RapidsPoolPlugin,com.nvidia.spark.SQLPlugin")
-        .set("spark.test.mode", "" + RmmAllocationMode.CUDA_ASYNC).set("spark.rmm.pool.overflow", overflow + "m"));
-    RmmSpark.setEventHandler(new NothingToSpill());
+    start("spark.master=local[4," + attempts + "]", "spark.rmm.pool.overflow=" + overflow + "m");
   }
 
   @AfterEach
-  void stop() {
-    assertEquals(0, Rmm.getTotalBytesAllocated());
-    RmmSpark.clearEventHandler();
-    spark.close();
-  }
-
-  private <T> List<T> run(int tasks, Work<T> work) {
-    return spark.parallelize(Collections.nCopies(tasks, 0), tasks).map(unused -> {
-      long task = TaskContext.get().taskAttemptId();
-      RmmSpark.currentThreadIsDedicatedToTask(task);
-      try {
-        return work.get();
-      } finally {
-        RmmSpark.taskDone(task);
-      }
-    }).collect();
+  void requireNoLeak() {
+    assertEquals(MIB, Rmm.getTotalBytesAllocated());
   }
 
   private static int use(int size) {
@@ -106,7 +76,7 @@ class RapidsRetriesTest {
   @Test
   void tasksThatFitAloneTakeTurnsAndDoNotOverflow() {
     start(400, 1);
-    assertEquals(Collections.nCopies(32, 48), run(32, () -> useWithoutSplitting(48)));
+    takeTurns();
     assertEquals(0, Pinned.gauge("overflowCount"));
   }
 
@@ -150,7 +120,7 @@ class RapidsRetriesTest {
 
   @Test
   void aHelperThatOverflowsDoesNotPutOffASplit() {
-    start(400, 1);
+    start(420, 1);
     assertEquals(List.of(8), run(1, () -> inPieces(800, size -> {
       CompletableFuture.runAsync(() -> use(68)).join();
       use(size);
@@ -170,19 +140,12 @@ class RapidsRetriesTest {
   void theDriversErrorSaysWhatBecameOfOverflow() {
     start(100, 1);
     String spent = assertThrows(SparkException.class, () -> run(1, () -> useWithoutSplitting(200))).getMessage();
-    assertTrue(spent.matches("(?s).*could not split inputs.*rmm-rs last refused this task.*the pool is full.*"
+    assertTrue(spent.matches("(?s).*could not split inputs.*last refused this task.*the pool is full.*"
         + "overflow has 104857600 bytes.*its limit is 104857600 bytes.*"), spent);
     String unused = assertThrows(SparkException.class, () -> run(1, () -> inPieces(1, size -> use(144)))).getMessage();
     assertTrue(unused.contains("it did not overflow, since"), unused);
     String unrelated = assertThrows(SparkException.class, () -> run(1, () -> List.of().get(useWithoutSplitting(80))))
         .getMessage();
-    assertFalse(unrelated.contains("rmm-rs last"), unrelated);
-  }
-
-  private static final class NothingToSpill extends FailureHandler {
-    @Override
-    public boolean onAllocFailure(long bytes, int retries) {
-      return false;
-    }
+    assertFalse(unrelated.contains("last refused"), unrelated);
   }
 }

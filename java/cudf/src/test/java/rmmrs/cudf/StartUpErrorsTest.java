@@ -50,9 +50,9 @@ class StartUpErrorsTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"24.12.0", "26.10.0", "26.08.0-SNAPSHOT", "26.8.1", "${project.version}"})
+  @ValueSource(strings = {"24.12.0", "25.05.0", "26.04.0-SNAPSHOT", "26.8.1", "${project.version}"})
   void underAnotherVersion(String version) throws Exception {
-    assertRefused(List.of(classesOnly(version)), "does not support cuDF " + version, "25.04, 25.06", "26.08");
+    assertRefused(List.of(classesOnly(version)), "does not support cuDF " + version, "25.04, 25.06", "a later one");
   }
 
   @Test
@@ -73,7 +73,7 @@ class StartUpErrorsTest {
   @Test
   void underACudfThatIsNotWhatItClaims() throws Exception {
     unpack(Path.of(System.getProperty("rmmrs.test.olderCudf")), "amd64");
-    assertRefused(List.of(classesOnly("26.08.1")), "its libraries under cuDF 26.08.1", "undefined symbol");
+    assertRefused(List.of(classesOnly("26.12.0")), "does not support cuDF 26.12.0, which differs", "CCCL");
   }
 
   @Test

@@ -11,6 +11,7 @@ import org.apache.spark.api.plugin.DriverPlugin;
 import org.apache.spark.api.plugin.PluginContext;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.spark.StageAccumulator;
 import rmmrs.spill.TaskReport;
 
 /** Checks the settings and collects the tasks' reports. It never loads the native library. */

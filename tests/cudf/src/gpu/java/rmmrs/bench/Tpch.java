@@ -95,6 +95,7 @@ public final class Tpch {
     } catch (Exception failure) {
       failures++;
       System.out.printf("> %s failed: %.300s%n", query, failure.toString().replace('\n', ' '));
+      System.out.println(failure.getMessage());
       awaitCancelledTasks();
       shuffles.finish(context);
       return 0;

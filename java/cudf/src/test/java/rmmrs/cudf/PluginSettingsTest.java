@@ -11,18 +11,11 @@ import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmAllocationMode;
-import java.io.StringWriter;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.List;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
-import org.apache.logging.log4j.Level;
-import org.apache.logging.log4j.LogManager;
-import org.apache.logging.log4j.core.Appender;
-import org.apache.logging.log4j.core.Logger;
-import org.apache.logging.log4j.core.appender.WriterAppender;
-import org.apache.logging.log4j.core.config.Configurator;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.BeforeAll;
@@ -32,7 +25,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** A local Spark on NVIDIA's cuDF, with a stand-in for spark-rapids. */
-class RapidsPoolPluginTest {
+class PluginSettingsTest {
   private static final String OURS = "rmmrs.cudf.RapidsPoolPlugin";
   private static final String THEIRS = "com.nvidia.spark.SQLPlugin";
   private static final String LIMIT = "spark.rapids.memory.host.offHeapLimit.";
@@ -40,7 +33,6 @@ class RapidsPoolPluginTest {
   private static final String PINNED_SIZE = "spark.rapids.memory.pinnedPool.size";
   private static final long MIB = 1 << 20;
   private static final long GIB = 1 << 30;
-  private static final StringWriter LOG = new StringWriter();
 
   private final SparkConf conf = new SparkConf().setMaster("local[1]").setAppName("test")
       .set("spark.ui.enabled", "false").set("spark.driver.host", "127.0.0.1")
@@ -48,17 +40,12 @@ class RapidsPoolPluginTest {
 
   @BeforeAll
   static void listen() {
-    // Spark replaces a default configuration when it first logs.
-    Configurator.setRootLevel(Level.WARN);
-    Configurator.setLevel("rmmrs", Level.INFO);
-    Appender appender = WriterAppender.newBuilder().setName("test").setTarget(LOG).build();
-    appender.start();
-    ((Logger) LogManager.getLogger("rmmrs")).addAppender(appender);
+    Log.listen();
   }
 
   @BeforeEach
   void forgetTheLog() {
-    LOG.getBuffer().setLength(0);
+    Log.clear();
   }
 
   @Test
@@ -81,17 +68,18 @@ class RapidsPoolPluginTest {
 
   @ParameterizedTest
   @CsvSource({
-    "spark.rapids.shuffle.mode, ucx, UCX shuffle is on",
-    "spark.rapids.memory.gpu.direct.storage.spill.enabled, TRUE, GPUDirect Storage is on",
-    "spark.rmm.pool.remap, 0, spark.rmm.pool.remap is false",
+    "spark.rapids.shuffle.mode, ucx, 4, is contiguous because UCX shuffle is on",
+    "spark.cudf.shuffle.mode, UCX, 1, is contiguous because UCX shuffle is on",
+    "spark.rapids.shuffle.mode, ucx, 8, remaps. It overflows to host memory",
+    "spark.rapids.memory.gpu.direct.storage.spill.enabled, true, 4, remaps. It overflows to host memory",
+    "spark.rmm.pool.remap, 0, 8, is contiguous because spark.rmm.pool.remap is false. It overflows to host memory",
   })
-  void someSettingsMakeThePoolContiguous(String name, String value, String reason) {
-    try (JavaSparkContext spark = new JavaSparkContext(conf.set(name, value))) {
+  void someSettingsMakeThePoolContiguous(String name, String value, String mode, String outcome) {
+    try (JavaSparkContext spark = new JavaSparkContext(conf.set(name, value).set("spark.test.mode", mode))) {
       assertTrue(spark.isLocal());
-      assertEquals(0, CudfPool.getSnapshot().getChunkBytes());
+      assertEquals(outcome.startsWith("remaps"), CudfPool.getSnapshot().getChunkBytes() > 0);
     }
-    String overflow = name.startsWith("spark.rmm") ? ". It overflows to host memory" : "";
-    assertTrue(onlyLine().endsWith("which is contiguous because " + reason + overflow), LOG.toString());
+    assertTrue(onlyLine().endsWith("which " + outcome), Log.text());
   }
 
   @ParameterizedTest
@@ -102,7 +90,7 @@ class RapidsPoolPluginTest {
       if (overflows) {
         Rmm.alloc(80 * MIB).close();
         assertEquals(80 * MIB, Pinned.gauge("overflowPeakBytes"));
-        assertTrue(LOG.toString().contains("without first retrying"), "these tests have no RmmSpark");
+        assertTrue(Log.text().contains("without first retrying"), "these tests have no RmmSpark");
       } else {
         assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(80 * MIB));
       }
@@ -110,8 +98,8 @@ class RapidsPoolPluginTest {
   }
 
   @Test
-  void overflowIsRefusedBesideUcx() {
-    conf.set(OVERFLOW, "true").set("spark.rapids.shuffle.mode", "UCX");
+  void overflowIsRefusedWhereUcxTakesItsBuffersFromThePool() {
+    conf.set(OVERFLOW, "true").set("spark.rapids.shuffle.mode", "UCX").set("spark.cudf.memory.gpu.pool", "arena");
     String message = assertThrows(IllegalArgumentException.class, () -> new JavaSparkContext(conf)).getMessage();
     assertTrue(message.contains(OVERFLOW + " must be false while UCX shuffle is on"), message);
   }
@@ -123,7 +111,7 @@ class RapidsPoolPluginTest {
       assertEquals(2, spark.parallelize(List.of(0, 1), 2).count());
       assertNull(CudfPool.getSnapshot());
     }
-    assertTrue(onlyLine().startsWith("cuDF has NVIDIA's allocator"), LOG.toString());
+    assertTrue(onlyLine().startsWith("cuDF has NVIDIA's allocator"), Log.text());
   }
 
   @Test
@@ -138,7 +126,7 @@ class RapidsPoolPluginTest {
       assertFalse(Pinned.isServed(256 * MIB, false));
       assertEquals(fallbacks, Pinned.gauge("pinnedFallbacks"));
     }
-    assertTrue(LOG.toString().contains("cuDF has an rmm-rs pinned pool"), LOG.toString());
+    assertTrue(Log.text().contains("cuDF has an rmm-rs pinned pool"), Log.text());
   }
 
   @Test
@@ -155,9 +143,9 @@ class RapidsPoolPluginTest {
   @Test
   void underAnOffHeapLimitNothingIsAddedAndASizeIsThereInOnePiece() {
     new JavaSparkContext(conf.set(LIMIT + "enabled", "true")).close();
-    assertFalse(LOG.toString().contains("overflows"), LOG.toString());
-    assertTrue(LOG.toString().contains("pinned only up to " + PINNED_SIZE), LOG.toString());
-    assertFalse(LOG.toString().contains("has an rmm-rs pinned pool"), LOG.toString());
+    assertFalse(Log.text().contains("overflows"), Log.text());
+    assertTrue(Log.text().contains("pinned only up to " + PINNED_SIZE), Log.text());
+    assertFalse(Log.text().contains("has an rmm-rs pinned pool"), Log.text());
     try (JavaSparkContext spark = new JavaSparkContext(conf.set(PINNED_SIZE, "256m"));
         HostMemoryBuffer small = PinnedMemoryPool.tryAllocate(1024)) {
       assertTrue(spark.isLocal());
@@ -183,18 +171,20 @@ class RapidsPoolPluginTest {
     "spark.executor.memoryOverhead=9g,spark.rapids.memory.host.spillStorageSize=6g | 1024",
     "spark.executor.memoryOverhead=4g,spark.executor.pyspark.memory=2g,spark.memory.offHeap.size=9g | 1024",
     "spark.executor.memoryOverhead=12g," + LIMIT + "enabled=true," + LIMIT + "size=9g | 1024",
+    "spark.executor.memoryOverhead=9g,spark.cudf.memory.host.spillStorageSize=4g,"
+        + "spark.rapids.memory.host.spillStorageSize=6g | 2048",
     "spark.executor.memory=2g | 0",
   })
   void onYarnTheBudgetIsHalfOfWhatTheOverheadLeaves(String settings, long mebibytes) {
     Arrays.stream(settings.replace("'", "").split(",")).forEach(it -> conf.set(it.split("=")[0], it.split("=")[1]));
-    HostPlan plan = new RapidsSettings(conf.setMaster("yarn")).host.plan;
+    HostPlan plan = new RapidsSettings(conf.setMaster("yarn")).host;
     assertEquals(mebibytes * MIB, Math.max(0, plan.containerBytes - plan.reservedBytes - plan.spillBytes - GIB) / 2);
   }
 
   @Test
   void withoutSparkRapidsTheDriverWarns() {
     new JavaSparkContext(conf.set("spark.plugins", OURS)).close();
-    assertTrue(LOG.toString().contains("does not name " + THEIRS), LOG.toString());
+    assertTrue(Log.text().contains("does not name " + THEIRS), Log.text());
   }
 
   @ParameterizedTest
@@ -205,6 +195,10 @@ class RapidsPoolPluginTest {
     "spark.rmm.pool.remap | off | spark.rmm.pool.remap is 'off'",
     "spark.rmm.pool.decay | 30 | spark.rmm.pool.decay is '30'",
     "spark.rmm.pool.overflow | on | spark.rmm.pool.overflow is 'on': it must be true, false or a size",
+    "spark.rmm.enabled | off | spark.rmm.enabled is 'off'",
+    "spark.rmm.canary | 10 | spark.rmm.canary is '10': it must be a share of the executors from 0 to 1",
+    "spark.rmm.canary | -0.1 | spark.rmm.canary is '-0.1'",
+    "spark.rmm.dump.dir | s3://dumps | spark.rmm.dump.dir is 's3://dumps'",
     "spark.rmm.pinned.enabled | no | spark.rmm.pinned.enabled is 'no'",
     "spark.rapids.memory.host.spillStorageSize | 1.5g | spark.rapids.memory.host.spillStorageSize is '1.5g'",
   })
@@ -217,10 +211,9 @@ class RapidsPoolPluginTest {
 
   /** Apart from the warnings that these tests earn, and the pinned pool's line. */
   private static String onlyLine() {
-    List<String> lines = LOG.toString().lines()
-        .filter(line -> !line.startsWith("RMM_RS_BACKEND is host") && !line.contains("rmm-rs pinned pool"))
+    List<String> lines = Log.lines().stream().filter(line -> !line.contains("rmm-rs pinned pool"))
         .filter(line -> !line.contains("without first retrying")).toList();
-    assertEquals(1, lines.size(), LOG.toString());
+    assertEquals(1, lines.size(), Log.text());
     return lines.get(0);
   }
 }

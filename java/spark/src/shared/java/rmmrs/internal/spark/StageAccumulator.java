@@ -1,15 +1,20 @@
-package rmmrs.spark;
+package rmmrs.internal.spark;
 
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.io.ObjectInputStream;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import org.apache.spark.SparkContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.util.AccumulatorV2;
+import scala.Option;
 
 /**
- * One figure of the tasks' reports. It serves the whole application, but Spark shows an accumulator's value after each
+ * One figure of the tasks. It serves the whole application, but Spark shows an accumulator's value after each
  * task as that of the task's stage. So on the driver, its value is the total of the stage that it last heard from.
  */
-final class StageAccumulator extends AccumulatorV2<Long, Long> {
+public final class StageAccumulator extends AccumulatorV2<Long, Long> {
   private static final long serialVersionUID = 1L;
   private static final int STAGES_REMEMBERED = 10_000;
 
@@ -19,8 +24,26 @@ final class StageAccumulator extends AccumulatorV2<Long, Long> {
   /** Only on the driver, and with the stage that was last heard from at the end. */
   private transient Map<Long, Long> stages;
 
-  StageAccumulator(boolean keepsLargest) {
+  private StageAccumulator(boolean keepsLargest) {
     this.keepsLargest = keepsLargest;
+  }
+
+  /** On the driver. Spark refers to it weakly, so the caller must keep it. */
+  public static StageAccumulator create(SparkContext spark, String name, boolean keepsLargest) {
+    StageAccumulator accumulator = new StageAccumulator(keepsLargest);
+    boolean countsFailedTasks = true;
+    accumulator.register(spark, Option.apply(name), countsFailedTasks);
+    return accumulator;
+  }
+
+  /** Adds an amount to each of a serialized array. An accumulator joins the task whose thread deserializes it. */
+  public static void addToTask(byte[] serialized, long... amounts) throws IOException, ClassNotFoundException {
+    try (ObjectInputStream in = new ObjectInputStream(new ByteArrayInputStream(serialized))) {
+      StageAccumulator[] accumulators = (StageAccumulator[]) in.readObject();
+      for (int index = 0; index < amounts.length; index++) {
+        accumulators[index].add(amounts[index]);
+      }
+    }
   }
 
   @Override
