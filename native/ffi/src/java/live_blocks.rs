@@ -19,8 +19,8 @@ impl Watcher for LiveBlocks {
         is_attached()
     }
 
-    fn on_allocation(&self, address: u64, size: u64, place: Place) {
-        let arguments = [JValue::Long(address as i64), JValue::Long(size as i64), JValue::Int(place as i32)];
+    fn on_allocation(&self, number: u64, size: u64, place: Place) {
+        let arguments = [JValue::Long(number as i64), JValue::Long(size as i64), JValue::Int(place as i32)];
         // On a full heap or stack, the block is worth more than the note.
         let _ = call_java(|env| {
             env.call_method(&self.0, jni_str!("onAllocation"), jni_sig!("(JJI)V"), &arguments).map(drop)

@@ -1,12 +1,14 @@
 package rmmrs.cudf;
 
-import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.LongAdder;
 
 /**
  * Who allocated each live block of an executor's pools. The native library calls this for each allocation and refusal
- * on a Java thread, and lists the frees, which this fetches before it looks at its table.
+ * on a Java thread, and lists the frees, which this fetches before it looks at its table. An allocation takes no lock
+ * here, since sixteen tasks would queue on it.
  */
 final class LiveBlocks {
   /** A census of this many blocks takes microseconds, so it is taken whenever anything has changed. */
@@ -22,12 +24,12 @@ final class LiveBlocks {
   private final RunningTasks tasks;
   /** Null unless failures are being explained. */
   private final Origins origins;
-
-  // Guarded by this.
-  private final Map<Long, Block> blocks = new HashMap<>();
+  private final Map<Long, Block> blocks = new ConcurrentHashMap<>();
+  // Since the latest census.
+  private final LongAdder blocksChanged = new LongAdder();
+  private final LongAdder bytesChanged = new LongAdder();
+  /** Guarded by this. */
   private Census census;
-  private long blocksChanged;
-  private long bytesChanged;
 
   /** In the order of {@code watch.rs}. */
   enum Place { DEVICE, OVERFLOW, PINNED }
@@ -75,21 +77,19 @@ final class LiveBlocks {
     }
   }
 
-  synchronized Census takeCensus() {
+  Census takeCensus() {
     fetchFrees();
     return new Census(blocks.values().toArray(new Block[0]));
   }
 
-  private void onAllocation(long address, long size, int place) {
+  private void onAllocation(long number, long size, int place) {
     Block block = new Block(size, Block.PLACES[place], tasks.current());
     if (origins != null && block.place != Place.PINNED) {
       origins.assign(block);
     }
-    synchronized (this) {
-      fetchFrees();
-      blocks.put(address, block);
-      count(block, 1);
-    }
+    fetchFrees();
+    blocks.put(number, block);
+    count(block, 1);
   }
 
   /** When a task fails, spark-rapids has long closed its buffers, so any refusal may be the last chance to look. */
@@ -102,18 +102,18 @@ final class LiveBlocks {
   private synchronized Census recentCensus() {
     fetchFrees();
     int count = blocks.size();
-    if (census == null || blocksChanged > (count <= FEW_BLOCKS ? 0 : count / PARTS)
-        || bytesChanged > census.bytes / PARTS && System.nanoTime() - census.takenAt > count * NANOS_PER_BLOCK) {
+    if (census == null || blocksChanged.sum() > (count <= FEW_BLOCKS ? 0 : count / PARTS)
+        || bytesChanged.sum() > census.bytes / PARTS && System.nanoTime() - census.takenAt > count * NANOS_PER_BLOCK) {
+      blocksChanged.reset();
+      bytesChanged.reset();
       census = takeCensus();
-      blocksChanged = 0;
-      bytesChanged = 0;
     }
     return census;
   }
 
   private void fetchFrees() {
-    for (long address = nextFreed(); address != 0; address = nextFreed()) {
-      Block block = blocks.remove(address);
+    for (long number = nextFreed(); number != 0; number = nextFreed()) {
+      Block block = blocks.remove(number);
       if (block != null) {
         count(block, -1);
       }
@@ -125,9 +125,9 @@ final class LiveBlocks {
       block.task.stage.add(block.place, sign * block.size);
     }
     if (block.origin != null) {
-      block.origin.liveBlocks += sign;
-      blocksChanged++;
-      bytesChanged += block.size;
+      block.origin.liveBlocks.addAndGet(sign);
+      blocksChanged.increment();
+      bytesChanged.add(block.size);
     }
   }
 

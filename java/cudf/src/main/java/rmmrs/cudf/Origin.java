@@ -1,6 +1,7 @@
 package rmmrs.cudf;
 
 import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import rmmrs.internal.sites.CallSite;
@@ -22,17 +23,21 @@ final class Origin {
       Pattern.compile("(java|jdk|sun|org\\.apache\\.(spark|hadoop)|org\\.sparkproject|com\\.nvidia|ai\\.rapids)\\..*");
 
   final String thread = Thread.currentThread().getName();
-  /** Written under the lock of {@link LiveBlocks}. */
-  volatile int liveBlocks;
+  final AtomicInteger liveBlocks = new AtomicInteger();
   private Throwable unread = new Throwable();
   private CallSite site;
 
   synchronized CallSite site() {
     if (site == null) {
-      site = CallSite.of(unread, name -> LIBRARY.matcher(name).matches(), name -> NOISE.matcher(name).matches());
+      site = CallSite.of(unread, name -> LIBRARY.matcher(name).matches(), Origin::isNoise);
       unread = null;
     }
     return site;
+  }
+
+  /** The functions that split a batch are in the class of the retry loop, and do allocate. */
+  private static boolean isNoise(StackTraceElement frame) {
+    return NOISE.matcher(frame.getClassName()).matches() && !frame.getMethodName().contains("splitSpillable");
   }
 
   /** Lists the classes of the operators and of the user's code, innermost first; if there are none, cuDF's caller. */

@@ -33,7 +33,7 @@ final class Origins {
       mine.task = block.task;
       mine.bytesSince = 0;
       Origin oldest = unread.getAndSet(Math.floorMod(taken.getAndIncrement(), MOST_UNREAD), mine.origin);
-      if (oldest != null && oldest.liveBlocks > 0) {
+      if (oldest != null && oldest.liveBlocks.get() > 0) {
         oldest.site();
       }
     }

@@ -1,9 +1,10 @@
 package rmmrs.cudf;
 
-import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.stream.IntStream;
 import org.apache.spark.TaskContext;
 
 /** An executor's tasks and their stages. spark-rapids gives its helper threads their task's context, so they count. */
@@ -19,20 +20,24 @@ final class RunningTasks {
   /** The bytes that a stage's tasks have allocated on this executor, by place. */
   static final class Stage {
     final String name;
-    private final long[] live = new long[LiveBlocks.Block.PLACES.length];
-    private final long[] peaks = live.clone();
+    /** What became of the dump of its first failure here, or null. Guarded by the stage. */
+    String dump;
+    private final AtomicLongArray live = new AtomicLongArray(LiveBlocks.Block.PLACES.length);
+    private final AtomicLongArray peaks = new AtomicLongArray(live.length());
 
     private Stage(String name) {
       this.name = name;
     }
 
-    synchronized void add(LiveBlocks.Place place, long bytes) {
-      live[place.ordinal()] += bytes;
-      peaks[place.ordinal()] = Math.max(peaks[place.ordinal()], live[place.ordinal()]);
+    void add(LiveBlocks.Place place, long bytes) {
+      long now = live.addAndGet(place.ordinal(), bytes);
+      if (now > peaks.get(place.ordinal())) {
+        peaks.accumulateAndGet(place.ordinal(), now, Math::max);
+      }
     }
 
-    synchronized long[] peaks() {
-      return Arrays.copyOf(peaks, peaks.length);
+    long[] peaks() {
+      return IntStream.range(0, peaks.length()).mapToLong(peaks::get).toArray();
     }
   }
 

@@ -83,14 +83,24 @@ final class TaskDiagnosis {
         + refusal.explanation;
     try {
       Holders holders = refusal.census.addUp(refusal.liveBytes, task);
-      text += "\n" + holders + (settings.dumpLimit == 0 ? ""
-          : Dumps.atFailure(settings.dumpDirectory, settings.dumpLimit, refusal.explanation, holders, null));
+      text += "\n" + holders + (settings.dumpLimit == 0 ? "" : dump(task.stage, refusal, holders));
     } catch (OutOfMemoryError heapFull) {
       text += "\nThe holders are not listed, since the Java heap is full too.";
     }
     Exception note = new Exception(text);
     note.setStackTrace(new StackTraceElement[0]);
     error.addSuppressed(note);
+  }
+
+  /** A stage's tasks tend to fail together, and would use up the dumps that a later failure needs. */
+  private String dump(RunningTasks.Stage stage, Refusal refusal, Holders holders) {
+    synchronized (stage) {
+      if (stage.dump != null) {
+        return stage.dump + " (at this stage's first failure on this executor)";
+      }
+      stage.dump = Dumps.atFailure(settings.dumpDirectory, settings.dumpLimit, refusal.explanation, holders, null);
+      return stage.dump;
+    }
   }
 
   private static boolean isLackOfGpuMemory(Throwable cause) {

@@ -83,6 +83,14 @@ class RapidsDiagnosisTest extends Rapids {
   }
 
   @Test
+  void theFailuresOfOneStageShareADump() {
+    start("spark.master=local[1,3]", "spark.rmm.pool.overflow=false", "spark.rmm.dump.dir=" + folder);
+    run(1, () -> KEPT.addAll(Cache.load(1, 40 * MIB)));
+    assertHas(failure(RapidsDiagnosisTest::hashTable), "task 0.2 in stage 1.0", "at this stage's first failure");
+    assertEquals(1, folder.toFile().list().length);
+  }
+
+  @Test
   void aFragmentedPoolIsCalledSoAndOverflowedBytesAreApart() {
     start("spark.rmm.pool.overflow=8m", "spark.rmm.pool.remap=false", "spark.rmm.dump.limit=0");
     String error = failure(() -> {

@@ -100,10 +100,10 @@ class RapidsRetriesTest extends Rapids {
   void aTaskThatFinishesBySplittingStillDoesSoAtItsFirstAttempt() {
     start(100, 1);
     // Whole, the first step would fit with overflow, and the second would not.
-    for (Work<List<Integer>> first : List.<Work<List<Integer>>>of(() -> inPieces(144, RapidsRetriesTest::use),
-        () -> inPieces(144, RapidsRetriesTest::useWithoutSplitting))) {
-      assertEquals(Collections.nCopies(4, 216),
-          run(4, () -> first.get().stream().mapToInt(size -> useWithoutSplitting(size * 3 / 2)).sum()));
+    for (Work<List<Integer>> first : List.<Work<List<Integer>>>of(() -> inPieces(128, RapidsRetriesTest::use),
+        () -> inPieces(128, RapidsRetriesTest::useWithoutSplitting))) {
+      assertEquals(Collections.nCopies(4, 128), run(4, () -> first.get().stream()
+          .peek(size -> useWithoutSplitting(size * 3 / 2)).mapToInt(size -> size).sum()));
     }
     // One block must fit in the pool or in the overflow, and not in their sum.
     assertEquals(List.of(List.of(36, 36)), run(1, () -> inPieces(72, RapidsRetriesTest::use)));

@@ -36,9 +36,9 @@ final class HolderText {
     text.append(formatSize(holders.nativeBytes)).append(" native)");
     if (!shares.isEmpty()) {
       boolean hasOperators = shares.stream().anyMatch(share -> operatorOf(share) != null);
+      String largest = hasOperators ? operators(shares) : callSites(shares);
       text.append(hasOperators ? "\nOperators" : "\nCall sites").append(" that hold most")
-          .append(shares.stream().anyMatch(share -> share.isEstimate) ? " (~ marks an estimate):\n" : ":\n")
-          .append(hasOperators ? operators(shares) : callSites(shares));
+          .append(largest.contains("  ~") ? " (~ marks an estimate):\n" : ":\n").append(largest);
     }
     addRanking(text, "Stages", shares, share -> share.stage == null ? null : "stage " + share.stage);
     addRanking(text, "Tasks", shares, share -> share.task);
@@ -132,8 +132,10 @@ final class HolderText {
     return oneLine(largestFirst(shares, share -> CallSite.format(share.site.frames().get(depth))).get(0).getKey());
   }
 
+  /** Under a thousandth that is estimated earns no mark. */
   private static String amount(Collection<Share> shares) {
-    return (shares.stream().anyMatch(share -> share.isEstimate) ? "~" : "") + formatSize(Share.bytesOf(shares));
+    long estimated = shares.stream().filter(share -> share.isEstimate).mapToLong(share -> share.bytes).sum();
+    return (estimated > Share.bytesOf(shares) / 1000 ? "~" : "") + formatSize(Share.bytesOf(shares));
   }
 
   static String operatorOf(Share share) {

@@ -25,7 +25,7 @@ public final class CallSite {
   private final StackTraceElement[] frames;
   private final int hash;
 
-  private CallSite(StackTraceElement[] stack, Predicate<String> isLibrary, Predicate<String> isNoise) {
+  private CallSite(StackTraceElement[] stack, Predicate<String> isLibrary, Predicate<StackTraceElement> isNoise) {
     int entry = 0;
     while (entry + 1 < stack.length && isLibrary.test(stack[entry + 1].getClassName())) {
       entry++;
@@ -34,7 +34,7 @@ public final class CallSite {
     StackTraceElement[] kept = new StackTraceElement[Math.min(depth - entry, DEEPEST)];
     int count = 0;
     for (; entry < depth && count < kept.length; entry++) {
-      if (!isNoise.test(stack[entry].getClassName())) {
+      if (!isNoise.test(stack[entry])) {
         kept[count++] = stack[entry];
       }
     }
@@ -46,11 +46,11 @@ public final class CallSite {
   /** Returns the calling thread's, from its last frame in one of the library's classes. */
   public static CallSite capture(Set<String> library) {
     // A retry block's frames would differ with every split, and say no more than the call of retry that follows them.
-    return of(new Throwable(), library::contains, RETRY_BLOCK::equals);
+    return of(new Throwable(), library::contains, frame -> frame.getClassName().equals(RETRY_BLOCK));
   }
 
-  /** Returns that of a stack which was taken earlier. Both tests are given the name of a frame's class. */
-  public static CallSite of(Throwable stack, Predicate<String> isLibrary, Predicate<String> isNoise) {
+  /** Returns that of a stack which was taken earlier. The first test is given the name of a frame's class. */
+  public static CallSite of(Throwable stack, Predicate<String> isLibrary, Predicate<StackTraceElement> isNoise) {
     CallSite site = new CallSite(stack.getStackTrace(), isLibrary, isNoise);
     CallSite known = SITES.get(site);
     return known != null ? known : share(site);
