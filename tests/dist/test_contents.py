@@ -51,6 +51,20 @@ def test_a_wheel_is_manylinux(arch):
         assert archive.read("rmm_rs/THIRD-PARTY.txt") == NOTICES
 
 
+@pytest.mark.parametrize("arch", ARCHES)
+def test_the_c_api_has_its_library_and_notices(arch):
+    assert_portable((DIST / f"lib/{arch}/librmm_rs.so").read_bytes(), arch)
+    assert (DIST / f"lib/{arch}/THIRD-PARTY.txt").read_bytes() == NOTICES
+
+
+def test_the_manuals_c_program_builds_from_the_release_alone(tmp_path):
+    source, program, library = tmp_path / "program.c", tmp_path / "program", DIST / "lib/x86_64"
+    source.write_text(re.search(r"(?s)```c\n(.*?)```", (ROOT / "docs/native.md").read_text())[1])
+    run("cc", source, "-o", program, "-I", DIST / "include", "-L", library, "-lrmm_rs", f"-Wl,-rpath,{library}")
+    assert run("env", "RMM_RS_BACKEND=host", program).returncode == 0
+    assert (DIST / "include/rmm_rs/memory_resource.hpp").is_file()
+
+
 def test_the_library_is_small():
     assert LIBRARY.stat().st_size < 3_000_000
 

@@ -33,6 +33,8 @@ final class RapidsSettings {
   final boolean explainsFailures;
   final boolean showsStagePeaks;
   final Path dumpDirectory;
+  /** YARN keeps the files in a container's log folder, though not its subfolders, and deletes all else. */
+  final boolean dumpsAmongLogs;
   final int dumpLimit;
 
   RapidsSettings(SparkConf conf) {
@@ -58,9 +60,10 @@ final class RapidsSettings {
     planDevice(values);
     explainsFailures = values.flag(HOLDERS, true) && device.isEnabled;
     showsStagePeaks = values.flag(STAGE_PEAKS, true) && (device.isEnabled || host.isEnabled);
-    // YARN keeps a container's logs, and deletes its other files.
-    String logs = System.getProperty("spark.yarn.app.container.log.dir", System.getProperty("java.io.tmpdir"));
-    dumpDirectory = values.read(DUMP_DIRECTORY, Paths.get(logs), Values::folder).toAbsolutePath();
+    String yarnLogs = System.getProperty("spark.yarn.app.container.log.dir");
+    dumpsAmongLogs = yarnLogs != null && values.text(DUMP_DIRECTORY).isEmpty();
+    Path unset = Paths.get(dumpsAmongLogs ? yarnLogs : System.getProperty("java.io.tmpdir"));
+    dumpDirectory = values.read(DUMP_DIRECTORY, unset, Values::folder).toAbsolutePath();
     dumpLimit = values.read(DUMP_LIMIT, 10, Values::count);
   }
 

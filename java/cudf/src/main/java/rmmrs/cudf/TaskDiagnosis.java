@@ -98,7 +98,9 @@ final class TaskDiagnosis {
       if (stage.dump != null) {
         return stage.dump + " (at this stage's first failure on this executor)";
       }
-      stage.dump = Dumps.atFailure(settings.dumpDirectory, settings.dumpLimit, refusal.explanation, holders, null);
+      stage.dump = settings.dumpsAmongLogs
+          ? Dumps.asOneFile(settings.dumpDirectory, settings.dumpLimit, refusal.explanation, holders)
+          : Dumps.inOwnFolder(settings.dumpDirectory, settings.dumpLimit, refusal.explanation, holders, null);
       return stage.dump;
     }
   }

@@ -37,6 +37,7 @@ class RapidsDiagnosisTest extends Rapids {
   void release() {
     KEPT.forEach(DeviceMemoryBuffer::close);
     KEPT.clear();
+    System.clearProperty("spark.yarn.app.container.log.dir");
   }
 
   private static int hashTable() {
@@ -83,11 +84,13 @@ class RapidsDiagnosisTest extends Rapids {
   }
 
   @Test
-  void theFailuresOfOneStageShareADump() {
-    start("spark.master=local[1,3]", "spark.rmm.pool.overflow=false", "spark.rmm.dump.dir=" + folder);
+  void theFailuresOfOneStageShareADumpWhichOnYarnIsAmongTheLogs() {
+    System.setProperty("spark.yarn.app.container.log.dir", folder.toString());
+    conf.remove("spark.rmm.dump.dir");
+    start("spark.master=local[1,3]", "spark.rmm.pool.overflow=false");
     run(1, () -> KEPT.addAll(Cache.load(1, 40 * MIB)));
     assertHas(failure(RapidsDiagnosisTest::hashTable), "task 0.2 in stage 1.0", "at this stage's first failure");
-    assertEquals(1, folder.toFile().list().length);
+    assertEquals(List.of(true), Stream.of(folder.toFile().list()).map(name -> name.endsWith(".collapsed")).toList());
   }
 
   @Test

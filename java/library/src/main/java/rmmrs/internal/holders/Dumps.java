@@ -26,31 +26,53 @@ public final class Dumps {
 
   private Dumps() {}
 
+  /** Writes a failure's files, and returns the path to name. */
+  private interface Writing {
+    Path run(String stem) throws IOException;
+  }
+
   /**
    * Makes a failure's own folder, and returns the line for its error, which says what became of that.
    *
    * @param peak null for no such file
    */
-  public static String atFailure(Path folder, int limit, String failure, Holders live, Holders peak) {
+  public static String inOwnFolder(Path folder, int limit, String failure, Holders live, Holders peak) {
+    return atFailure(folder, limit, stem -> {
+      // Executors may share the folder, so the file system makes the name unique.
+      Path own = Files.createTempDirectory(folder, stem);
+      try {
+        replace(own.resolve("live.collapsed"), live, failure);
+        if (peak != null) {
+          replace(own.resolve("peak.collapsed"), peak, null);
+        }
+        return own;
+      } catch (IOException | VirtualMachineError e) {
+        Files.deleteIfExists(own.resolve("live.collapsed"));
+        Files.delete(own);
+        throw e;
+      }
+    });
+  }
+
+  /** The same with one file, in a folder that no other process writes dumps to. */
+  public static String asOneFile(Path folder, int limit, String failure, Holders live) {
+    return atFailure(folder, limit, stem -> {
+      Path file = folder.resolve(stem + ThreadLocalRandom.current().nextInt(Integer.MAX_VALUE) + ".collapsed");
+      replace(file, live, failure);
+      return file;
+    });
+  }
+
+  private static String atFailure(Path folder, int limit, Writing writing) {
     if (FAILURES.getAndUpdate(count -> count < limit ? count + 1 : count) >= limit) {
       return "\nNo dump was written, since this process has reached its limit of " + limit + ".";
     }
-    Path own = null;
     try {
+      Files.createDirectories(folder);
       String time = DateTimeFormatter.ofPattern("yyyyMMdd'T'HHmmss'Z'").withZone(ZoneOffset.UTC).format(Instant.now());
-      // Executors may share the folder, so the file system makes the name unique.
-      own = Files.createTempDirectory(Files.createDirectories(folder), "rmm-" + time + "-");
-      replace(own.resolve("live.collapsed"), live, failure);
-      if (peak != null) {
-        replace(own.resolve("peak.collapsed"), peak, null);
-      }
-      return "\nDumps: " + own;
+      return "\nDumps: " + writing.run("rmm-" + time + "-");
     } catch (IOException | SecurityException | VirtualMachineError e) {
       FAILURES.decrementAndGet();
-      if (own != null) {
-        own.resolve("live.collapsed").toFile().delete();
-        own.toFile().delete();
-      }
       return "\nNo dump could be written to " + folder + ": " + e;
     }
   }

@@ -93,7 +93,7 @@ public final class FailureReport {
     try {
       Path folder = Settings.dumpDirectory();
       return folder == null ? ""
-          : Dumps.atFailure(folder, Settings.dumpLimit(), message, live, peak == null ? live : peak.including(live));
+          : Dumps.inOwnFolder(folder, Settings.dumpLimit(), message, live, peak == null ? live : peak.including(live));
     } catch (IllegalArgumentException | SecurityException e) {
       return "\nNo dump was written: " + e.getMessage();
     }
