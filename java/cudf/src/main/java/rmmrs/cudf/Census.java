@@ -28,13 +28,13 @@ final class Census {
     bytes = sum;
   }
 
-  /** What the pool had beyond these blocks is native. {@code failed} is marked, and may be null. */
-  Holders addUp(long liveBytes, Task failed) {
+  /** What the pool had beyond these blocks is native. Tasks are marked as they were {@code at} that time. */
+  Holders addUp(long liveBytes, long at, Task failed) {
     Map<Share, Share> shares = new HashMap<>();
     Map<CallSite, List<String>> operators = new HashMap<>();
     for (Block block : blocks) {
       if (block.origin != null) {
-        Share share = shares.computeIfAbsent(keyOf(block, failed), key -> key);
+        Share share = shares.computeIfAbsent(keyOf(block, at, failed), key -> key);
         share.operators = operators.computeIfAbsent(share.site, Origin::operatorsIn);
         share.bytes += block.size;
         share.buffers++;
@@ -44,7 +44,7 @@ final class Census {
         Use.OVERFLOWED);
   }
 
-  private Share keyOf(Block block, Task failed) {
+  private Share keyOf(Block block, long at, Task failed) {
     Share key = new Share();
     key.use = block.place == Place.DEVICE ? Use.DEVICE : Use.OVERFLOWED;
     key.site = block.origin.site();
@@ -53,7 +53,7 @@ final class Census {
     if (block.task != null) {
       key.stage = block.task.stage.name;
       key.task = block.task.name
-          + (block.task == failed ? ", which failed" : block.task.hadEnded(takenAt) ? ", which has ended" : "");
+          + (block.task == failed ? ", which failed" : block.task.hadEnded(at) ? ", which has ended" : "");
     }
     return key;
   }

@@ -1,14 +1,16 @@
 package rmmrs.cudf;
 
 import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.LongAdder;
 
 /**
  * Who allocated each live block of an executor's pools. The native library calls this for each allocation and refusal
- * on a Java thread, and lists the frees, which this fetches before it looks at its table. An allocation takes no lock
- * here, since sixteen tasks would queue on it.
+ * on a Java thread, and lists the frees, which this fetches before it looks at its table.
+ *
+ * <p>Those calls must never wait for a Java lock. spark-rapids takes such a thread to be stuck, and if it was the last
+ * one at work, makes the tasks that wait for its memory split or fail.
  */
 final class LiveBlocks {
   /** A census of this many blocks takes microseconds, so it is taken whenever anything has changed. */
@@ -24,12 +26,12 @@ final class LiveBlocks {
   private final RunningTasks tasks;
   /** Null unless failures are being explained. */
   private final Origins origins;
-  private final Map<Long, Block> blocks = new ConcurrentHashMap<>();
+  private final Map<Long, Block> blocks = new ConcurrentSkipListMap<>();
+  private final LongAdder liveCount = new LongAdder();
   // Since the latest census.
   private final LongAdder blocksChanged = new LongAdder();
   private final LongAdder bytesChanged = new LongAdder();
-  /** Guarded by this. */
-  private Census census;
+  private volatile Census census;
 
   /** In the order of {@code watch.rs}. */
   enum Place { DEVICE, OVERFLOW, PINNED }
@@ -99,16 +101,21 @@ final class LiveBlocks {
     }
   }
 
-  private synchronized Census recentCensus() {
+  private Census recentCensus() {
     fetchFrees();
-    int count = blocks.size();
-    if (census == null || blocksChanged.sum() > (count <= FEW_BLOCKS ? 0 : count / PARTS)
-        || bytesChanged.sum() > census.bytes / PARTS && System.nanoTime() - census.takenAt > count * NANOS_PER_BLOCK) {
-      blocksChanged.reset();
-      bytesChanged.reset();
-      census = takeCensus();
+    long live = liveCount.sum();
+    Census last = census;
+    if (last != null && blocksChanged.sum() <= (live <= FEW_BLOCKS ? 0 : live / PARTS)
+        && (bytesChanged.sum() <= last.bytes / PARTS || System.nanoTime() - last.takenAt < live * NANOS_PER_BLOCK)) {
+      return last;
     }
-    return census;
+    // A thread that is refused meanwhile takes its own.
+    census = null;
+    blocksChanged.reset();
+    bytesChanged.reset();
+    Census fresh = takeCensus();
+    census = fresh;
+    return fresh;
   }
 
   private void fetchFrees() {
@@ -126,6 +133,7 @@ final class LiveBlocks {
     }
     if (block.origin != null) {
       block.origin.liveBlocks.addAndGet(sign);
+      liveCount.add(sign);
       blocksChanged.increment();
       bytesChanged.add(block.size);
     }

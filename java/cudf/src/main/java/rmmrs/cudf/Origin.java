@@ -24,15 +24,16 @@ final class Origin {
 
   final String thread = Thread.currentThread().getName();
   final AtomicInteger liveBlocks = new AtomicInteger();
-  private Throwable unread = new Throwable();
-  private CallSite site;
+  /** A {@link Throwable} until it is read, and then the {@link CallSite}. */
+  private volatile Object stack = new Throwable();
 
-  synchronized CallSite site() {
-    if (site == null) {
-      site = CallSite.of(unread, name -> LIBRARY.matcher(name).matches(), Origin::isNoise);
-      unread = null;
+  CallSite site() {
+    Object known = stack;
+    if (known instanceof Throwable) {
+      known = CallSite.of((Throwable) known, name -> LIBRARY.matcher(name).matches(), Origin::isNoise);
+      stack = known;
     }
-    return site;
+    return (CallSite) known;
   }
 
   /** The functions that split a batch are in the class of the retry loop, and do allocate. */

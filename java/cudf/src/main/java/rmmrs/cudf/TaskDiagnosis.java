@@ -57,7 +57,7 @@ final class TaskDiagnosis {
   }
 
   private Holders holdersNow() {
-    return blocks.takeCensus().addUp(Seam.figureOfCurrentPool("poolAllocatedBytes"), null);
+    return blocks.takeCensus().addUp(Seam.figureOfCurrentPool("poolAllocatedBytes"), System.nanoTime(), null);
   }
 
   private void addPeaks(Task task) {
@@ -82,7 +82,7 @@ final class TaskDiagnosis {
     String text = "rmm-rs on executor " + executor + " last refused this task " + age + " ms before it failed: "
         + refusal.explanation;
     try {
-      Holders holders = refusal.census.addUp(refusal.liveBytes, task);
+      Holders holders = refusal.census.addUp(refusal.liveBytes, refusal.at, task);
       text += "\n" + holders + (settings.dumpLimit == 0 ? "" : dump(task.stage, refusal, holders));
     } catch (OutOfMemoryError heapFull) {
       text += "\nThe holders are not listed, since the Java heap is full too.";

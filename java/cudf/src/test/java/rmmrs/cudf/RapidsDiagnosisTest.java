@@ -19,9 +19,11 @@ import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CyclicBarrier;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.apache.spark.SparkException;
+import org.apache.spark.TaskContext;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -30,6 +32,7 @@ import org.junit.jupiter.api.io.TempDir;
 class RapidsDiagnosisTest extends Rapids {
   private static final List<DeviceMemoryBuffer> KEPT = new CopyOnWriteArrayList<>();
   private static final CyclicBarrier BOTH = new CyclicBarrier(2);
+  private static final AtomicBoolean IS_HELD = new AtomicBoolean();
 
   @TempDir Path folder;
 
@@ -131,6 +134,30 @@ class RapidsDiagnosisTest extends Rapids {
       throw new IllegalStateException("unrelated");
     }).contains("rmm-rs"));
     assertEquals(0, folder.toFile().list().length);
+  }
+
+  @Test
+  void tasksThatWaitForABusyHolderAreNotTakenToBeDeadlocked() {
+    start("spark.rmm.pool.overflow=false");
+    for (int round = 0; round < 5; round++) {
+      IS_HELD.set(false);
+      assertEquals(4, run(4, () -> {
+        if (TaskContext.getPartitionId() == 0) {
+          try (DeviceMemoryBuffer most = Rmm.alloc(40 * MIB)) {
+            IS_HELD.set(true);
+            Stream.generate(() -> Rmm.alloc(128 << 10)).limit(5000).forEach(DeviceMemoryBuffer::close);
+            return most.getLength();
+          }
+        }
+        while (!IS_HELD.get()) {
+          Thread.yield();
+        }
+        return RmmRapidsRetryIterator.withRetryNoSplit(() -> {
+          Rmm.alloc(40 * MIB).close();
+          return 0L;
+        });
+      }).size());
+    }
   }
 
   /** By stage and place. */

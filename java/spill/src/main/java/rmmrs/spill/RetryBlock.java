@@ -5,6 +5,7 @@ import java.util.Collections;
 import java.util.List;
 import org.slf4j.LoggerFactory;
 import rmmrs.internal.FlightEvents;
+import rmmrs.internal.leaks.LeakSearch;
 import rmmrs.internal.spill.SpillSupport;
 import rmmrs.spill.MemoryTask.Block;
 import rmmrs.spill.MemoryTask.Step;
@@ -67,6 +68,8 @@ final class RetryBlock {
     boolean rolledBackAlone = depth > 0;
     boolean splittable = splitter != null && depth < DEEPEST_SPLIT;
     int retriesAfterSpills = 0;
+    long leakedBytes = LeakSearch.FREED_BYTES.get();
+    LeakSearch leaks = null;
     Refusal refusal;
     while ((refusal = attempt(piece, work, results, rolledBackAlone)) != null) {
       if (refusal == Refusal.TOO_LARGE || refusal == Refusal.ALONE && rolledBackAlone) {
@@ -80,10 +83,13 @@ final class RetryBlock {
         boolean isRoomier = self.task.store.catalog.departures != departuresAtStart
             && retriesAfterSpills++ < MOST_RETRIES_AFTER_SPILLS;
         if (refusal == Refusal.TOO_LARGE || !isRoomier && !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
-          if (!runWithOverflow(piece, work, results)) {
-            throw exhausted(refusal, depth);
+          if (runWithOverflow(piece, work, results)) {
+            break;
           }
-          break;
+          leaks = leaks == null ? SpillSupport.get().searchForLeaks(leakedBytes) : leaks;
+          if (self.isInRetryBlock() || !leaks.findsRoom(self.refusedBytes)) {
+            throw exhausted(refusal, depth, leaks);
+          }
         }
       }
       rolledBackAlone |= refusal == Refusal.ALONE;
@@ -194,13 +200,13 @@ final class RetryBlock {
   }
 
   /** Leaves the refusal set, so that an enclosing block rolls back or splits in its turn. */
-  private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth) {
+  private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth, LeakSearch leaks) {
     self.refusal = refusal;
     String why = depth == 0 ? "cannot be split" : "was split " + depth + " time(s) and cannot be split further";
     String message = "The work of " + self.task + " does not fit in device memory; it " + why + ". "
         + DeviceMemoryExhaustedException.explanationIn(failure);
     if (!self.isInRetryBlock()) {
-      message = SpillSupport.get().reportFailure(message, self.refusedBytes, self.heldAtFailure);
+      message = SpillSupport.get().reportFailure(message + leaks.remark(), self.refusedBytes, self.heldAtFailure);
     }
     return new DeviceMemoryExhaustedException(message, failure, self.task, refusal);
   }

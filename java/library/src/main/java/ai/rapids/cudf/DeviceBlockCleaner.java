@@ -2,6 +2,7 @@ package ai.rapids.cudf;
 
 import java.util.Collections;
 import rmmrs.internal.holders.FailureReport;
+import rmmrs.internal.leaks.LeakSearch;
 import rmmrs.internal.sites.CallSiteSampler;
 import rmmrs.internal.spill.SpillSupport;
 
@@ -40,44 +41,46 @@ final class DeviceBlockCleaner extends BlockCleaner {
 
   @Override
   long obtain(ThreadState thread) {
-    return obtain(thread, null);
-  }
-
-  private long obtain(ThreadState thread, LeakSearch earlier) {
-    for (int retries = 0; ; retries++) {
+    long leakedBytes = LeakSearch.FREED_BYTES.get();
+    for (LeakSearch leaks = null; ;) {
       try {
-        return source.allocate(size, stream);
-      } catch (OutOfMemoryError failure) {
-        if (!thread.runDeferredReclaim(retries)) {
-          return afterHandlers(failure, thread, earlier);
+        return obtainOrRefuse(thread);
+      } catch (Refused refused) {
+        if (thread.allocatorCallbacks > 0 || SpillSupport.willBeRetried.getAsBoolean()) {
+          throw new OutOfMemoryError(refused.getMessage());
+        }
+        leaks = leaks == null ? new LeakSearch(MemoryCleaner.Daemon.INSTANCE, leakedBytes) : leaks;
+        if (!leaks.findsRoom(size)) {
+          throw new OutOfMemoryError(
+              FailureReport.explain(refused.getMessage() + leaks.remark(), size, source, Collections.emptyList()));
         }
       }
     }
   }
 
-  private long afterHandlers(OutOfMemoryError failure, ThreadState thread, LeakSearch earlier) {
-    if (!(failure instanceof Refused)) {
-      throw failure;
+  private long obtainOrRefuse(ThreadState thread) {
+    for (int retries = 0; ; retries++) {
+      try {
+        return source.allocate(size, stream);
+      } catch (OutOfMemoryError failure) {
+        if (!thread.runDeferredReclaim(retries)) {
+          return afterHandlers(failure, thread);
+        }
+      }
     }
-    Refused refused = (Refused) failure;
-    if (source.overflowedBytes() >= 0 && SpillSupport.mayOverflow.getAsBoolean()) {
+  }
+
+  private long afterHandlers(OutOfMemoryError failure, ThreadState thread) {
+    if (failure instanceof Refused && source.overflowedBytes() >= 0 && SpillSupport.mayOverflow.getAsBoolean()) {
       do {
         try {
           return source.overflow(size, stream);
         } catch (Refused again) {
-          refused = again;
+          failure = again;
         }
       } while (thread.allocatorCallbacks == 0 && SpillSupport.spillForOverflow.test(size));
     }
-    if (thread.allocatorCallbacks > 0 || SpillSupport.willBeRetried.getAsBoolean()) {
-      throw new OutOfMemoryError(refused.getMessage());
-    }
-    LeakSearch leaks = earlier != null ? earlier : LeakSearch.run();
-    if (leaks.hasFreedMemory && earlier == null) {
-      return obtain(thread, leaks);
-    }
-    throw new OutOfMemoryError(
-        FailureReport.explain(refused.getMessage() + leaks.remark, size, source, Collections.emptyList()));
+    throw failure;
   }
 
   /** After a stack overflow, another call goes on where this one stopped. */

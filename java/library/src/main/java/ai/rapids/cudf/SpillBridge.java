@@ -4,6 +4,7 @@ import java.util.List;
 import rmmrs.internal.holders.FailureReport;
 import rmmrs.internal.holders.Holding;
 import rmmrs.internal.holders.Use;
+import rmmrs.internal.leaks.LeakSearch;
 import rmmrs.internal.spill.SpillSupport;
 
 /** Gives the spill jar what needs this package's access. */
@@ -94,7 +95,11 @@ final class SpillBridge extends SpillSupport {
   @Override
   public String reportFailure(String message, long requestedBytes, List<Holding> rolledBack) {
     CurrentResource current = CurrentResource.get();
-    return current == null ? message
-        : FailureReport.explain(message + LeakSearch.run().remark, requestedBytes, current.entry, rolledBack);
+    return current == null ? message : FailureReport.explain(message, requestedBytes, current.entry, rolledBack);
+  }
+
+  @Override
+  public LeakSearch searchForLeaks(long freedBytes) {
+    return new LeakSearch(MemoryCleaner.Daemon.INSTANCE, freedBytes);
   }
 }

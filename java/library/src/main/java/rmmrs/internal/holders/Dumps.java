@@ -81,14 +81,18 @@ public final class Dumps {
     return lines(holders).sorted().collect(Collectors.joining());
   }
 
-  /** A link, a pipe or a device is written through, since a rename would replace it. */
+  /** A rename would replace a link, a pipe or a device, and needs a folder that may be written. */
   static void replace(Path file, Holders holders, String failure) throws IOException {
-    if (Files.exists(file, NOFOLLOW_LINKS) && !Files.isRegularFile(file, NOFOLLOW_LINKS)) {
+    boolean exists = Files.exists(file, NOFOLLOW_LINKS);
+    if (exists && !(Files.isRegularFile(file, NOFOLLOW_LINKS) && Files.isWritable(file.toAbsolutePath().getParent()))) {
       write(file, holders, failure);
       return;
     }
     Path part = file.resolveSibling(".rmm-" + Long.toHexString(ThreadLocalRandom.current().nextLong()) + ".part");
     try {
+      if (exists) {
+        Files.setPosixFilePermissions(Files.createFile(part), Files.getPosixFilePermissions(file));
+      }
       write(part, holders, failure);
       Files.move(part, file, StandardCopyOption.ATOMIC_MOVE);
     } finally {

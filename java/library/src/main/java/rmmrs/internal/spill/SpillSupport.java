@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongPredicate;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.leaks.LeakSearch;
 
 /** What the library does for the spill jar beyond its public classes. It exists once {@code Rmm} has been used. */
 public abstract class SpillSupport {
@@ -94,4 +95,7 @@ public abstract class SpillSupport {
    * @param rolledBack what was live at the failure, though it may not be now
    */
   public abstract String reportFailure(String message, long requestedBytes, List<Holding> rolledBack);
+
+  /** Takes the argument of that class. */
+  public abstract LeakSearch searchForLeaks(long freedBytes);
 }

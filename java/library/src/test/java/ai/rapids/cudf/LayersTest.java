@@ -25,7 +25,7 @@ class LayersTest {
   private static final List<String> LAYERS = List.of(
       "Native(Library|Cuda|Nvtx|Pinned)|Host(Memory|Access)|.*Exception|Nvtx.*|RmmByteSize|RmmDiagnostics",
       "(?!DeviceBuffer).*(Buffer|View|Cleaner|Allocator)|Cuda.*|Thread.*|BlockSource|StreamIdentity|MappedFiles"
-          + "|PinnedMemoryPool|RmmAllocation|RmmAllocationScope|SlotCensus|LeakSearch|Refused",
+          + "|PinnedMemoryPool|RmmAllocation|RmmAllocationScope|SlotCensus|Refused",
       "Native.*|Rmm.*(Resource|Adaptor)|Rmm(EventHandler|Statistics|PoolSnapshot|AllocationMode)",
       ".*");
 

@@ -13,6 +13,7 @@ import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
@@ -316,6 +317,16 @@ class HoldersTest extends DeviceTest {
         System.out.println(assertOutOfMemory(2 * MIB, null).getMessage() + RmmHolders.getCallSites() + open);
       }
     }
+  }
+
+  @Test
+  void aDumpKeepsThePermissionsOfTheFileThatItReplaces() throws IOException {
+    cache(MIB);
+    Path file = Files.createTempFile(folder, "private", "");
+    RmmHolders holders = RmmHolders.now();
+    holders.writeTo(file);
+    assertEquals("[plain];[dump of 1 lines] 0\n" + holders.toCollapsedStacks(), Files.readString(file));
+    assertEquals("rw-------", PosixFilePermissions.toString(Files.getPosixFilePermissions(file)));
   }
 
   @Test

@@ -10,13 +10,19 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import ai.rapids.cudf.Jvm.Outcome;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
+import java.lang.management.GarbageCollectorMXBean;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import rmmrs.spill.MemoryTask;
+import rmmrs.spill.SpillOptions;
+import rmmrs.spill.SpillStore;
 
 /** The leak cleaner, and shutdown. */
 class LeaksTest extends DeviceTest {
@@ -125,5 +131,33 @@ class LeaksTest extends DeviceTest {
       return;
     }
     assertContains(assertOutOfMemory(9 * MIB, null).getMessage(), "leaked buffers held 4.00 MiB");
+  }
+
+  @Test
+  @Tag("process")
+  void threadsAndRetryBlocksShareASearchAndSmallLeaksDoNotEarnMore() throws Exception {
+    new Jvm(folder).option("-Xmn128m").run(LeaksTest.class, "failBehindLeaks").succeeded();
+  }
+
+  static void failBehindLeaks() throws Exception {
+    Rmm.initialize(POOL, null, 8 * MIB);
+    for (int round = 0; round < 10; round++) {
+      Rmm.alloc(8 * MIB).noWarnLeakExpected();
+      inThreads(8, index -> Rmm.alloc(KIB).close());
+    }
+    try (SpillStore store = SpillStore.install(new SpillOptions())) {
+      Rmm.alloc(8 * MIB).noWarnLeakExpected();
+      try (MemoryTask task = store.openTask("behind a leak")) {
+        task.retry(() -> Rmm.alloc(MIB)).close();
+      }
+    }
+    LongSupplier collections = () -> ManagementFactory.getGarbageCollectorMXBeans().stream()
+        .mapToLong(GarbageCollectorMXBean::getCollectionCount).sum();
+    long before = collections.getAsLong();
+    for (int failure = 0; failure < 200; failure++) {
+      Rmm.alloc(256).noWarnLeakExpected();
+      assertOutOfMemory(9 * MIB, null);
+    }
+    assertTrue(collections.getAsLong() - before < 20);
   }
 }
