@@ -87,7 +87,7 @@ final class RetryBlock {
             break;
           }
           leaks = leaks == null ? SpillSupport.get().searchForLeaks(leakedBytes) : leaks;
-          if (self.isInRetryBlock() || !leaks.findsRoom(self.refusedBytes)) {
+          if (self.isInRetryBlock() || refusal == Refusal.TOO_LARGE || !leaks.findsRoom(self.refusedBytes)) {
             throw exhausted(refusal, depth, leaks);
           }
         }
