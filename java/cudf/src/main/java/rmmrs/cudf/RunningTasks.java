@@ -6,6 +6,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.stream.IntStream;
 import org.apache.spark.TaskContext;
+import rmmrs.internal.spark.TaskNames;
 
 /** An executor's tasks and their stages. spark-rapids gives its helper threads their task's context, so they count. */
 final class RunningTasks {
@@ -50,8 +51,7 @@ final class RunningTasks {
 
     private Task(TaskContext context, Stage stage) {
       this.stage = stage;
-      name = "task " + context.partitionId() + "." + context.attemptNumber() + " in stage " + stage.name + " (TID "
-          + context.taskAttemptId() + ")";
+      name = TaskNames.ofTask(context);
     }
 
     boolean hadEnded(long time) {
@@ -104,7 +104,7 @@ final class RunningTasks {
 
   private Stage stageOf(TaskContext context) {
     synchronized (stages) {
-      Stage stage = stages.computeIfAbsent(context.stageId() + "." + context.stageAttemptNumber(), Stage::new);
+      Stage stage = stages.computeIfAbsent(TaskNames.ofStage(context), Stage::new);
       if (stages.size() > STAGES_REMEMBERED) {
         stages.remove(stages.keySet().iterator().next());
       }

@@ -14,6 +14,7 @@ import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.util.TaskCompletionListener;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.spark.TaskNames;
 import rmmrs.spill.MemoryGauges;
 import rmmrs.spill.MemoryTask;
 import rmmrs.spill.TaskReport;
@@ -52,8 +53,7 @@ final class ExecutorSide implements ExecutorPlugin {
     // Spark omits the call for a failure in some states, and reuses the thread.
     end(true);
     TaskContext spark = TaskContext.get();
-    MemoryTask task = memory.store.openTask("task " + spark.partitionId() + "." + spark.attemptNumber() + " in stage "
-        + spark.stageId() + "." + spark.stageAttemptNumber() + " (TID " + spark.taskAttemptId() + ")");
+    MemoryTask task = memory.store.openTask(TaskNames.ofTask(spark));
     // By default, Spark kills a task without interrupting it.
     task.cancelWhen(spark::isInterrupted);
     running.set(task);
