@@ -4,8 +4,8 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReferenceArray;
 
 /**
- * Decides which blocks get an {@link Origin} of their own. Taking a stack costs a tenth of reading it, so nearly every
- * large block has one taken, and it is read only for a failure or to spare the heap.
+ * Decides which blocks get an {@link Origin} of their own. Taking a stack costs much less than reading it, so nearly
+ * every large block has one taken, and it is read only for a failure or to spare the heap.
  */
 final class Origins {
   /** A thread takes a stack once it has allocated this much since the last. Blocks in between share that one. */
