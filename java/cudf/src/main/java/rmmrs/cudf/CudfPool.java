@@ -18,6 +18,11 @@ public final class CudfPool {
   // Seam names cuDF's classes, so nothing may touch it until they are known to be there.
   private static volatile boolean installed;
 
+  /** Kept, since a metrics registry may refer to them weakly. */
+  private static final class Gauges {
+    static final Map<String, LongSupplier> ALL = Figures.gauges(Seam::figureOfCurrentPool);
+  }
+
   private CudfPool() {}
 
   /**
@@ -55,7 +60,7 @@ public final class CudfPool {
 
   /** Returns a gauge for each figure of the pool and of pinned memory, by name. There are none before installing. */
   public static Map<String, LongSupplier> getGauges() {
-    return installed ? Figures.gauges(Seam::figureOfCurrentPool) : Collections.emptyMap();
+    return installed ? Gauges.ALL : Collections.emptyMap();
   }
 
   /** Returns the state of the rmm-rs pool under {@code Rmm}'s current resource, or null if there is none. */

@@ -1,126 +1,121 @@
 package rmmrs.spill;
 
-import java.util.HashSet;
-import java.util.LinkedHashSet;
-import java.util.Set;
-import java.util.TreeSet;
-import java.util.concurrent.CancellationException;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongUnaryOperator;
+import java.util.stream.Stream;
 import rmmrs.spill.Contender.State;
+import rmmrs.spill.Dependents.AttemptStart;
 
 /**
- * Decides which task waits and which rolls back when nothing is left to spill.
+ * Decides which task waits and which rolls back when nothing is left to spill. <em>Older</em> means of higher priority,
+ * or else opened earlier.
  *
- * <p>A task that has met a shortage keeps younger ones from starting an attempt. Attempts under way either finish or
- * get stuck, and when all are stuck the youngest rolls back. So the oldest ends up alone with all the memory there is.
+ * <p>A thread that is short of a budget has a claim in its {@link Line}, which younger tasks pass only as far as
+ * {@link Backfill} allows. Attempts under way either finish or get stuck, and when all are stuck the youngest that
+ * holds memory rolls back. So the oldest ends up alone with all the memory there is.
  *
- * <p>An event wakes only the oldest waiter and the next thread that may start, and each passes the turn on. Its cost
- * therefore does not grow with the queue. Nobody sleeps in the monitor, which would hold a virtual thread's carrier.
+ * <p>Nobody sleeps in the monitor, which would hold a virtual thread's carrier.
  */
 final class Arbiter {
-  /** Closing a plain buffer tells nobody, so the oldest waiter polls this often, and so do all the others together. */
+  /** Closing a plain buffer tells nobody, so a line's head polls this often, and so do all the others together. */
   private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(2);
-  /** An allocation that succeeds tells nobody either. One that has not failed again after this probably has. */
-  private static final long TURN_NANOS = TimeUnit.MICROSECONDS.toNanos(250);
+  /** Without enough bytes, only an event handler or a search for leaks could help, so it asks those this rarely. */
+  private static final long POLLS_PER_TRY = 16;
   /** After this many, others are taking the memory that a task spills for itself. */
-  private static final int RETRIES_BEFORE_SHORTAGE = 3;
-  private static final int MOST_RETRIES_FOR_OWN_TASK = 8;
+  private static final int RETRIES_BEFORE_CLAIM = 3;
   /** What a step of a wait returns in place of a time to sleep. */
   private static final long OVER = 0;
 
   /** Stands for all threads that pin buffers without being in a task. */
-  final Contender threadsWithoutTask = new Contender(new Holdings(-1, () -> 0), null);
-  private final long waitNanos;
+  final Contender threadsWithoutTask = new Contender(new Holdings(-1, () -> 0, null), null);
+  private final Line pool;
   private final Tally tally;
   /** Frees what aborted tasks had to leave to their helpers, and tells if it did. It runs without the lock. */
   private final BooleanSupplier finishEndedTasks;
+  private final Roster roster;
+  private final Backfill backfill;
+  private final Dependents dependents;
 
-  private final Set<Holdings> tasks = new HashSet<>();
-  // By state. Those that are sorted have the oldest first.
-  private final Set<Contender> running = new LinkedHashSet<>();
-  private final TreeSet<Contender> waiting = new TreeSet<>();
-  private final TreeSet<Contender> parked = new TreeSet<>();
-  private final TreeSet<Contender> dependent = new TreeSet<>();
-  private final TreeSet<Contender> shortOfMemory = new TreeSet<>();
-
-  private long joins;
-  /** Advances whenever memory may have become available. A failure counts only if it is from the current epoch. */
-  private long epoch;
-  private long completions;
-  private long lastCompletion;
-  /** Since when some thread has been short of memory without a break. */
-  private long shortageSince;
   /** The attempts that may overflow: those under way, and all so far. */
   private int lastResorts;
   private long lastResortsBegun;
 
-  /** What the other threads had and had done when an attempt began. */
-  static final class AttemptStart {
-    private long othersHeld;
-    private long ownHeld;
-    private long othersCompleted;
-    private long ownTaskCompleted;
-  }
-
-  Arbiter(long waitNanos, Tally tally, BooleanSupplier finishEndedTasks) {
-    this.finishEndedTasks = finishEndedTasks;
-    this.waitNanos = waitNanos;
+  Arbiter(Roster roster, Budget pool, Tally tally, BooleanSupplier finishEndedTasks) {
+    this.roster = roster;
+    this.pool = pool.line;
     this.tally = tally;
-    lastCompletion = System.nanoTime() - waitNanos;
-    join(threadsWithoutTask);
+    this.finishEndedTasks = finishEndedTasks;
+    backfill = new Backfill(roster);
+    dependents = new Dependents(roster, pool);
+    roster.join(threadsWithoutTask);
   }
 
   synchronized void join(Contender thread) {
-    thread.number = joins++;
-    thread.task.lastJoined = thread.number;
-    thread.state = State.RUNNING;
-    thread.task.threads++;
-    tasks.add(thread.task);
-    running.add(thread);
+    roster.join(thread);
   }
 
   /** Does nothing for a thread that is in the middle of a retry block, which may still free memory. */
   synchronized void leaveUnlessBusy(Contender thread) {
     if (thread.state == State.RUNNING && thread.attempts == 0) {
-      setShort(thread, false);
-      running.remove(thread);
-      thread.state = State.LEFT;
-      if (--thread.task.threads == 0) {
-        tasks.remove(thread.task);
+      roster.leave(thread);
+      advanceEpochs(thread.task);
+    }
+  }
+
+  synchronized void setPriority(Holdings task, int priority) {
+    roster.setPriority(task, priority);
+    advanceEpochs(task);
+  }
+
+  /** For memory that has become free or spillable. It allocates nothing, so that a full heap cannot stop an unpin. */
+  void advanceEpochs(Budget[] budgets) {
+    for (Budget budget : budgets) {
+      if (budget.line.isContended) {
+        advanceEpoch(budget.line);
       }
-      epoch++;
-      passTheTurn();
     }
   }
 
-  /** It allocates nothing, so that a full heap cannot keep a pin from ending. */
-  synchronized void advanceEpoch() {
-    epoch++;
-    if (!waiting.isEmpty()) {
-      waiting.first().wake();
-    }
+  synchronized long waitingTasks() {
+    return waitingAmong(roster.tasks.stream());
   }
 
-  synchronized int waitingTasks() {
-    return (int) tasks.stream().filter(task -> task.stoppedThreads > 0).count();
+  synchronized long waitingAmong(Stream<Holdings> tasks) {
+    return tasks.filter(task -> task.stoppedThreads > 0).count();
   }
 
-  /** Returns null unless {@code mayBeTheLast}, since counting what others hold takes a look at each of them. */
-  AttemptStart beginAttempt(Contender self, boolean mayBeTheLast) {
+  /**
+   * Returns null unless {@code mayBeTheLast}, since counting what others hold takes a look at each of them.
+   *
+   * @param isRepeat whether the same work was refused in the thread's last attempt
+   */
+  AttemptStart beginAttempt(Contender self, boolean isRepeat, boolean mayBeTheLast) {
     synchronized (this) {
-      requireJoined(self);
+      Roster.requireJoined(self);
       self.noteActivity();
-      if (self.task.attempts > 0 && !self.shortOfMemory || mayStartAttempt(self, System.nanoTime())) {
+      Claim claim = self.claim;
+      if (self.attempts == 0 || isRepeat) {
+        claim.hasDepended &= isRepeat;
+        claim.needed = isRepeat ? claim.needed : 0;
+        claim.reserves &= isRepeat && (claim.hasDepended || claim.hadEnoughBytes);
+        claim.misses = claim.hadEnoughBytes ? claim.misses : 0;
+        claim.endRequest();
+      }
+      self.hasPassed &= self.attempts > 0;
+      // The allocations of native libraries cannot be held back, so their attempts are.
+      Line line = isRepeat && claim.isShort() ? claim.line : pool;
+      long size = isRepeat ? Math.max(0, claim.needed - self.task.bytes()) : 0;
+      if (!line.isContended || mayBegin(self, line, size, System.nanoTime())) {
         return startAttempt(self, mayBeTheLast);
       }
-      stop(self, State.PARKED);
+      stop(self, State.PARKED, line, size);
     }
     AttemptStart[] start = {null};
     await(self, now -> {
-      if (!mayStartAttempt(self, now)) {
-        return POLL_NANOS * stopped();
+      if (!mayGoOn(self, now)) {
+        return pollNanos(self, now);
       }
       start[0] = startAttempt(self, mayBeTheLast);
       return OVER;
@@ -129,38 +124,108 @@ final class Arbiter {
   }
 
   synchronized void endAttempt(Contender self) {
+    // A full heap may have come between stopping and waiting.
+    resume(self);
     self.attempts--;
     self.task.attempts--;
     self.noteActivity();
-    advanceEpoch();
+    advanceEpochs(self.task);
   }
 
   /** A piece of work is done or given up. {@code stillShort} is the state of the work around it. */
   synchronized void endWork(Contender self, boolean stillShort, boolean completed) {
-    setShort(self, stillShort);
+    resume(self);
+    boolean wasShort = self.claim.isShort();
+    if (!stillShort) {
+      roster.dropClaims(self);
+    }
     self.retriesForOwnTask = self.attempts > 0 ? self.retriesForOwnTask : 0;
     if (completed) {
-      completions++;
-      self.completions++;
-      self.task.completions++;
-      lastCompletion = System.nanoTime();
+      roster.complete(self);
     }
-    passTheTurn();
+    if (wasShort) {
+      advanceEpochs(self.task);
+    }
   }
 
-  synchronized void noteFailure(Contender self, int retries) {
+  /** Waits until older claims let an attempt take memory of some budgets. Returns null then. */
+  Refusal awaitTurn(Contender self, Budget[] budgets, long size) {
+    for (int index = budgets.length - 1; index >= 0; index--) {
+      Line line = budgets[index].line;
+      if (line.isContended && parkIfHeldBack(self, line, size)) {
+        await(self, now -> mayGoOn(self, now) ? goOn(self) : pollNanos(self, now));
+        if (self.refusal != null) {
+          return self.refusal;
+        }
+      }
+    }
+    return null;
+  }
+
+  /** For a thread that is short, at the end of an allocation or a pin. */
+  synchronized void endRequest(Contender self, boolean isServed) {
+    resume(self);
+    Claim claim = self.claim;
+    if (isServed) {
+      claim.reserves &= self.task.bytes() < claim.needed;
+    }
+    claim.endRequest();
+    for (int index = 0; index < claim.lines.size(); index++) {
+      advanceEpoch(claim.lines.get(index));
+    }
+  }
+
+  synchronized void noteFailure(Contender self, Budget budget, long size, int retries) {
     self.noteActivity();
-    setShort(self, self.shortOfMemory || retries >= RETRIES_BEFORE_SHORTAGE);
     if (retries == 0) {
-      self.isFirst = false;
       // It may have freed anything since it was last here.
-      advanceEpoch();
+      advanceEpochs(self.task);
+    }
+    if (self.claim.isShort() || retries >= RETRIES_BEFORE_CLAIM) {
+      roster.claim(self, budget.line, size);
+      self.claim.misses += budget.hasRoomFor(size) ? 1 : 0;
     }
   }
 
-  /** Keeps younger tasks from starting an attempt until this piece of work has ended. */
-  synchronized void noteShortage(Contender self) {
-    setShort(self, true);
+  /** Returns null when the allocation is worth another try. */
+  Refusal awaitMemory(Contender self, Budget budget, long size) {
+    long start = System.nanoTime();
+    synchronized (this) {
+      stop(self, State.WAITING, budget.line, size);
+      long available = budget.available();
+      // Bytes that came since the failure prove nothing.
+      if (self.claim.misses >= Claim.MOST_MISSES && self.claim.triedAt == budget.line.epoch) {
+        self.claim.tooLittle = Math.max(self.claim.tooLittle, available);
+      }
+    }
+    await(self, now -> stepOfWaiting(self, start, now));
+    return self.refusal;
+  }
+
+  /** For work that fails alone and cannot be split. Returns whether another attempt is worthwhile. */
+  boolean awaitOtherHolders(Contender self, AttemptStart start) {
+    synchronized (this) {
+      if (!dependents.mustWait(self, start)) {
+        return true;
+      }
+      depend(self);
+    }
+    boolean[] isWorthwhile = {false};
+    await(self, now -> {
+      // In this order, because plain buffers are freed without this lock.
+      boolean isHopeless = dependents.isHopeless(self, now);
+      isWorthwhile[0] = dependents.hasMemoryBeenFreed(self) || isHopeless && dependents.hasOtherWorkEnded(self, start);
+      return isHopeless || isWorthwhile[0] ? OVER : POLL_NANOS * roster.dependent.size();
+    });
+    return isWorthwhile[0] || finishEndedTasks.getAsBoolean();
+  }
+
+  /** Keeps younger work that does not fit from another attempt until this piece of work has ended. */
+  synchronized void noteShortage(Contender self, long size) {
+    roster.claim(self, pool, size);
+    self.claim.needed = Math.max(self.claim.needed, Math.min(size, Budget.LARGEST));
+    self.claim.reserves = false;
+    self.claim.wanted = 0;
   }
 
   synchronized long beginLastResort() {
@@ -177,80 +242,9 @@ final class Arbiter {
   /** Waits until no attempt that may overflow is under way, or the deadline has passed. */
   void awaitLastResorts(Contender self, Deadline deadline) {
     synchronized (this) {
-      stop(self, State.DEPENDENT);
+      depend(self);
     }
-    await(self, now -> lastResorts == 0 || deadline.hasPassed() ? OVER : POLL_NANOS * dependent.size());
-  }
-
-  /** Returns null when the allocation is worth another try. */
-  Refusal awaitMemory(Contender self) {
-    long start = System.nanoTime();
-    synchronized (this) {
-      if (!waiting.isEmpty()) {
-        Contender younger = self.compareTo(waiting.first()) < 0 ? waiting.first() : self;
-        younger.isFirst = false;
-      }
-      setShort(self, true);
-      self.turnAt = start;
-      stop(self, State.WAITING);
-    }
-    Refusal[] refusal = {null};
-    await(self, now -> {
-      Contender first = waiting.first();
-      boolean isLast = self == waiting.last();
-      if (!first.isFirst) {
-        first.isFirst = true;
-        first.firstSince = now;
-      }
-      if (self == first && now - self.turnAt < 0) {
-        return self.turnAt - now;
-      }
-      boolean isStuck = (self == first || isLast) && isEveryoneStuck(now);
-      // Smaller pieces may fit beside a task that keeps its memory for long.
-      boolean isOverdue = now - first.firstSince >= waitNanos;
-      if (isLast && (isOverdue || isStuck && self.confirmedAt == epoch)) {
-        refusal[0] = refuse(self, self == first && (isStuck || mayStartAttempt(self, now)));
-        return OVER;
-      } else if (isLast && isStuck) {
-        // A task outside its retry blocks may have freed its last buffer since this one failed.
-        self.confirmedAt = epoch;
-        return tryAgain(self);
-      } else if (self == first && self.triedAt != epoch) {
-        return tryAgain(self);
-      } else if (self == first && (isStuck || isOverdue)) {
-        waiting.last().wake();
-        return POLL_NANOS;
-      }
-      long untilPoll = (self == first ? POLL_NANOS : POLL_NANOS * stopped()) - (now - start);
-      return untilPoll > 0 ? untilPoll : tryAgain(self);
-    });
-    return refusal[0];
-  }
-
-  /**
-   * For work that fails alone and cannot be split. Threads that hold memory between their attempts go first, since
-   * they may finish and free it. Returns whether another attempt is worthwhile.
-   */
-  boolean awaitOtherHolders(Contender self, AttemptStart attemptStart) {
-    synchronized (this) {
-      if (hasOtherWorkEnded(self, attemptStart)) {
-        // It was alone only at the end, and may have placed its blocks around those of others.
-        return true;
-      }
-      self.othersHeldAtFailure = Math.max(self.othersHeldAtFailure, attemptStart.othersHeld);
-      self.ownHeldBeforeFailure = attemptStart.ownHeld;
-      setShort(self, true);
-      stop(self, State.DEPENDENT);
-    }
-    boolean[] isWorthwhile = {false};
-    await(self, now -> {
-      // In this order, because plain buffers are freed without this lock.
-      boolean isHopeless = !canBeHelped(self, now) && mustGiveUp(self);
-      isWorthwhile[0] = hasMemoryBeenFreed(self, heldByAll())
-          || isHopeless && hasOtherWorkEnded(self, attemptStart);
-      return isHopeless || isWorthwhile[0] ? OVER : POLL_NANOS * dependent.size();
-    });
-    return isWorthwhile[0] || finishEndedTasks.getAsBoolean();
+    await(self, now -> lastResorts == 0 || deadline.hasPassed() ? OVER : POLL_NANOS * roster.dependent.size());
   }
 
   /** Runs a stopped thread's step under the lock, and sleeps as long as that says, until it is {@link #OVER}. */
@@ -258,9 +252,11 @@ final class Arbiter {
     long start = System.nanoTime();
     try {
       while (true) {
+        self.task.lookAtOpener(self);
         long nanos;
         synchronized (this) {
-          nanos = step.applyAsLong(System.nanoTime());
+          // Another thread may have told it to roll back.
+          nanos = self.state == State.RUNNING ? OVER : step.applyAsLong(System.nanoTime());
           if (nanos == OVER) {
             resume(self);
             return;
@@ -278,192 +274,175 @@ final class Arbiter {
     }
   }
 
-  private AttemptStart startAttempt(Contender self, boolean mayBeTheLast) {
-    AttemptStart start = null;
-    if (mayBeTheLast) {
-      start = new AttemptStart();
-      start.othersHeld = heldByOthers(self);
-      start.ownHeld = self.task.threads > 1 ? self.task.bytes() : 0;
-      start.othersCompleted = completions - self.task.completions;
-      start.ownTaskCompleted = self.task.completions - self.completions;
+  private long stepOfWaiting(Contender self, long start, long now) {
+    Line line = self.claim.line;
+    if (mayGoOn(self, now)) {
+      return goOn(self);
+    } else if (backfill.head(line, now) == self) {
+      line.headSince = line.head == self ? line.headSince : now;
+      line.head = self;
+      // Smaller pieces may fit beside a task that keeps its memory for long.
+      boolean isOverdue = now - line.headSince >= roster.waitNanos;
+      boolean isStuck = !isOverdue && !roster.mayAnyFreeFor(self, now) && !wakeIfItMayGoOn(line.smallestFirst.first());
+      if (isStuck && self.claim.confirmedAt != line.epoch) {
+        // A task outside its retry blocks may have freed its last buffer since this one failed.
+        self.claim.confirmedAt = line.epoch;
+        return goOn(self);
+      } else if ((isStuck || isOverdue) && isAloneAfterRollbacks(self, isOverdue)) {
+        refuse(self, Refusal.ALONE);
+        return OVER;
+      }
     }
-    self.othersHeldAtFailure = 0;
-    self.joinsBeforeAttempt = self.attempts == 0 ? joins : self.joinsBeforeAttempt;
+    long poll = pollNanos(self, now);
+    long untilTry = (line.budget.hasRoomFor(self.claim.wanted) ? poll : POLLS_PER_TRY * poll) - (now - start);
+    return untilTry > 0 ? Math.min(untilTry, poll)
+        : backfill.holdsBack(line, self, self.claim.wanted, now) ? poll : goOn(self);
+  }
+
+  /** Has the youngest attempt roll back that holds what the head lacks. Returns true if there is none. */
+  private boolean isAloneAfterRollbacks(Contender head, boolean isOverdue) {
+    Line line = head.claim.line;
+    boolean hasNativeBlocks = roster.hasNativeBlocks.getAsBoolean();
+    Contender youngest = null;
+    for (Line any : roster.lines) {
+      for (Contender thread : any.stopped.descendingSet()) {
+        if (thread != head && thread.isAllocating && thread.task.uses(line.budget)
+            && (hasNativeBlocks || thread.hasTaken && thread.task.bytes() > 0)) {
+          youngest = youngest == null || thread.compareTo(youngest) > 0 ? thread : youngest;
+          break;
+        }
+      }
+    }
+    // An older one waits in another line, which decides about it.
+    if (youngest == null || youngest.compareTo(head) < 0) {
+      return youngest == null || isOverdue;
+    } else if (isOverdue || !wakeIfItMayGoOn(youngest)) {
+      // If there were enough bytes, what is left over for younger tasks is not as much as it seems.
+      head.claim.misses = line.budget.hasRoomFor(head.claim.wanted) ? Claim.MOST_MISSES : head.claim.misses;
+      resume(youngest);
+      roster.claim(youngest, line, youngest.claim.wanted);
+      refuse(youngest, Refusal.YIELD);
+      youngest.wake();
+    }
+    return false;
+  }
+
+  private void refuse(Contender thread, Refusal refusal) {
+    Claim claim = thread.claim;
+    thread.refusal = refusal;
+    claim.needed = thread.task.bytes() + claim.wanted;
+    if (refusal == Refusal.ALONE) {
+      dependents.noteFailureAlone(thread);
+      // Nobody may come between this and its next step, or it would never know that it has been alone.
+      claim.reserves = true;
+      claim.misses = Claim.MOST_MISSES;
+    }
+  }
+
+  /** For a stopped thread. */
+  private boolean mayGoOn(Contender thread, long now) {
+    Line line = thread.claim.line;
+    long size = thread.claim.wanted;
+    if (thread.state == State.PARKED && !thread.isAllocating) {
+      return mayBegin(thread, line, size, now);
+    }
+    return (thread.state == State.PARKED || thread.claim.triedAt != line.epoch && line.budget.hasRoomFor(size))
+        && !backfill.holdsBack(line, thread, size, now);
+  }
+
+  private boolean wakeIfItMayGoOn(Contender thread) {
+    boolean mayGoOn = mayGoOn(thread, System.nanoTime());
+    if (mayGoOn) {
+      thread.wake();
+    }
+    return mayGoOn;
+  }
+
+  private boolean mayBegin(Contender self, Line line, long size, long now) {
+    return !(size > 0 && backfill.holdsBackRepeat(line, self, size, now)) && !backfill.holdsBack(line, self, size, now);
+  }
+
+  private synchronized boolean parkIfHeldBack(Contender self, Line line, long size) {
+    boolean isHeldBack = backfill.holdsBack(line, self, size, System.nanoTime());
+    if (isHeldBack) {
+      stop(self, State.PARKED, line, size);
+    } else {
+      noteTaking(self);
+    }
+    return isHeldBack;
+  }
+
+  private long goOn(Contender self) {
+    self.claim.triedAt = self.claim.line.epoch;
+    noteTaking(self);
+    return OVER;
+  }
+
+  /** An attempt that has held nothing so far is no earlier than the claims that it passes. */
+  private void noteTaking(Contender self) {
+    if (self.attempts == 1 && !self.hasTaken && !roster.hasNativeBlocks.getAsBoolean()) {
+      self.since = roster.tick();
+    }
+  }
+
+  private AttemptStart startAttempt(Contender self, boolean mayBeTheLast) {
+    AttemptStart start = mayBeTheLast ? dependents.noteStart(self) : null;
+    self.since = self.attempts == 0 ? roster.tick() : self.since;
     self.attempts++;
     self.task.attempts++;
     return start;
   }
 
-  /** The attempt itself may have caused the work of its own task's other threads, so that counts a few times only. */
-  private boolean hasOtherWorkEnded(Contender self, AttemptStart start) {
-    return completions - self.task.completions != start.othersCompleted
-        || self.task.completions - self.completions != start.ownTaskCompleted
-        && self.retriesForOwnTask++ < MOST_RETRIES_FOR_OWN_TASK;
+  private long pollNanos(Contender self, long now) {
+    Line line = self.claim.line;
+    boolean isNext = self == line.smallestFirst.first() || self == backfill.head(line, now);
+    return isNext ? POLL_NANOS : POLL_NANOS * roster.stopped;
   }
 
-  /** Only memory holders pass a dependent thread. They also pass those that it keeps parked, or all would stall. */
-  private boolean mayStartAttempt(Contender self, long now) {
-    if (isKeptParked(self)) {
-      return false;
-    }
-    for (Contender older : shortOfMemory.headSet(self)) {
-      if (holdsBack(older, self, now)) {
-        return false;
-      }
-    }
-    return true;
+  private void depend(Contender self) {
+    Claim claim = self.claim;
+    stop(self, State.DEPENDENT, claim.isShort() ? claim.line : pool, Math.max(1, claim.needed - self.task.bytes()));
+    claim.tooLittle = Math.max(claim.tooLittle, claim.line.budget.available());
   }
 
-  private boolean holdsBack(Contender older, Contender self, long now) {
-    switch (older.state) {
-      case RUNNING:
-        // A thread that has started a helper and goes on must not keep it from its first attempt.
-        return (older.task != self.task || self.shortOfMemory) && !isSilent(older, now)
-            && !older.mayWaitForOwnTask(now);
-      case PARKED:
-        return !isKeptParked(older);
-      default:
-        return older.state == State.WAITING;
-    }
-  }
-
-  private boolean isKeptParked(Contender thread) {
-    return !dependent.isEmpty() && dependent.first().task.age < thread.task.age && !thread.mayHoldMemory()
-        && thread.task.attempts == 0;
-  }
-
-  private Contender nextToStart(long now) {
-    for (Contender thread : parked) {
-      if (!isKeptParked(thread)) {
-        return mayStartAttempt(thread, now) ? thread : null;
-      }
-    }
-    return null;
-  }
-
-  private boolean isEveryoneStuck(long now) {
-    for (Contender thread : running) {
-      if (thread.mayHoldMemory() && !isSilent(thread, now) && !thread.mayWaitForOwnTask(now)) {
-        return false;
-      }
-    }
-    return waiting.first().triedAt == epoch && nextToStart(now) == null;
-  }
-
-  private boolean isSilent(Contender thread, long now) {
-    long since = thread.thread == null ? Contender.later(shortageSince, lastCompletion) : shortageSince;
-    return thread.isPresumedBlocked(now, since, waitNanos);
-  }
-
-  /** A silent holder is given up on only when no work at all has been completed for the whole limit. */
-  private boolean canBeHelped(Contender self, long now) {
-    boolean isProgressing = now - lastCompletion < waitNanos;
-    for (Contender thread : running) {
-      // An inner block that gives up only makes the outer one roll back.
-      boolean waitsForOwnTask =
-          self.attempts > 0 ? thread.mayWaitForOwnTask(now) : thread.waitsForOwnTask(now, waitNanos);
-      if (thread.mayHoldMemory() && !waitsForOwnTask && (!isSilent(thread, now) || isProgressing)) {
-        return true;
-      }
-    }
-    long heldByAll = heldByAll();
-    return !waiting.isEmpty() || parked.stream().anyMatch(thread -> thread.mayHoldMemory() || thread.task.attempts > 0)
-        || dependent.stream().anyMatch(thread -> thread != self && hasMemoryBeenFreed(thread, heldByAll));
-  }
-
-  /** Dependent threads block each other, so the youngest that holds memory must give it up. */
-  private boolean mustGiveUp(Contender self) {
-    return dependent.descendingSet().stream().filter(Contender::mayHoldMemory).findFirst().orElse(self) == self;
-  }
-
-  private static boolean hasMemoryBeenFreed(Contender thread, long heldByAll) {
-    long own = thread.task.bytes();
-    return heldByAll - own < thread.othersHeldAtFailure || own < thread.ownHeldBeforeFailure;
-  }
-
-  private long heldByAll() {
-    return tasks.stream().mapToLong(Holdings::bytes).sum();
-  }
-
-  private long heldByOthers(Contender self) {
-    return tasks.stream().filter(task -> task != self.task).mapToLong(Holdings::bytes).sum();
-  }
-
-  private long tryAgain(Contender self) {
-    self.triedAt = epoch;
-    return OVER;
-  }
-
-  private Refusal refuse(Contender self, boolean isAlone) {
-    if (isAlone) {
-      self.othersHeldAtFailure = heldByOthers(self);
-    }
-    return isAlone ? Refusal.ALONE : Refusal.YIELD;
-  }
-
-  private void setShort(Contender thread, boolean isShort) {
-    if (isShort && !thread.shortOfMemory && thread.state != State.LEFT) {
-      thread.task.waitingSince = System.nanoTime();
-      shortageSince = shortOfMemory.isEmpty() ? thread.task.waitingSince : shortageSince;
-      shortOfMemory.add(thread);
-      thread.shortOfMemory = true;
-    } else if (!isShort && thread.shortOfMemory) {
-      shortOfMemory.remove(thread);
-      thread.shortOfMemory = false;
-    }
-  }
-
-  private void stop(Contender self, State state) {
-    requireJoined(self);
-    withState(state).add(self);
-    running.remove(self);
-    self.state = state;
-    self.noteActivity();
-    self.task.stoppedThreads++;
-    self.task.overlookChanges();
-    if (!self.shortOfMemory) {
-      self.task.waitingSince = System.nanoTime();
-    }
-    passTheTurn();
+  private void stop(Contender self, State state, Line line, long size) {
+    roster.claim(self, line, size);
+    roster.stop(self, state);
+    passTheTurn(self.task);
   }
 
   private synchronized void resume(Contender self) {
-    if (self.state == State.RUNNING || self.state == State.LEFT) {
-      return;
-    }
-    boolean wasFirst = self.state == State.WAITING && waiting.first() == self;
-    withState(self.state).remove(self);
-    self.state = State.RUNNING;
-    self.noteActivity();
-    self.task.stoppedThreads--;
-    running.add(self);
-    if (wasFirst && !waiting.isEmpty()) {
-      waiting.first().turnAt = System.nanoTime() + TURN_NANOS;
-    }
-    passTheTurn();
-  }
-
-  private void passTheTurn() {
-    Contender next = nextToStart(System.nanoTime());
-    if (next != null && next.thread != Thread.currentThread()) {
-      next.wake();
-    }
-    if (!waiting.isEmpty() && waiting.first().thread != Thread.currentThread()) {
-      waiting.first().wake();
+    if (self.state != State.RUNNING && self.state != State.LEFT) {
+      roster.resume(self);
+      self.claim.line.wakeFirstAndSmallest();
     }
   }
 
-  private static void requireJoined(Contender self) {
-    if (self.state == State.LEFT) {
-      throw new CancellationException("The task has ended");
+  private synchronized void advanceEpoch(Line line) {
+    line.epoch++;
+    line.wakeFirstAndSmallest();
+  }
+
+  private void advanceEpochs(Holdings task) {
+    List<Budget> budgets = task.budgets();
+    for (int index = 0; index < budgets.size(); index++) {
+      budgets.get(index).line.epoch++;
     }
+    passTheTurn(task);
   }
 
-  private Set<Contender> withState(State stopped) {
-    return stopped == State.WAITING ? waiting : stopped == State.PARKED ? parked : dependent;
-  }
-
-  private int stopped() {
-    return waiting.size() + parked.size() + dependent.size();
+  private void passTheTurn(Holdings task) {
+    List<Budget> budgets = task.budgets();
+    for (int index = 0; index < budgets.size(); index++) {
+      Line line = budgets.get(index).line;
+      line.wakeFirstAndSmallest();
+      if (line.isContended && !roster.dependent.isEmpty()) {
+        roster.dependent.first().wake();
+        Contender head = backfill.head(line, System.nanoTime());
+        if (head != null && head.state != State.RUNNING) {
+          head.wake();
+        }
+      }
+    }
   }
 }

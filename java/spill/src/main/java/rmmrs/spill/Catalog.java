@@ -3,14 +3,15 @@ package rmmrs.spill;
 import ai.rapids.cudf.HostMemoryBuffer;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashSet;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import java.util.stream.LongStream;
 
 /**
@@ -20,34 +21,23 @@ import java.util.stream.LongStream;
  * <p>What undoes a pin or a claim allocates nothing, so that a full heap cannot leave a buffer stuck.
  */
 final class Catalog {
-  final boolean hasDisk;
-  private final long hostLimit;
+  private static final Budget[] NO_BUDGETS = {};
+
+  private final SpilledCopies copies;
   private final long waitNanos;
-  /** Told, without the lock, when device memory may have become free or spillable. */
-  private final Runnable listener;
+  /** Told, without the lock, where device memory may have become free or spillable. */
+  private final Consumer<Budget[]> listener;
 
   private final Set<SpillableBuffer> open = new HashSet<>();
-  private final IdleBuffers idleOnDevice = new IdleBuffers();
-  private final IdleBuffers idleOnHost = new IdleBuffers();
   /** All that are on the device, idle or not. */
   private final TreeMap<Long, SpillableBuffer> byAddress = new TreeMap<>();
-  /** Those on the device that still have their copy on the host. */
-  private final Set<SpillableBuffer> duplicated = new LinkedHashSet<>();
   private final Deque<Thread> sleepers = new ArrayDeque<>();
-  /** Includes room that is reserved for a buffer on its way. */
-  private long hostBytes;
-  private long duplicatedBytes;
-  private long diskBytes;
   private int claims;
-  /** Claims on buffers that were on the device: those under way, and those that have ended. */
-  private int leaving;
-  volatile long departures;
   private boolean closed;
 
-  Catalog(SpillOptions options, Runnable listener) {
-    hostLimit = options.hostLimit;
-    hasDisk = !options.directories.isEmpty();
-    waitNanos = options.waitNanos;
+  Catalog(SpilledCopies copies, long waitNanos, Consumer<Budget[]> listener) {
+    this.copies = copies;
+    this.waitNanos = waitNanos;
     this.listener = listener;
   }
 
@@ -66,7 +56,7 @@ final class Catalog {
       }
       listIfIdle(buffer);
     }
-    listener.run();
+    listener.accept(device == null ? NO_BUDGETS : device.budgets);
   }
 
   synchronized SpillableBuffer.Location locate(SpillableBuffer buffer) {
@@ -77,8 +67,8 @@ final class Catalog {
 
   synchronized void setPriority(SpillableBuffer buffer, long priority) {
     requireOpen(buffer);
-    if (buffer.queue != null && priority != buffer.priority) {
-      enqueue(buffer, buffer.queue.tier.reserve(priority, buffer.length));
+    if (priority != buffer.priority) {
+      enqueue(buffer, reserveEntries(buffer, buffer.device, buffer.host, priority));
       listIfIdle(buffer);
     }
     buffer.priority = priority;
@@ -92,6 +82,7 @@ final class Catalog {
           requireOpen(buffer);
           if (buffer.device != null) {
             unlist(buffer);
+            countAsMovable(buffer, false);
             buffer.pins++;
             buffer.sparedBytes = 0;
           } else if (orClaim) {
@@ -103,11 +94,6 @@ final class Catalog {
       }
       deadline = deadline != null ? deadline : new Deadline(waitNanos);
     }
-  }
-
-  /** Returns null while it is off the device. */
-  synchronized DeviceCopy deviceCopyOf(SpillableBuffer buffer) {
-    return buffer.device;
   }
 
   synchronized boolean isOnDevice(SpillableBuffer buffer) {
@@ -126,24 +112,33 @@ final class Catalog {
   }
 
   void unpin(SpillableBuffer buffer) {
+    Budget[] budgets = buffer.device.budgets;
     boolean isUnused;
     synchronized (this) {
       buffer.pins--;
       isUnused = listOrClaimIfUnused(buffer);
     }
-    finishChange(buffer, isUnused);
+    finishChange(buffer, isUnused, budgets);
   }
 
   /** Claims the next buffer by priority and age that has somewhere to go, if it is of such a size; or returns null. */
-  synchronized SpillableBuffer claimOnDevice(long shortest, long longest) {
-    SpillableBuffer next = idleOnDevice.upTo(room(), 0).next();
+  synchronized SpillableBuffer claimOnDevice(Budget budget, long shortest, long longest) {
+    SpillableBuffer next = budget.idle.first(copies.room());
     return next == null || next.length < shortest || next.length > longest ? null : claim(next);
   }
 
+  /** Claims a buffer that can leave the device while nothing can be written to disk; or returns null. */
+  synchronized SpillableBuffer claimWithoutDisk(Budget budget) {
+    SpillableBuffer next = copies.clean()
+        .filter(buffer -> buffer.isListed && Arrays.asList(buffer.device.budgets).contains(budget))
+        .findFirst().orElseGet(() -> budget.idle.first(copies.roomOnHost()));
+    return next == null ? null : claim(next);
+  }
+
   /** Claims the buffers of the best window for a request; or returns null. */
-  synchronized VictimSearch.Window claimFor(VictimSearch.Need need) {
-    need.listingsSeen = idleOnDevice.listings();
-    VictimSearch.Window window = new VictimSearch(idleOnDevice, byAddress, need, room()).run();
+  synchronized VictimSearch.Window claimFor(Budget budget, VictimSearch.Need need) {
+    need.listingsSeen = budget.idle.listings();
+    VictimSearch.Window window = new VictimSearch(budget.idle, byAddress, need, copies.room()).run();
     for (int index = 0; window != null && index < window.buffers.size(); index++) {
       claim(window.buffers.get(index));
     }
@@ -169,37 +164,37 @@ final class Catalog {
 
   /** Claims the next buffer to move from the host to disk; or returns null. */
   synchronized SpillableBuffer claimOnHost() {
-    SpillableBuffer next = hasDisk ? idleOnHost.upTo(Long.MAX_VALUE, 0).next() : null;
+    SpillableBuffer next = copies.hasDisk ? copies.idleOnHost.first(Long.MAX_VALUE) : null;
     return next == null ? null : claim(next);
   }
 
-  boolean couldHoldOnHost(long bytes) {
-    return bytes <= hostLimit;
-  }
-
   synchronized boolean reserveHost(long bytes) {
-    boolean fits = bytes <= hostLimit - hostBytes;
-    hostBytes += fits ? bytes : 0;
+    boolean fits = bytes <= copies.roomOnHost();
+    copies.hostBytes += fits ? bytes : 0;
     return fits;
   }
 
   synchronized void releaseHost(long bytes) {
-    hostBytes -= bytes;
+    copies.hostBytes -= bytes;
   }
 
-  /** Frees one host copy of a buffer that is on the device. Returns false if there is none. */
-  boolean dropADuplicate() {
+  /** Frees one spare copy, on the host if there is any. Returns its length, or -1 if there is none. */
+  long dropASpareCopy(boolean orOnDisk) {
     SpillableBuffer buffer;
     HostMemoryBuffer host;
+    SpillFile file;
     synchronized (this) {
-      buffer = duplicated.stream().filter(candidate -> !candidate.moving).findFirst().orElse(null);
+      buffer = (orOnDisk ? copies.clean() : copies.spareOnHost.stream()).filter(candidate -> !candidate.moving)
+          .findFirst().orElse(null);
       if (buffer == null) {
-        return false;
+        return -1;
       }
-      host = takeHostCopy(buffer);
+      host = buffer.host;
+      file = buffer.file;
+      forgetSpilledCopy(buffer);
     }
-    freeSpilled(host, null, buffer.length);
-    return true;
+    freeSpilled(host, file, buffer.length);
+    return buffer.length;
   }
 
   /** For a pinned buffer that is about to be written. */
@@ -207,25 +202,22 @@ final class Catalog {
     HostMemoryBuffer host;
     SpillFile file;
     synchronized (this) {
-      host = takeHostCopy(buffer);
+      host = buffer.host;
       file = buffer.file;
-      buffer.file = null;
+      forgetSpilledCopy(buffer);
     }
     freeSpilled(host, file, buffer.length);
   }
 
   /** Pins a claimed buffer in its new place. It keeps its spilled copy. If this throws, nothing has changed. */
   synchronized void arriveOnDevice(SpillableBuffer buffer, DeviceCopy device) {
+    copies.markSpare(buffer);
     try {
-      if (buffer.host != null) {
-        duplicated.add(buffer);
-      }
       place(buffer, device, buffer.host, buffer.file);
     } catch (OutOfMemoryError heapFull) {
-      duplicated.remove(buffer);
+      copies.unmarkSpare(buffer);
       throw heapFull;
     }
-    duplicatedBytes += buffer.host == null ? 0 : buffer.length;
     buffer.wasRestored = true;
     buffer.pins++;
   }
@@ -237,22 +229,26 @@ final class Catalog {
 
   /** Ends a claim, whether or not the buffer has moved. */
   void settle(SpillableBuffer buffer) {
+    Budget[] budgets;
     boolean isUnused;
     synchronized (this) {
+      budgets = budgetsOf(buffer);
       endClaim(buffer);
       isUnused = listOrClaimIfUnused(buffer);
     }
-    finishChange(buffer, isUnused);
+    finishChange(buffer, isUnused, budgets);
   }
 
   void close(SpillableBuffer buffer) {
+    Budget[] budgets;
     boolean isUnused;
     synchronized (this) {
+      budgets = budgetsOf(buffer);
       unlist(buffer);
       buffer.closed = true;
       isUnused = listOrClaimIfUnused(buffer);
     }
-    finishChange(buffer, isUnused);
+    finishChange(buffer, isUnused, budgets);
   }
 
   /** Closes every buffer, waits for the moves under way, and returns how many buffers were open. */
@@ -271,26 +267,14 @@ final class Catalog {
     return left.size();
   }
 
-  /** Returns how many moves off the device have ended, once that is not {@code known} or none is under way. */
-  long awaitDeparture(long known, Deadline deadline) {
-    await(() -> departures != known || leaving == 0, deadline);
-    return departures;
+  /** Returns how many moves out of a budget have ended, once that is not {@code known} or none is under way. */
+  long awaitDeparture(Budget budget, long known, Deadline deadline) {
+    await(() -> budget.departures != known || budget.leaving == 0, deadline);
+    return budget.departures;
   }
 
-  synchronized long spillableBytes() {
-    return idleOnDevice.bytes();
-  }
-
-  synchronized long hostBytes() {
-    return hostBytes;
-  }
-
-  synchronized long diskBytes() {
-    return diskBytes;
-  }
-
-  private long room() {
-    return hasDisk ? Long.MAX_VALUE : hostLimit - hostBytes + duplicatedBytes;
+  synchronized long spillableBytes(Budget budget) {
+    return budget.idle.bytes();
   }
 
   /** Returns whether the condition, which is read under the lock, came true in time. */
@@ -316,39 +300,60 @@ final class Catalog {
 
   /** For a buffer that is not listed. What can fail on a full heap comes first. */
   private void place(SpillableBuffer buffer, DeviceCopy device, HostMemoryBuffer host, SpillFile file) {
-    IdleBuffers tier = buffer.length == 0 ? null : device != null ? idleOnDevice : host != null ? idleOnHost : null;
-    IdleBuffers.Queue queue = tier == null ? null : tier.reserve(buffer.priority, buffer.length);
-    if (tier == idleOnDevice) {
+    IdleBuffers.Entry[] entries = reserveEntries(buffer, device, host, buffer.priority);
+    if (device != null && buffer.length > 0) {
       try {
         byAddress.put(device.address, buffer);
       } catch (OutOfMemoryError heapFull) {
-        tier.release(queue);
+        release(entries);
         throw heapFull;
       }
     } else if (buffer.device != null) {
       byAddress.remove(buffer.device.address);
-      duplicatedBytes -= duplicated.remove(buffer) ? buffer.length : 0;
+      copies.unmarkSpare(buffer);
     }
-    enqueue(buffer, queue);
-    diskBytes += file != null && file != buffer.file ? buffer.length : 0;
+    enqueue(buffer, entries);
     buffer.device = device;
-    buffer.host = host;
-    buffer.file = file;
+    copies.set(buffer, host, file);
   }
 
-  private void enqueue(SpillableBuffer buffer, IdleBuffers.Queue queue) {
-    unlist(buffer);
-    if (buffer.queue != null) {
-      buffer.queue.tier.release(buffer.queue);
+  private IdleBuffers.Entry[] reserveEntries(
+      SpillableBuffer buffer, DeviceCopy device, HostMemoryBuffer host, long priority) {
+    if (buffer.length == 0 || device == null && host == null) {
+      return SpillableBuffer.NO_ENTRIES;
     }
-    buffer.queue = queue;
+    IdleBuffers.Entry[] entries = new IdleBuffers.Entry[device == null ? 1 : device.budgets.length];
+    try {
+      for (int index = 0; index < entries.length; index++) {
+        entries[index] = (device == null ? copies.idleOnHost : device.budgets[index].idle).reserve(buffer, priority);
+      }
+      return entries;
+    } catch (OutOfMemoryError heapFull) {
+      release(entries);
+      throw heapFull;
+    }
   }
 
-  private HostMemoryBuffer takeHostCopy(SpillableBuffer buffer) {
-    HostMemoryBuffer host = buffer.host;
-    buffer.host = null;
-    duplicatedBytes -= duplicated.remove(buffer) ? buffer.length : 0;
-    return host;
+  private static void release(IdleBuffers.Entry[] entries) {
+    for (int index = 0; index < entries.length && entries[index] != null; index++) {
+      entries[index].release();
+    }
+  }
+
+  private void enqueue(SpillableBuffer buffer, IdleBuffers.Entry[] entries) {
+    unlist(buffer);
+    release(buffer.entries);
+    buffer.entries = entries;
+  }
+
+  private void forgetSpilledCopy(SpillableBuffer buffer) {
+    copies.unmarkSpare(buffer);
+    copies.set(buffer, null, null);
+  }
+
+  /** Those that it is in, or is just leaving. */
+  private static Budget[] budgetsOf(SpillableBuffer buffer) {
+    return buffer.device != null ? buffer.device.budgets : buffer.movableIn != null ? buffer.movableIn : NO_BUDGETS;
   }
 
   /** Returns whether the buffer is closed and unused. It is then claimed, so that a failing allocation waits for it. */
@@ -361,13 +366,13 @@ final class Catalog {
     return isUnused;
   }
 
-  private void finishChange(SpillableBuffer buffer, boolean isUnused) {
+  private void finishChange(SpillableBuffer buffer, boolean isUnused, Budget[] budgets) {
     try {
       if (isUnused) {
         discard(buffer);
       }
     } finally {
-      listener.run();
+      listener.accept(budgets);
     }
   }
 
@@ -396,7 +401,7 @@ final class Catalog {
       releaseHost(length);
     } else if (file != null) {
       synchronized (this) {
-        diskBytes -= length;
+        copies.diskBytes -= length;
       }
       file.delete();
     }
@@ -407,35 +412,62 @@ final class Catalog {
     buffer.moving = true;
     buffer.isLeaving = buffer.device != null;
     claims++;
-    leaving += buffer.isLeaving ? 1 : 0;
+    if (buffer.isLeaving) {
+      countAsMovable(buffer, true);
+      for (Budget budget : buffer.movableIn) {
+        budget.leaving++;
+      }
+    }
     return buffer;
   }
 
   private synchronized void endClaim(SpillableBuffer buffer) {
     buffer.moving = false;
     claims--;
-    leaving -= buffer.isLeaving ? 1 : 0;
-    departures += buffer.isLeaving ? 1 : 0;
+    if (buffer.isLeaving) {
+      for (Budget budget : buffer.movableIn) {
+        budget.leaving--;
+        budget.departures++;
+      }
+      countAsMovable(buffer, buffer.device != null);
+    }
     wakeSleepers();
   }
 
   private void listIfIdle(SpillableBuffer buffer) {
-    if (buffer.queue != null && !buffer.isListed && !buffer.closed && !buffer.moving && buffer.pins == 0) {
-      buffer.queue.tier.list(buffer);
+    if (buffer.entries.length > 0 && !buffer.isListed && !buffer.closed && !buffer.moving && buffer.pins == 0) {
+      for (IdleBuffers.Entry entry : buffer.entries) {
+        entry.list();
+      }
+      buffer.isListed = true;
+      countAsMovable(buffer, buffer.device != null);
       countAsSpillable(buffer, buffer.length);
     }
   }
 
   private void unlist(SpillableBuffer buffer) {
     if (buffer.isListed) {
-      buffer.queue.tier.unlist(buffer);
+      for (IdleBuffers.Entry entry : buffer.entries) {
+        entry.unlist();
+      }
+      buffer.isListed = false;
       countAsSpillable(buffer, -buffer.length);
+    }
+  }
+
+  private static void countAsMovable(SpillableBuffer buffer, boolean isMovable) {
+    if (isMovable != (buffer.movableIn != null)) {
+      Budget[] budgets = budgetsOf(buffer);
+      for (Budget budget : budgets) {
+        budget.movableBytes += (isMovable ? 1 : -1) * budget.counted(buffer.length);
+      }
+      buffer.movableIn = isMovable ? budgets : null;
     }
   }
 
   /** Without a disk, the host may have no room for it. */
   private void countAsSpillable(SpillableBuffer buffer, long bytes) {
-    if (hasDisk && buffer.device != null && buffer.device.payer != null) {
+    if (copies.hasDisk && buffer.device != null && buffer.device.payer != null) {
       buffer.device.payer.spillableBytes.addAndGet(bytes);
     }
   }
@@ -443,6 +475,7 @@ final class Catalog {
   private void requireOpen(SpillableBuffer buffer) {
     if (buffer.closed) {
       throw new IllegalStateException("The " + buffer + " is closed" + (closed ? ", as is its store"
+          : buffer.account != null && buffer.account.isClosed ? ", as is its tenant"
           : ". One that is made in a task is closed with that task, unless outliveTask() is called"));
     }
   }

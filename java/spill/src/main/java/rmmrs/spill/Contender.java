@@ -9,13 +9,15 @@ final class Contender implements Comparable<Contender> {
     RUNNING,
     /** Inside a failed allocation, with all that its attempt holds. */
     WAITING,
-    /** Before an attempt. */
+    /** Behind another's claim, before an attempt, an allocation or a pin. */
     PARKED,
     /** Its work fails alone and cannot be split, so only other threads can help. */
     DEPENDENT,
     LEFT,
   }
 
+  /** A thread may already have been told what it waits for. It gets this long to wake up. */
+  private static final long MOMENT = TimeUnit.MILLISECONDS.toNanos(10);
   /** How long a thread may be silent beside a stopped thread of its task before it is taken to wait for that one. */
   private static final long GRACE = TimeUnit.MILLISECONDS.toNanos(500);
   private static final long LONGEST_GRACE = TimeUnit.SECONDS.toNanos(5);
@@ -23,29 +25,28 @@ final class Contender implements Comparable<Contender> {
   final Holdings task;
   /** Null for the contender that stands for all threads without a task. */
   final Thread thread;
+  final Claim claim = new Claim();
   long number;
 
   State state = State.LEFT;
   /** Attempts under way; more than one if retry blocks are nested. */
   int attempts;
-  /** The number of the next thread to join any task, when its outermost attempt began. */
-  long joinsBeforeAttempt;
+  /** The arbiter's clock when its outermost attempt began to take memory, or else when it joined. */
+  long since;
+  /** Whether that attempt has gone ahead of a claim. */
+  boolean hasPassed;
   long completions;
   /** How often its present work was tried again only because its task's other threads had completed theirs. */
   int retriesForOwnTask;
-  /** Its work has met a shortage and is not done yet. Younger tasks start no attempt meanwhile. */
-  boolean shortOfMemory;
-  long othersHeldAtFailure;
-  long ownHeldBeforeFailure;
-  /** The arbiter's epoch when it last went to try its allocation again. */
-  long triedAt = -1;
-  /** The epoch in which it has tried once more after seeing everyone stuck. */
-  long confirmedAt = -1;
-  /** Whether its allocation is the oldest that waits, and since when. */
-  boolean isFirst;
-  long firstSince;
-  /** It does not try again before this, because an older waiter is doing so. */
-  long turnAt;
+  /** The answer to its wait. */
+  Refusal refusal;
+
+  // Only the thread itself writes these.
+  volatile boolean isAllocating;
+  /** Whether its innermost attempt has had a buffer or a pin. Others read it only while this thread is stopped. */
+  boolean hasTaken;
+  /** What it has said that it waits for, or null. */
+  volatile HelperWait awaited;
 
   private volatile long lastActivity = System.nanoTime();
   // Each of these equals the time of its last activity for as long as the presumption holds.
@@ -58,22 +59,28 @@ final class Contender implements Comparable<Contender> {
     this.thread = thread;
   }
 
-  /** Oldest first. */
+  /** In the order of precedence. */
   @Override
   public int compareTo(Contender other) {
-    return task == other.task ? Long.compare(number, other.number) : Long.compare(task.age, other.task.age);
+    return task == other.task ? Long.compare(number, other.number) : task.compareTo(other.task);
   }
 
   void noteActivity() {
     lastActivity = System.nanoTime();
   }
 
-  void wake() {
-    LockSupport.unpark(thread);
+  long lastActivity() {
+    return lastActivity;
   }
 
-  boolean mayHoldMemory() {
-    return (attempts > 0 || task.bytes() > 0) && (thread == null || thread.isAlive());
+  void wake() {
+    if (thread != Thread.currentThread()) {
+      LockSupport.unpark(thread);
+    }
+  }
+
+  boolean mayHoldMemoryOf(Budget budget) {
+    return task.uses(budget) && (attempts > 0 || task.bytes() > 0) && (thread == null || thread.isAlive());
   }
 
   /**
@@ -89,34 +96,46 @@ final class Contender implements Comparable<Contender> {
   }
 
   /** Whether it may be waiting for a stopped thread of its task. A wrong yes costs a rollback or a split. */
-  boolean mayWaitForOwnTask(long now) {
+  boolean mayWaitForOwnTask(long now, long limit) {
+    HelperWait declared = awaited;
     if (task.stoppedThreads == 0) {
       return false;
+    } else if (declared != null) {
+      return declared.isOn(silence(now) >= MOMENT);
     }
-    long last = lastSignOfLife(now);
-    if (now - later(last, task.waitingSince) >= GRACE) {
-      presumedIdleAt = last;
+    boolean isOpener = this == task.opener;
+    if (silence(now) >= (isOpener ? GRACE : longGrace(limit))) {
+      presumedIdleAt = lastSignOfLife(now);
     }
-    return presumedIdleAt == last || isWaitingForAThread();
+    return presumedIdleAt == lastSignOfLife(now) || isOpener && task.isOpenerSeenWaiting && silence(now) >= MOMENT;
   }
 
-  /** The same with more evidence, for where a wrong yes fails the work. It may be waiting for something else. */
+  /** The same with more evidence, for where a wrong yes fails the work. */
   boolean waitsForOwnTask(long now, long limit) {
-    if (task.stoppedThreads == 0 || !isWaitingForAThread()) {
+    HelperWait declared = awaited;
+    if (task.stoppedThreads > 0 && declared != null) {
+      return declared.isOn(silence(now) >= GRACE);
+    } else if (task.stoppedThreads == 0 || !isWaitingForAThread()) {
       lastSeenRunnable = now;
       return false;
     }
-    boolean hasStartedAHelper = attempts > 0 && task.lastJoined >= joinsBeforeAttempt;
     // Inside an attempt, it will probably take the helper's failure for its own, and roll back.
-    long grace = attempts > 0 ? GRACE : Math.max(GRACE, Math.min(limit / 10, LONGEST_GRACE));
-    return hasStartedAHelper || task.bytes() == 0
-        || now - later(later(lastSignOfLife(now), lastSeenRunnable), task.waitingSince) >= grace;
+    long grace = attempts > 0 && this == task.opener ? GRACE : longGrace(limit);
+    return Math.min(silence(now), now - lastSeenRunnable) >= grace;
+  }
+
+  private static long longGrace(long limit) {
+    return Math.max(GRACE, Math.min(limit / 10, LONGEST_GRACE));
   }
 
   /** A timed wait on a queue or a future has a blocker, and a sleep has none. */
   private boolean isWaitingForAThread() {
     Thread.State now = thread.getState();
     return now == Thread.State.WAITING || now == Thread.State.TIMED_WAITING && LockSupport.getBlocker(thread) != null;
+  }
+
+  private long silence(long now) {
+    return now - later(lastSignOfLife(now), task.lastEvent);
   }
 
   private long lastSignOfLife(long now) {

@@ -42,7 +42,8 @@ final class Deadline {
 
   static void sleep(long nanos) {
     requireWanted();
-    LockSupport.parkNanos(nanos);
+    TaskThread self = TaskThread.lastKnown();
+    LockSupport.parkNanos(self == null ? nanos : Math.min(nanos, self.task.nanosLeft()));
     requireWanted();
   }
 
@@ -63,9 +64,13 @@ final class Deadline {
       throw new CancellationException("Interrupted while waiting for device memory");
     }
     TaskThread self = TaskThread.lastKnown();
-    if (self != null && self.task.isCancelled()) {
+    if (self == null) {
+      return;
+    }
+    self.task.requireInTime();
+    if (self.task.isCancelledByFramework()) {
       throw new CancellationException(self.task + " was cancelled while waiting for device memory");
-    } else if (self != null && self.isInRetryBlock() && self.task.hasEnded()) {
+    } else if (self.isInRetryBlock() && self.task.hasEnded()) {
       throw new CancellationException(self.task + " ended while this thread was waiting for device memory");
     }
   }

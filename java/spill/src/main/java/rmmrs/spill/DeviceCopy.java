@@ -11,17 +11,20 @@ final class DeviceCopy {
   final Long address;
   /** The task whose live bytes include it, or null. */
   final Holdings payer;
+  final Budget[] budgets;
   private final StreamUse home;
   private final Cuda.Event lastUse = new Cuda.Event();
   private boolean usedAwayFromHome;
 
   /** {@code home} is the stream that the memory was allocated on, and that its free will be ordered on. */
-  DeviceCopy(DeviceMemoryBuffer memory, StreamUse home) {
+  DeviceCopy(DeviceMemoryBuffer memory, StreamUse home, Budgets known) {
+    SpillSupport support = SpillSupport.get();
+    budgets = known.of((TenantAccount) support.accountOf(memory), support.routeOf(support.sourceOf(memory)));
     this.memory = memory;
     this.home = home;
     address = memory.getAddress();
     TaskThread self = TaskThread.lastKnown();
-    payer = self != null && SpillSupport.get().isCharged(memory, self.task.scope) ? self.task.holdings : null;
+    payer = self != null && support.isCharged(memory, self.task.scope) ? self.task.holdings : null;
     try {
       lastUse.record(home.stream);
     } catch (RuntimeException e) {
@@ -32,7 +35,7 @@ final class DeviceCopy {
     memory.noWarnLeakExpected();
     // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
     memory.incRefCount();
-    SpillSupport.get().markSpillable(memory, true);
+    support.markSpillable(memory, true);
   }
 
   synchronized void beginUse(StreamUse use) {

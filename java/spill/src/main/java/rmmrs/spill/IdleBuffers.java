@@ -6,30 +6,84 @@ import java.util.List;
 import java.util.TreeMap;
 
 /**
- * The buffers of one tier that are neither pinned nor moving, by priority and age. Each octave of sizes has its own
- * queues, so that a search can pass over sizes that do not suit it. The catalog guards this.
+ * The buffers of one budget, or on the host, that are neither pinned nor moving, by priority and age. Each octave of
+ * sizes has its own queues, so that a search can pass over sizes that do not suit it. The catalog guards this.
  *
- * <p>A buffer reserves its queue when it enters the tier. Listing and unlisting allocate nothing, and so cannot fail
+ * <p>A buffer reserves its entry when it arrives. Listing and unlisting allocate nothing, and so cannot fail
  * on a full heap.
  */
 final class IdleBuffers {
   private final TreeMap<Queue, Queue> queues = new TreeMap<>();
   private long bytes;
   private long listings;
+  private final FutileSeeds[] futile = {new FutileSeeds(), new FutileSeeds()};
+
+  /** One buffer's place in a queue. */
+  static final class Entry {
+    final SpillableBuffer buffer;
+    final Queue queue;
+    long listedAt;
+    private Entry older;
+    private Entry newer;
+
+    private Entry(SpillableBuffer buffer, Queue queue) {
+      this.buffer = buffer;
+      this.queue = queue;
+    }
+
+    /** Makes it the newest of its queue. */
+    void list() {
+      older = queue.newest;
+      if (older == null) {
+        queue.oldest = this;
+      } else {
+        older.newer = this;
+      }
+      queue.newest = this;
+      queue.shortest = Math.min(queue.shortest, buffer.length);
+      listedAt = ++queue.owner.listings;
+      queue.owner.bytes += buffer.length;
+      for (FutileSeeds known : queue.owner.futile) {
+        known.onListed(queue.priority);
+      }
+    }
+
+    void unlist() {
+      if (older == null) {
+        queue.oldest = newer;
+      } else {
+        older.newer = newer;
+      }
+      if (newer == null) {
+        queue.newest = older;
+      } else {
+        newer.older = older;
+      }
+      older = null;
+      newer = null;
+      queue.owner.bytes -= buffer.length;
+    }
+
+    void release() {
+      if (--queue.reservations == 0) {
+        queue.owner.queues.remove(queue);
+      }
+    }
+  }
 
   /** The idle buffers of one priority and octave, linked from the least recently used. */
   static final class Queue implements Comparable<Queue> {
-    final IdleBuffers tier;
+    private final IdleBuffers owner;
     private final long priority;
     private final int octave;
     private int reservations;
-    private SpillableBuffer oldest;
-    private SpillableBuffer newest;
+    private Entry oldest;
+    private Entry newest;
     /** No buffer here is shorter. */
     private long shortest = Long.MAX_VALUE;
 
-    private Queue(IdleBuffers tier, long priority, long length) {
-      this.tier = tier;
+    private Queue(IdleBuffers owner, long priority, long length) {
+      this.owner = owner;
       this.priority = priority;
       octave = Long.numberOfLeadingZeros(length);
     }
@@ -44,23 +98,27 @@ final class IdleBuffers {
   final class Cursor {
     private final long longest;
     private final long listedAfter;
-    private final Iterator<Queue> rest = queues.keySet().iterator();
-    private Queue nextQueue = rest.hasNext() ? rest.next() : null;
+    private final long searchedUpTo;
+    private final Iterator<Queue> rest;
+    private Queue nextQueue;
     /** The next buffer of each queue of the present priority. */
-    private final List<SpillableBuffer> heads = new ArrayList<>();
+    private final List<Entry> heads = new ArrayList<>();
     private int lastTaken;
 
-    private Cursor(long longest, long listedAfter) {
+    private Cursor(long longest, long lowestPriority, long searchedUpTo, long listedAfter) {
       this.longest = longest;
+      this.searchedUpTo = searchedUpTo;
       this.listedAfter = listedAfter;
+      rest = queues.tailMap(new Queue(null, lowestPriority, 0), true).keySet().iterator();
+      nextQueue = rest.hasNext() ? rest.next() : null;
     }
 
     /** Returns null at the end. */
-    SpillableBuffer next() {
+    Entry next() {
       heads.removeIf(head -> head == null);
       while (heads.isEmpty() && nextQueue != null) {
         for (long priority = nextQueue.priority; nextQueue != null && nextQueue.priority == priority; ) {
-          SpillableBuffer head = firstThatFits(nextQueue);
+          Entry head = firstThatFits(nextQueue);
           if (head != null) {
             heads.add(head);
           }
@@ -74,9 +132,9 @@ final class IdleBuffers {
       for (int index = 1; index < heads.size(); index++) {
         lastTaken = heads.get(index).listedAt < heads.get(lastTaken).listedAt ? index : lastTaken;
       }
-      SpillableBuffer taken = heads.get(lastTaken);
-      SpillableBuffer following = taken.newer;
-      while (following != null && following.length > longest) {
+      Entry taken = heads.get(lastTaken);
+      Entry following = taken.newer;
+      while (following != null && following.buffer.length > longest) {
         following = following.newer;
       }
       heads.set(lastTaken, following);
@@ -88,78 +146,53 @@ final class IdleBuffers {
       heads.set(lastTaken, null);
     }
 
-    private SpillableBuffer firstThatFits(Queue queue) {
+    private Entry firstThatFits(Queue queue) {
       if (queue.shortest > longest) {
         return null;
       }
-      if (listedAfter > 0) {
-        SpillableBuffer first = null;
-        for (SpillableBuffer buffer = queue.newest; buffer != null && buffer.listedAt > listedAfter; ) {
-          first = buffer.length <= longest ? buffer : first;
-          buffer = buffer.older;
+      if (listedAfter > 0 && queue.priority <= searchedUpTo) {
+        Entry first = null;
+        for (Entry entry = queue.newest; entry != null && entry.listedAt > listedAfter; entry = entry.older) {
+          first = entry.buffer.length <= longest ? entry : first;
         }
         return first;
       }
       long shortest = Long.MAX_VALUE;
-      for (SpillableBuffer buffer = queue.oldest; buffer != null; buffer = buffer.newer) {
-        if (buffer.length <= longest) {
-          return buffer;
+      for (Entry entry = queue.oldest; entry != null; entry = entry.newer) {
+        if (entry.buffer.length <= longest) {
+          return entry;
         }
-        shortest = Math.min(shortest, buffer.length);
+        shortest = Math.min(shortest, entry.buffer.length);
       }
       queue.shortest = shortest;
       return null;
     }
   }
 
-  Queue reserve(long priority, long length) {
-    Queue queue = queues.computeIfAbsent(new Queue(this, priority, length), made -> made);
-    queue.reservations++;
-    return queue;
+  Entry reserve(SpillableBuffer buffer, long priority) {
+    Entry entry = new Entry(buffer, queues.computeIfAbsent(new Queue(this, priority, buffer.length), made -> made));
+    entry.queue.reservations++;
+    return entry;
   }
 
-  void release(Queue queue) {
-    if (--queue.reservations == 0) {
-      queues.remove(queue);
-    }
+  /** Returns the next to leave among those up to a length, or null. */
+  SpillableBuffer first(long longest) {
+    Entry first = upTo(longest, Long.MIN_VALUE, 0, 0).next();
+    return first == null ? null : first.buffer;
   }
 
-  /** Makes a buffer the newest of its queue. */
-  void list(SpillableBuffer buffer) {
-    Queue queue = buffer.queue;
-    buffer.older = queue.newest;
-    if (queue.newest == null) {
-      queue.oldest = buffer;
-    } else {
-      queue.newest.newer = buffer;
-    }
-    queue.newest = buffer;
-    queue.shortest = Math.min(queue.shortest, buffer.length);
-    buffer.isListed = true;
-    buffer.listedAt = ++listings;
-    bytes += buffer.length;
+  /**
+   * The buffers must not change while the result is in use.
+   *
+   * @param searchedUpTo up to this priority, only those that were listed after {@code listedAfter} are wanted
+   * @param listedAfter an earlier result of {@link #listings}, or 0
+   */
+  Cursor upTo(long longest, long lowestPriority, long searchedUpTo, long listedAfter) {
+    return new Cursor(longest, lowestPriority, searchedUpTo, listedAfter);
   }
 
-  void unlist(SpillableBuffer buffer) {
-    if (buffer.older == null) {
-      buffer.queue.oldest = buffer.newer;
-    } else {
-      buffer.older.newer = buffer.newer;
-    }
-    if (buffer.newer == null) {
-      buffer.queue.newest = buffer.older;
-    } else {
-      buffer.newer.older = buffer.older;
-    }
-    buffer.older = null;
-    buffer.newer = null;
-    buffer.isListed = false;
-    bytes -= buffer.length;
-  }
-
-  /** {@code listedAfter} is an earlier result of {@link #listings}, or 0. The buffers must not change meanwhile. */
-  Cursor upTo(long longest, long listedAfter) {
-    return new Cursor(longest, listedAfter);
+  FutileSeeds futileSeeds(boolean byChunks) {
+    return futile[byChunks ? 1 : 0];
   }
 
   long bytes() {

@@ -1,5 +1,6 @@
 package rmmrs.spill;
 
+import java.util.Collection;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
@@ -8,7 +9,7 @@ import rmmrs.internal.holders.Holders;
 import rmmrs.internal.holders.Holding;
 import rmmrs.internal.spill.SpillSupport;
 
-/** What a task has left open. */
+/** What a task or a tenant has left open. */
 final class Leaks {
   static final Leaks NONE = new Leaks(0, 0, null);
 
@@ -25,21 +26,30 @@ final class Leaks {
 
   static Leaks of(MemoryTask task) {
     long buffers = task.scope.getOpenBuffers().size() + task.spillables.size();
-    if (buffers == 0) {
-      return NONE;
-    }
+    return buffers == 0 ? NONE : of(task, buffers, SpillSupport.get().openIn(task.scope), task.spillables);
+  }
+
+  /** What its running tasks have is theirs to close. */
+  static Leaks of(TenantAccount tenant) {
+    List<Holding> plain = SpillSupport.get().leftIn(tenant);
+    List<SpillableBuffer> spillables =
+        tenant.spillables.stream().filter(buffer -> !buffer.belongsToATask()).collect(Collectors.toList());
+    long buffers = plain.size() + spillables.size();
+    return buffers == 0 ? NONE : of(tenant, buffers, plain, spillables);
+  }
+
+  private static Leaks of(Object owner, long buffers, List<Holding> holdings, Collection<SpillableBuffer> spillables) {
     SpillSupport support = SpillSupport.get();
-    List<Holding> holdings = support.openIn(task.scope);
     Set<Long> counted = holdings.stream().map(holding -> holding.block).collect(Collectors.toSet());
-    for (SpillableBuffer left : task.spillables) {
-      DeviceCopy copy = task.store.catalog.deviceCopyOf(left);
+    for (SpillableBuffer left : spillables) {
+      DeviceCopy copy = left.device;
       if (left.length > 0 && (copy == null || !counted.contains(support.holdingOf(copy.memory).block))) {
         holdings.add(left.origin);
       }
     }
     Leaks leaks = new Leaks(buffers, holdings.stream().mapToLong(holding -> holding.bytes).sum(),
         holdings.isEmpty() ? null : Holders.describeCallSites(holdings));
-    FlightEvents.record(FlightEvents.Kind.LEAK, buffers + " buffer(s) of " + task, leaks.bytes, leaks.callSites);
+    FlightEvents.record(FlightEvents.Kind.LEAK, buffers + " buffer(s) of " + owner, leaks.bytes, leaks.callSites);
     return leaks;
   }
 }

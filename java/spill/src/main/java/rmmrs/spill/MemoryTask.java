@@ -1,13 +1,16 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.RmmAllocationScope;
-import java.util.ArrayDeque;
+import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Deque;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Future;
 import java.util.function.BooleanSupplier;
 import rmmrs.internal.spill.SpillSupport;
 
@@ -18,7 +21,7 @@ import rmmrs.internal.spill.SpillSupport;
  * <p>Inside a retry block, an allocation that finds nothing to spill waits. When all tasks wait, it fails in the
  * youngest, whose work unwinds and is run again later. So the work must close what it opened when it throws, let the
  * {@link OutOfMemoryError} pass, and be safe to repeat. A wait that is interrupted or cancelled throws
- * {@link java.util.concurrent.CancellationException}, and leaves the thread's interrupt status set.
+ * {@link CancellationException}, and leaves the thread's interrupt status set.
  *
  * <pre>{@code
  * try (MemoryTask task = store.openTask("sort")) {
@@ -51,41 +54,44 @@ public final class MemoryTask implements AutoCloseable {
     void close();
   }
 
+  private static final Duration FARTHEST_DEADLINE = Duration.ofDays(36_500);
+
   final String name;
   final SpillStore store;
   final Holdings holdings;
   final Tally tally = new Tally();
   final Set<SpillableBuffer> spillables = ConcurrentHashMap.newKeySet();
-  final RmmAllocationScope scope = RmmAllocationScope.open();
+  final RmmAllocationScope scope;
+  /** Null without a tenant. */
+  final TenantAccount account;
+  final Injections injections = new Injections();
 
   private final TaskThread opener;
-  private volatile BooleanSupplier cancelled = () -> false;
+  private final long openedAt = System.nanoTime();
+  /** In nanoseconds since it was opened. */
+  private volatile long deadline = Long.MAX_VALUE;
+  private volatile boolean isCancelled;
+  private volatile BooleanSupplier cancelCondition = () -> false;
   private volatile boolean ended;
   private volatile TaskReport finalReport;
 
   /** Guards what follows, and the change of {@link #ended}. */
   private final Object lock = new Object();
   private final List<TaskThread> helpers = new ArrayList<>();
-  private final Deque<Injection> injections = new ArrayDeque<>();
   private boolean mustFreePlainBuffers;
 
-  private static final class Injection {
-    final Refusal refusal;
-    int allocationsToSkip;
-
-    Injection(Refusal refusal, int allocationsToSkip) {
-      this.refusal = refusal;
-      this.allocationsToSkip = allocationsToSkip;
-    }
-  }
-
   /** The calling thread must be in no task. */
-  MemoryTask(SpillStore store, String name, long age) {
+  MemoryTask(SpillStore store, String name, TenantAccount account, long age) {
     this.store = store;
     this.name = name;
-    SpillSupport.get().nameScope(scope, name);
-    holdings = new Holdings(age, scope::getLiveBytes);
+    this.account = account;
+    scope = (RmmAllocationScope) SpillSupport.get().openTaskScope(account == null ? name : name + " of " + account);
+    holdings = new Holdings(age, scope::getLiveBytes, store.budgets.pool);
     opener = new TaskThread(this, null);
+    holdings.opener = opener.contender;
+    if (account != null) {
+      holdings.use(account.budget);
+    }
     opener.enter();
   }
 
@@ -123,6 +129,45 @@ public final class MemoryTask implements AutoCloseable {
   }
 
   /**
+   * Has an executor run work on a thread that joins this task. A thread of the task that waits in the result's
+   * {@code get} needs no {@link #awaitHelpers}.
+   *
+   * @throws IllegalStateException if the task has ended
+   */
+  public <R> Future<R> submit(Executor executor, Callable<R> work) {
+    if (ended) {
+      throw endedError();
+    }
+    Helper<R> helper = new Helper<>(this, Objects.requireNonNull(work, "work"), new HelperWait());
+    executor.execute(helper);
+    return helper;
+  }
+
+  /**
+   * Runs a wait that only this task's other threads can end, such as taking from a queue that they fill. While those
+   * are short of memory, nobody then waits for the calling thread to free any.
+   */
+  public <R, E extends Exception> R awaitHelpers(Block<R, E> wait) throws E {
+    requireCurrent();
+    HelperWait enclosing = TaskThread.declare(this, new HelperWait());
+    try {
+      return wait.run();
+    } finally {
+      TaskThread.declare(this, enclosing);
+    }
+  }
+
+  /**
+   * For a framework whose own waits cannot be wrapped in {@link #awaitHelpers}. While the condition holds, the thread
+   * that opened the task is taken to wait for the others, which then roll back and split without delay. Those threads
+   * poll the condition while they wait for memory.
+   */
+  public void awaitsHelpersWhen(BooleanSupplier condition) {
+    requireCurrent();
+    holdings.isOpenerWaiting = Objects.requireNonNull(condition, "condition");
+  }
+
+  /**
    * Runs work that cannot be split until it gets its memory.
    *
    * @throws DeviceMemoryExhaustedException if it does not fit even when other tasks have stepped aside
@@ -154,14 +199,36 @@ public final class MemoryTask implements AutoCloseable {
    */
   public void injectFailure(Injected outcome, int allocationsToSkip) {
     requireCurrent();
-    if (allocationsToSkip < 0) {
-      throw new IllegalArgumentException("allocationsToSkip must not be negative, but is " + allocationsToSkip);
-    }
-    boolean split = Objects.requireNonNull(outcome, "outcome") == Injected.SPLIT;
-    synchronized (lock) {
-      injections.add(new Injection(split ? Refusal.TOO_LARGE : Refusal.YIELD, allocationsToSkip));
-    }
-    scope.setAllocationCheck(this::failIfInjected);
+    injections.add(outcome, allocationsToSkip);
+  }
+
+  /**
+   * Sets the task's precedence. A task of higher priority gets memory first and rolls back last; among equals, the one
+   * that was opened first does. All start at 0. Any thread may call this.
+   */
+  public MemoryTask setPriority(int priority) {
+    store.arbiter.setPriority(holdings, priority);
+    return this;
+  }
+
+  /**
+   * Gives the task a deadline, that long from now. Once it has passed, the task's waits and new attempts throw
+   * {@link DeadlineExceededException}. Code that is running is not interrupted. Any thread may call this.
+   */
+  public MemoryTask setDeadline(Duration fromNow) {
+    deadline = fromNow.compareTo(FARTHEST_DEADLINE) > 0 ? Long.MAX_VALUE
+        : System.nanoTime() - openedAt + (fromNow.isNegative() ? 0 : fromNow.toNanos());
+    wakeThreads();
+    return this;
+  }
+
+  /**
+   * Makes the task's waits and new attempts throw {@link CancellationException}. Code that is running is not
+   * interrupted, and the task must still be ended. Any thread may call this, also after the end.
+   */
+  public void cancel() {
+    isCancelled = true;
+    wakeThreads();
   }
 
   /**
@@ -170,7 +237,7 @@ public final class MemoryTask implements AutoCloseable {
    */
   public void cancelWhen(BooleanSupplier condition) {
     requireCurrent();
-    cancelled = Objects.requireNonNull(condition, "condition");
+    cancelCondition = Objects.requireNonNull(condition, "condition");
   }
 
   /** Returns the figures so far, which have no leaks until the task has ended. Any thread may call this. */
@@ -210,11 +277,25 @@ public final class MemoryTask implements AutoCloseable {
 
   @Override
   public String toString() {
-    return "task '" + name + "'";
+    return "task '" + name + "'" + (account == null ? "" : " of " + account);
   }
 
-  boolean isCancelled() {
-    return cancelled.getAsBoolean();
+  boolean isCancelledByFramework() {
+    return cancelCondition.getAsBoolean();
+  }
+
+  long nanosLeft() {
+    long at = deadline;
+    return at == Long.MAX_VALUE ? at : at - (System.nanoTime() - openedAt);
+  }
+
+  void requireInTime() {
+    if (isCancelled) {
+      throw new CancellationException(
+          this + (account != null && account.isClosed ? " was cancelled with its tenant" : " was cancelled"));
+    } else if (nanosLeft() <= 0) {
+      throw new DeadlineExceededException("The deadline of " + this + " has passed");
+    }
   }
 
   boolean hasEnded() {
@@ -231,11 +312,7 @@ public final class MemoryTask implements AutoCloseable {
       // Those that followed a context never say that they are done.
       helpers.removeIf(TaskThread::retireIfGone);
       helpers.add(helper);
-      if (context == null) {
-        scope.join();
-      } else {
-        SpillSupport.get().joinBehindOthers(scope);
-      }
+      scope.join();
       helper.enter();
     }
     return helper;
@@ -299,19 +376,19 @@ public final class MemoryTask implements AutoCloseable {
     try {
       store.tasks.onEnded(this, finishEnding());
       new ArrayList<>(spillables).forEach(SpillableBuffer::close);
+      store.tally.add(Tally.Count.LEAKED_BUFFERS, finalReport.getLeakedBuffers());
     } finally {
       opener.exit();
     }
+    store.tasks.announce(finalReport);
   }
 
-  private void failIfInjected(long size) {
-    TaskThread self = TaskThread.lastKnown();
+  private void wakeThreads() {
     synchronized (lock) {
-      Injection next = injections.peek();
-      if (next != null && self != null && self.isInRetryBlock() && next.allocationsToSkip-- == 0) {
-        self.proceedUnless(injections.remove().refusal, size);
-        throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
+      if (!ended) {
+        opener.contender.wake();
       }
+      helpers.forEach(helper -> helper.contender.wake());
     }
   }
 

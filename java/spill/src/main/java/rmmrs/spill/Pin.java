@@ -12,6 +12,9 @@ final class Pin implements MemoryBuffer.EventHandler {
   private final MemoryTask task;
   private final Contender holder;
   private DeviceCopy copy;
+  // What it has added to its holder's figures.
+  private long pinnedBytes;
+  private long sharedBytes;
 
   /** It is made before the catalog counts the pin, so that a full heap cannot come between the two. */
   Pin(SpillStore store, SpillableBuffer buffer, StreamUse use) {
@@ -27,9 +30,13 @@ final class Pin implements MemoryBuffer.EventHandler {
   DeviceMemoryBuffer open(DeviceCopy pinned, boolean mayWrite) {
     copy = pinned;
     holder.noteActivity();
-    holder.task.pinnedBytes.addAndGet(buffer.length);
+    pinnedBytes = copy.payer == holder.task ? 0 : buffer.length;
+    sharedBytes = buffer.pins > 1 ? pinnedBytes : 0;
+    holder.task.pinnedBytes.addAndGet(pinnedBytes);
+    holder.task.sharedPinBytes.addAndGet(sharedBytes);
     DeviceMemoryBuffer watched;
     try {
+      holder.task.use(copy.budgets);
       if (mayWrite) {
         catalog.dropSpilledCopy(buffer);
       }
@@ -67,7 +74,8 @@ final class Pin implements MemoryBuffer.EventHandler {
     try {
       catalog.unpin(buffer);
     } finally {
-      holder.task.pinnedBytes.addAndGet(-buffer.length);
+      holder.task.sharedPinBytes.addAndGet(-sharedBytes);
+      holder.task.pinnedBytes.addAndGet(-pinnedBytes);
       holder.noteActivity();
     }
   }

@@ -3,7 +3,8 @@ package rmmrs.spill;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
-import ai.rapids.cudf.Rmm;
+import rmmrs.internal.spill.Account;
+import rmmrs.internal.spill.SpillSupport;
 
 /** Brings spilled bytes back: a whole buffer for a pin, or a range into the caller's memory. */
 final class Restorer {
@@ -75,7 +76,7 @@ final class Restorer {
     catalog.countRestorer(buffer, 1);
     try {
       restoring.set(buffer);
-      try (DeviceMemoryBuffer target = Rmm.alloc(buffer.length, use.stream)) {
+      try (DeviceMemoryBuffer target = allocateFor(buffer, use)) {
         return store.movers.call(mover -> {
           // Earlier work on that stream may still be using the new block.
           mover.awaitQueuedWork(use.stream, new Deadline(store.waitNanos));
@@ -89,11 +90,22 @@ final class Restorer {
     }
   }
 
+  /** It comes back into the budgets that it left, whoever pins it. */
+  private static DeviceMemoryBuffer allocateFor(SpillableBuffer buffer, StreamUse use) {
+    SpillSupport support = SpillSupport.get();
+    Account own = support.chargeTo(buffer.account);
+    try {
+      return (DeviceMemoryBuffer) support.allocateAgain(buffer.source, buffer.length, use.stream);
+    } finally {
+      support.chargeTo(own);
+    }
+  }
+
   private DeviceCopy moveToDevice(SpillableBuffer buffer, DeviceMemoryBuffer target, StreamUse use, Cuda.Stream on) {
     DeviceCopy copy = null;
     try {
       copySpilled(buffer, 0, target, 0, buffer.length, on);
-      copy = new DeviceCopy(target, use);
+      copy = new DeviceCopy(target, use, store.budgets);
       catalog.arriveOnDevice(buffer, copy);
       return copy;
     } catch (RuntimeException | Error e) {
@@ -113,6 +125,6 @@ final class Restorer {
     } else {
       buffer.file.read(offset, target, targetOffset, count, on);
     }
-    store.tally.add(Tally.Count.RESTORED_BYTES, count);
+    store.tally.add(Tally.Count.RESTORED_BYTES, count, buffer.account);
   }
 }

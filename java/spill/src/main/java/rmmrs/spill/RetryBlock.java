@@ -18,6 +18,7 @@ final class RetryBlock {
 
   private final TaskThread self;
   private final Arbiter arbiter;
+  private final Budget pool;
   private final Tally tally;
   /** Whether the work around this block was short of memory. Only this thread changes that. */
   private final boolean enclosingShortage;
@@ -25,14 +26,15 @@ final class RetryBlock {
   private final Refusal enclosingRefusal;
   /** What ended the last attempt that failed for want of memory. */
   private Throwable failure;
-  private Arbiter.AttemptStart attemptStart;
+  private Dependents.AttemptStart attemptStart;
   private long departuresAtStart;
 
   RetryBlock(TaskThread self) {
     this.self = self;
     arbiter = self.task.store.arbiter;
+    pool = self.task.store.budgets.pool;
     tally = self.task.store.tally;
-    enclosingShortage = self.contender.shortOfMemory;
+    enclosingShortage = self.contender.claim.isShort();
     enclosingRefusal = self.refusal;
   }
 
@@ -70,8 +72,8 @@ final class RetryBlock {
     int retriesAfterSpills = 0;
     long leakedBytes = LeakSearch.FREED_BYTES.get();
     LeakSearch leaks = null;
-    Refusal refusal;
-    while ((refusal = attempt(piece, work, results, rolledBackAlone)) != null) {
+    Refusal refusal = null;
+    while ((refusal = attempt(piece, work, results, refusal != null, rolledBackAlone)) != null) {
       if (refusal == Refusal.TOO_LARGE || refusal == Refusal.ALONE && rolledBackAlone) {
         List<T> pieces = splittable ? split(piece, splitter) : Collections.emptyList();
         if (!pieces.isEmpty()) {
@@ -80,7 +82,7 @@ final class RetryBlock {
         }
         splittable = false;
         // It may have placed its blocks around idle buffers that have left since.
-        boolean isRoomier = self.task.store.catalog.departures != departuresAtStart
+        boolean isRoomier = self.contender.claim.hadEnoughBytes && pool.departures != departuresAtStart
             && retriesAfterSpills++ < MOST_RETRIES_AFTER_SPILLS;
         if (refusal == Refusal.TOO_LARGE || !isRoomier && !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
           if (runWithOverflow(piece, work, results)) {
@@ -101,7 +103,7 @@ final class RetryBlock {
   /** Returns whether the work is done. An enclosing block would first roll back or split, so it decides instead. */
   private <T, R, E extends Exception> boolean runWithOverflow(T piece, Step<T, R, E> work, List<R> results) throws E {
     SpillSupport support = SpillSupport.get();
-    if (self.isInRetryBlock() || support.overflowedBytes() < 0) {
+    if (self.isInRetryBlock() || !self.isRefusedByPool || support.overflowedBytes() < 0) {
       return false;
     }
     // From the first failure. Work that is too large for all of the overflow must not wait as long as others use it.
@@ -110,7 +112,7 @@ final class RetryBlock {
     try {
       while (true) {
         count(Tally.Count.RETRIES);
-        arbiter.noteShortage(self.contender);
+        arbiter.noteShortage(self.contender, self.refusedBytes);
         long before = support.overflowedBytes();
         boolean[] hadCompany = {false};
         Refusal refusal = attempt(piece, input -> {
@@ -120,7 +122,7 @@ final class RetryBlock {
           } finally {
             hadCompany[0] = arbiter.endLastResort(ticket);
           }
-        }, results, true);
+        }, results, true, true);
         if (refusal == null) {
           return true;
         }
@@ -161,14 +163,18 @@ final class RetryBlock {
 
   /** Returns null once the work's result has been added. */
   private <T, R, E extends Exception> Refusal attempt(
-      T piece, Step<T, R, E> work, List<R> results, boolean mayBeTheLast) throws E {
-    attemptStart = arbiter.beginAttempt(self.contender, mayBeTheLast);
-    departuresAtStart = self.task.store.catalog.departures;
+      T piece, Step<T, R, E> work, List<R> results, boolean isRepeat, boolean mayBeTheLast) throws E {
+    self.task.requireInTime();
+    attemptStart = arbiter.beginAttempt(self.contender, isRepeat, mayBeTheLast);
+    departuresAtStart = pool.departures;
     self.refusal = null;
     boolean enclosingMayGiveUp = self.mayGiveUp;
     self.mayGiveUp = mayBeTheLast;
+    boolean enclosingHasTaken = self.contender.attempts > 1 && self.contender.hasTaken;
+    self.contender.hasTaken = false;
     try {
       results.add(work.apply(piece));
+      enclosingHasTaken |= self.contender.hasTaken;
       self.refusal = enclosingRefusal;
       return null;
     } catch (Exception | OutOfMemoryError thrown) {
@@ -183,6 +189,7 @@ final class RetryBlock {
       return self.refusal;
     } finally {
       self.mayGiveUp = enclosingMayGiveUp;
+      self.contender.hasTaken = enclosingHasTaken;
       arbiter.endAttempt(self.contender);
     }
   }
@@ -200,8 +207,11 @@ final class RetryBlock {
   }
 
   /** Leaves the refusal set, so that an enclosing block rolls back or splits in its turn. */
-  private DeviceMemoryExhaustedException exhausted(Refusal refusal, int depth, LeakSearch leaks) {
+  private RuntimeException exhausted(Refusal refusal, int depth, LeakSearch leaks) {
     self.refusal = refusal;
+    if (self.failedWrite != null && !self.isInRetryBlock()) {
+      return self.failedWrite;
+    }
     String why = depth == 0 ? "cannot be split" : "was split " + depth + " time(s) and cannot be split further";
     String message = "The work of " + self.task + " does not fit in device memory; it " + why + ". "
         + DeviceMemoryExhaustedException.explanationIn(failure);

@@ -5,64 +5,95 @@ import ai.rapids.cudf.Rmm;
 import java.util.Collections;
 import java.util.Map;
 import java.util.WeakHashMap;
+import rmmrs.internal.spill.Limit;
 import rmmrs.internal.spill.SpillSupport;
 
 /** Answers a failed allocation: spill, else wait for those who are spilling, else ask the arbiter. */
 final class ShortageHandler implements SpillSupport.Reclaimer {
-  /** No address space is larger, and refusing these keeps the sums over a request from overflowing. */
-  private static final long LARGEST_REQUEST = 1L << 56;
+  /** Outside a retry block, it tries this often while others' spills go on, in case they free their memory too. */
+  private static final int MOST_FAILURES_WITHOUT_ROOM = 16;
 
   private final SpillStore store;
   /** Not a thread-local, which would keep the store and its class loader for as long as the thread lives. */
   private final Map<Thread, Shortage> shortages = Collections.synchronizedMap(new WeakHashMap<>());
-  private final Shortage.DeadEnd deadEnd = new Shortage.DeadEnd();
 
   ShortageHandler(SpillStore store) {
     this.store = store;
   }
 
   @Override
-  public boolean reclaim(long size, int retries) {
-    TaskThread self = TaskThread.current();
-    boolean canRollBack = self != null && self.task.store == store && self.isInRetryBlock();
-    long poolSize = Rmm.getPoolSize();
-    if (size < 0 || size > (poolSize < 0 ? LARGEST_REQUEST : Math.min(poolSize, LARGEST_REQUEST))) {
-      return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, size);
-    }
+  public boolean reclaim(Limit limit, long size, int retries) {
+    Budget budget = store.budgets.of(limit);
     Shortage shortage = shortages.get(Thread.currentThread());
-    if (retries == 0 || shortage == null || shortage.size != size) {
-      shortage = new Shortage(store, size, deadEnd);
+    if (retries == 0 || shortage == null || shortage.size != size || shortage.budget != budget) {
+      shortage = new Shortage(store, budget, size);
       shortages.put(Thread.currentThread(), shortage);
     }
-    if (canRollBack) {
-      store.arbiter.noteFailure(self.contender, shortage.failures++);
+    return reclaim(shortage);
+  }
+
+  /** Returns whether to try again. */
+  boolean reclaim(Shortage shortage) {
+    TaskThread self = TaskThread.current();
+    boolean canRollBack = self != null && self.task.store == store && self.mayWait();
+    if (!shortage.budget.couldEverHold(shortage.size)) {
+      return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, shortage);
+    } else if (!canRollBack) {
+      boolean isWorthATry = makeRoom(shortage, null);
+      if (!isWorthATry && shortage.failedWrite != null) {
+        throw shortage.failedWrite;
+      }
+      return isWorthATry;
+    }
+    // The allocation of a native library has not said so itself.
+    boolean wasAllocating = self.contender.isAllocating;
+    self.contender.isAllocating = true;
+    try {
+      if (makeRoom(shortage, self)) {
+        return true;
+      }
+      Refusal refusal = store.arbiter.awaitMemory(self.contender, shortage.budget, shortage.size);
+      boolean proceeds = self.proceedUnless(refusal, shortage);
+      shortage.restart();
+      return proceeds;
+    } finally {
+      self.contender.noteActivity();
+      self.contender.isAllocating = wasAllocating;
+    }
+  }
+
+  /** {@code waiter} is null unless the thread can wait for other tasks. */
+  private boolean makeRoom(Shortage shortage, TaskThread waiter) {
+    Budget budget = shortage.budget;
+    if (waiter != null) {
+      store.arbiter.noteFailure(waiter.contender, budget, shortage.size, shortage.failures++);
     }
     store.restorer.abandonRestoreIfDone();
     long start = System.nanoTime();
     if (store.tasks.finishEnded()) {
       return true;
-    } else if (shortage.spill(canRollBack)) {
+    }
+    boolean hasSpilled = shortage.spill(waiter != null);
+    if (hasSpilled) {
       shortage.deadline.extend(System.nanoTime() - start);
     }
-    long seen = shortage.departuresSeen;
-    shortage.departuresSeen = store.catalog.awaitDeparture(seen, shortage.deadline);
-    if (shortage.departuresSeen != seen && !shortage.deadline.hasPassed()) {
-      Deadline.requireWanted();
-      return true;
-    } else if (store.tasks.collectLeaks()) {
-      return true;
-    } else if (!canRollBack) {
-      return false;
+    // In a busy process, some spill is always under way.
+    if (hasSpilled || budget.hasRoomFor(shortage.size)
+        || waiter == null && shortage.failuresWithoutRoom++ < MOST_FAILURES_WITHOUT_ROOM) {
+      long seen = shortage.departuresSeen;
+      shortage.departuresSeen = store.catalog.awaitDeparture(budget, seen, shortage.deadline);
+      if (shortage.departuresSeen != seen && !shortage.deadline.hasPassed()) {
+        Deadline.requireWanted();
+        return true;
+      }
     }
-    Refusal refusal = store.arbiter.awaitMemory(self.contender);
-    shortage.restart();
-    return self.proceedUnless(refusal, size);
+    return store.tasks.collectLeaks();
   }
 
   static boolean spillForOverflow(long size) {
     SpillStore store = SpillStore.currentOrNull();
     return store != null && store.device == Cuda.getDevice()
         && size <= Rmm.getGauges().get("overflowLimitBytes").getAsLong()
-        && store.spiller.spill(Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
+        && store.spiller.spill(store.budgets.pool, Math.min(size, SpillSupport.get().overflowedBytes())) > 0;
   }
 }

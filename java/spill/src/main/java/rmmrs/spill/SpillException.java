@@ -4,6 +4,9 @@ package rmmrs.spill;
 public final class SpillException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
+  /** Whether it is the disk that has refused, so that a buffer which needs no write could still leave. */
+  boolean isFailedWrite;
+
   SpillException(String message, Throwable cause) {
     super(message, cause);
   }

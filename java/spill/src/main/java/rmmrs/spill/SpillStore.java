@@ -29,10 +29,14 @@ public final class SpillStore implements AutoCloseable {
 
   final Tally tally = new Tally();
   final long waitNanos;
+  final SpilledCopies copies;
+  final Budgets budgets;
   final Arbiter arbiter;
   final Catalog catalog;
   final Spiller spiller;
   final Restorer restorer;
+  final ShortageHandler handler = new ShortageHandler(this);
+  final Injections injections = new Injections();
   final Tasks tasks;
   final SpillFolders folders;
   final Movers movers = new Movers();
@@ -44,8 +48,11 @@ public final class SpillStore implements AutoCloseable {
     this.folders = folders;
     waitNanos = options.waitNanos;
     tasks = new Tasks(options.taskContext);
-    arbiter = new Arbiter(waitNanos, tally, () -> tasks.finishEnded() || tasks.collectLeaks());
-    catalog = new Catalog(options, arbiter::advanceEpoch);
+    copies = new SpilledCopies(options);
+    budgets = new Budgets(copies::room);
+    Roster roster = new Roster(waitNanos, () -> SpillSupport.get().bytesOfNativeClients(device) > 0);
+    arbiter = new Arbiter(roster, budgets.pool, tally, () -> tasks.finishEnded() || tasks.collectLeaks());
+    catalog = new Catalog(copies, waitNanos, arbiter::advanceEpochs);
     spiller = new Spiller(this);
     restorer = new Restorer(this);
   }
@@ -67,7 +74,7 @@ public final class SpillStore implements AutoCloseable {
     SpillFolders folders = new SpillFolders(options.directories, options.encrypts);
     try {
       SpillStore store = new SpillStore(options, folders);
-      SpillSupport.get().attach(new ShortageHandler(store));
+      SpillSupport.get().attach(store.handler);
       installed = store;
       SpillSupport.beforeAllocation = options.taskContext == null ? null : TaskThread::current;
       SpillSupport.willBeRetried = TaskThread::willRollBack;
@@ -114,13 +121,24 @@ public final class SpillStore implements AutoCloseable {
   /**
    * Takes over a whole allocation, not a slice. The caller must neither use nor close it afterwards. If this
    * throws, it is still the caller's. On a thread with a {@link MemoryTask}, the result belongs to that task.
+   * It stays with the {@link Tenant} or the limiting resource that it was allocated from. If it has no tenant, it gets
+   * that of the task.
    *
    * @param stream the stream that the buffer was allocated on, whose queued work may still use it; null for the default
-   * @throws IllegalArgumentException if the buffer is closed, or has slices or other references
+   * @throws IllegalArgumentException if the buffer is closed, is a slice, or has slices or other references
+   * @throws OutOfMemoryError if the budget of that tenant has no room for it
    */
   public SpillableBuffer adopt(DeviceMemoryBuffer buffer, Cuda.Stream stream) {
-    return adopt(buffer, spillable -> {
-      DeviceCopy copy = new DeviceCopy(buffer, new StreamUse(stream));
+    TaskThread self = requireAdoptable(buffer);
+    SpillSupport support = SpillSupport.get();
+    if (self != null && self.task.account != null && support.accountOf(buffer) == null) {
+      support.assign(buffer, self.task.account);
+    }
+    Object source = support.sourceOf(buffer);
+    SpillableBuffer made = new SpillableBuffer(this, self == null ? null : self.task, buffer,
+        (TenantAccount) support.accountOf(buffer), support.routeOf(source).limits.isEmpty() ? null : source);
+    return adopt(made, self, spillable -> {
+      DeviceCopy copy = new DeviceCopy(buffer, new StreamUse(stream), budgets);
       try {
         catalog.add(spillable, copy, null, null);
       } catch (RuntimeException | Error e) {
@@ -135,12 +153,15 @@ public final class SpillStore implements AutoCloseable {
    * toward the host limit, and goes to disk if that has no room for it. No queued copy may still be writing to it.
    * Its {@code MemorySegment}, if it has one, ends.
    *
-   * @throws IllegalArgumentException if the buffer is closed, or has slices or other references
+   * @throws IllegalArgumentException if the buffer is closed, is a slice, or has slices or other references
    * @throws IllegalStateException if a downcall or a channel is using that segment
    * @throws SpillException if there is room for it neither on the host nor on disk
    */
   public SpillableBuffer adoptFromHost(HostMemoryBuffer buffer) {
-    return adopt(buffer, spillable -> spiller.addFromHost(spillable, buffer));
+    TaskThread self = requireAdoptable(buffer);
+    MemoryTask task = self == null ? null : self.task;
+    SpillableBuffer made = new SpillableBuffer(this, task, buffer, task == null ? null : task.account, null);
+    return adopt(made, self, spillable -> spiller.addFromHost(spillable, buffer));
   }
 
   /**
@@ -156,7 +177,7 @@ public final class SpillStore implements AutoCloseable {
     requireDevice();
     // So that a thread which has yet to follow its context does so, and its task gets the count.
     TaskThread.current();
-    return spiller.spill(bytes);
+    return spiller.spill(budgets.pool, bytes);
   }
 
   /**
@@ -167,10 +188,40 @@ public final class SpillStore implements AutoCloseable {
    */
   public MemoryTask openTask(String name) {
     requireOpen();
-    return tasks.open(this, Objects.requireNonNull(name, "name"));
+    return tasks.open(this, Objects.requireNonNull(name, "name"), null);
   }
 
-  /** Closes every buffer that is still open, and removes the spill folders. */
+  /**
+   * Opens a tenant. Budgets may add up to more than the pool, whose idle buffers then leave by priority and age.
+   *
+   * @param budgetBytes the most device memory that its buffers take, each counted as a multiple of 256 bytes
+   * @throws IllegalStateException if a tenant of that name is open
+   */
+  public Tenant openTenant(String name, long budgetBytes) {
+    if (Objects.requireNonNull(name, "name").trim().isEmpty()) {
+      throw new IllegalArgumentException("A tenant's name must not be blank");
+    } else if (budgetBytes < 0) {
+      throw new IllegalArgumentException("The budget of tenant '" + name + "' must not be negative: " + budgetBytes);
+    }
+    return Tenants.open(this, name, budgetBytes);
+  }
+
+  /** Gives a listener the report of each task that ends from now on, on the thread that ends it. */
+  public void onTaskEnd(Consumer<TaskReport> listener) {
+    tasks.listeners.add(Objects.requireNonNull(listener, "listener"));
+  }
+
+  /** Like {@link MemoryTask#injectFailure}, for the retry blocks of all tasks together. */
+  public void injectFailure(MemoryTask.Injected outcome, int allocationsToSkip) {
+    injections.add(outcome, allocationsToSkip);
+  }
+
+  /** Returns how many failures that were injected here have yet to strike. */
+  public int getPendingFailures() {
+    return injections.pending();
+  }
+
+  /** Closes every tenant and every buffer that is still open, and removes the spill files. */
   @Override
   public void close() {
     synchronized (SpillStore.class) {
@@ -184,6 +235,7 @@ public final class SpillStore implements AutoCloseable {
     }
     try {
       tasks.finishEnded();
+      Tenants.of(this).forEach(Tenant::close);
       int left = catalog.closeAll();
       if (left > 0) {
         LoggerFactory.getLogger(SpillStore.class).info("Closed {} spillable buffer(s) with their store", left);
@@ -201,24 +253,36 @@ public final class SpillStore implements AutoCloseable {
     }
   }
 
-  /** {@code add} gives the new buffer its bytes. */
-  private SpillableBuffer adopt(MemoryBuffer bytes, Consumer<SpillableBuffer> add) {
+  /** Returns the calling thread's part in its task, or null. */
+  private TaskThread requireAdoptable(MemoryBuffer bytes) {
     requireUsable();
     int references = Objects.requireNonNull(bytes, "buffer").getRefCount();
     if (references != 1) {
       throw new IllegalArgumentException(
           "Only a buffer with one reference can be made spillable, but " + bytes + " has " + references);
+    } else if (SpillSupport.get().isSlice(bytes)) {
+      throw new IllegalArgumentException("Only a whole allocation can be made spillable, but " + bytes + " is a slice "
+          + "or a pin, so spilling it would free nothing. Copy it into a buffer of its own");
     }
     TaskThread self = TaskThread.current();
     if (self != null && self.isInRetryBlock() && self.task.hasEnded()) {
       throw new CancellationException(self.task + " has ended, so nothing would close a new spillable buffer");
     }
-    SpillableBuffer spillable = new SpillableBuffer(this, self == null ? null : self.task, bytes);
+    return self;
+  }
+
+  /** {@code add} gives the new buffer its bytes. */
+  private SpillableBuffer adopt(SpillableBuffer spillable, TaskThread self, Consumer<SpillableBuffer> add) {
+    if (spillable.account != null) {
+      spillable.account.requireOpen();
+    }
     boolean wasRunning = self != null && !self.task.hasEnded();
     add.accept(spillable);
     if (wasRunning && !self.task.own(spillable)) {
       // The task has ended under this call, and would have closed it a moment later.
       spillable.close();
+    } else if (spillable.account != null) {
+      spillable.account.add(spillable);
     }
     return spillable;
   }
@@ -231,7 +295,7 @@ public final class SpillStore implements AutoCloseable {
     requireDevice();
   }
 
-  private void requireOpen() {
+  void requireOpen() {
     if (installed != this) {
       throw closedError();
     }

@@ -21,40 +21,48 @@ public final class SpillableBuffer implements AutoCloseable {
   /** Where a buffer's bytes are. */
   public enum Location { DEVICE, HOST, DISK }
 
+  static final IdleBuffers.Entry[] NO_ENTRIES = {};
+
   final long length;
-  /** For the report of its task, should it be leaked. Null without a task. */
+  /** For the report of its task or tenant, should it be leaked. Null without either. */
   final Holding origin;
+  /** Null without a tenant. */
+  final TenantAccount account;
+  /** The limiting resource that it came from, or null. */
+  final Object source;
   private final SpillStore store;
   private final MemoryTask owner;
 
   // The catalog guards these. A buffer on the device keeps its copy on the host or on disk until it may be written.
-  DeviceCopy device;
+  volatile DeviceCopy device;
   HostMemoryBuffer host;
   SpillFile file;
-  int pins;
+  volatile int pins;
   /** Threads that are finding device memory for it. */
   int restorers;
   /** One thread has claimed the buffer, and may read the first three without the lock. */
   boolean moving;
   boolean isLeaving;
+  /** Those that count it as movable, or null. */
+  Budget[] movableIn;
   boolean closed;
 
   // Its place among the idle buffers.
   long priority;
-  IdleBuffers.Queue queue;
+  /** One for each of its budgets, or one for the host. */
+  IdleBuffers.Entry[] entries = NO_ENTRIES;
   boolean isListed;
-  long listedAt;
-  SpillableBuffer older;
-  SpillableBuffer newer;
   /** What has been spilled again since its last use, because it was too large for the request. */
   long sparedBytes;
   boolean wasRestored;
 
-  SpillableBuffer(SpillStore store, MemoryTask owner, MemoryBuffer bytes) {
+  SpillableBuffer(SpillStore store, MemoryTask owner, MemoryBuffer bytes, TenantAccount account, Object source) {
+    this.account = account;
+    this.source = source;
     this.store = store;
     this.owner = owner;
     length = bytes.getLength();
-    origin = owner == null ? null : SpillSupport.get().holdingOf(bytes);
+    origin = owner == null && account == null ? null : SpillSupport.get().holdingOf(bytes);
   }
 
   /** Returns the size in bytes. */
@@ -142,6 +150,9 @@ public final class SpillableBuffer implements AutoCloseable {
   @Override
   public void close() {
     outliveTask();
+    if (account != null) {
+      account.spillables.remove(this);
+    }
     store.catalog.close(this);
   }
 
@@ -150,10 +161,31 @@ public final class SpillableBuffer implements AutoCloseable {
     return "spillable buffer of " + length + " bytes";
   }
 
+  boolean belongsToATask() {
+    return owner != null && owner.spillables.contains(this);
+  }
+
+  /** Pinning an idle buffer takes memory from those who wait, as an allocation does. */
   private DeviceMemoryBuffer pin(Cuda.Stream stream, boolean mayWrite) {
     store.requireDevice();
     StreamUse use = new StreamUse(stream);
     Pin pin = new Pin(store, this, use);
+    TaskThread self = TaskThread.lastKnown();
+    DeviceCopy resident = device;
+    if (self == null || resident == null) {
+      return open(pin, use, mayWrite);
+    }
+    DeviceMemoryBuffer view = null;
+    try {
+      self.awaitTurn(pins > 0 ? 0 : length, resident.budgets);
+      view = open(pin, use, mayWrite);
+      return view;
+    } finally {
+      self.afterAllocation(view != null);
+    }
+  }
+
+  private DeviceMemoryBuffer open(Pin pin, StreamUse use, boolean mayWrite) {
     DeviceCopy copy = store.catalog.pinIfOnDevice(this, false);
     return pin.open(copy != null ? copy : store.restorer.restoreAndPin(this, use), mayWrite);
   }

@@ -12,17 +12,19 @@ import rmmrs.internal.spill.SpillSupport;
 final class Spiller {
   private final SpillStore store;
   private final Catalog catalog;
+  private final SpilledCopies copies;
 
   Spiller(SpillStore store) {
     this.store = store;
     catalog = store.catalog;
+    copies = store.copies;
   }
 
   /** Spills by priority and age until {@code bytes} have left the device or nothing more can. Returns how many did. */
-  long spill(long bytes) {
+  long spill(Budget budget, long bytes) {
     long spilled = 0;
     while (spilled < bytes) {
-      long moved = spillNext(0, Long.MAX_VALUE);
+      long moved = spillNext(budget, 0, Long.MAX_VALUE);
       if (moved == 0) {
         break;
       }
@@ -32,9 +34,27 @@ final class Spiller {
   }
 
   /** Spills the next buffer by priority and age if it is of such a size, and returns how many bytes left. */
-  long spillNext(long shortest, long longest) {
-    SpillableBuffer victim = catalog.claimOnDevice(shortest, longest);
+  long spillNext(Budget budget, long shortest, long longest) {
+    SpillableBuffer victim = catalog.claimOnDevice(budget, shortest, longest);
     return victim == null ? 0 : moveAndSettle(victim);
+  }
+
+  /** Like {@link #spill(Budget, long)}, with only the buffers that are clean or that the host has room for. */
+  long spillWithoutDisk(Budget budget, long bytes) {
+    long spilled = 0;
+    for (SpillableBuffer next; spilled < bytes && (next = catalog.claimWithoutDisk(budget)) != null; ) {
+      spilled += moveAndSettle(next);
+    }
+    return spilled;
+  }
+
+  /** Makes room on the host and on disk at the cost of later copies. Returns whether there was anything to drop. */
+  boolean dropSpareCopies(long bytes) {
+    long dropped = catalog.dropASpareCopy(true);
+    for (long last = dropped; last >= 0 && dropped < bytes; dropped += Math.max(0, last)) {
+      last = catalog.dropASpareCopy(true);
+    }
+    return dropped >= 0;
   }
 
   /** Spills claimed buffers, and returns how many bytes left the device. */
@@ -57,6 +77,19 @@ final class Spiller {
   void addFromHost(SpillableBuffer buffer, HostMemoryBuffer bytes) {
     // A view that is in use would keep the store from ever closing them.
     SpillSupport.get().endViews(bytes);
+    for (long toDrop = Math.max(1, buffer.length); ; toDrop *= 2) {
+      try {
+        storeFromHost(buffer, bytes);
+        return;
+      } catch (SpillException e) {
+        if (!e.isFailedWrite || !dropSpareCopies(toDrop)) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  private void storeFromHost(SpillableBuffer buffer, HostMemoryBuffer bytes) {
     if (reserveHost(buffer.length)) {
       try {
         bytes.noWarnLeakExpected();
@@ -69,17 +102,17 @@ final class Spiller {
         catalog.releaseHost(buffer.length);
         throw e;
       }
-    } else if (!catalog.hasDisk) {
+    } else if (!copies.hasDisk) {
       throw new SpillException("The host limit has no room for a " + buffer + ", and there is no spill folder", null);
     }
-    SpillFile file = SpillFile.write(bytes, null, store.folders);
+    SpillFile file = write(bytes, null);
     try {
       catalog.add(buffer, null, null, file);
     } catch (RuntimeException | Error e) {
       file.delete();
       throw e;
     }
-    store.tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
+    store.tally.add(Tally.Count.WRITTEN_BYTES, buffer.length, buffer.account);
     bytes.close();
   }
 
@@ -95,8 +128,9 @@ final class Spiller {
         return 0;
       }
       device.freeIdle();
-      store.tally.add(isUnchanged ? Tally.Count.UNCHANGED_BYTES : Tally.Count.SPILLED_BYTES, victim.length);
-      store.tally.add(Tally.Count.SPILLS, isUnchanged ? 0 : 1);
+      store.tally.add(isUnchanged ? Tally.Count.UNCHANGED_BYTES : Tally.Count.SPILLED_BYTES, victim.length,
+          victim.account);
+      store.tally.add(Tally.Count.SPILLS, isUnchanged ? 0 : 1, victim.account);
       record(victim, "device", !isUnchanged, start);
       return victim.length;
     } finally {
@@ -107,10 +141,10 @@ final class Spiller {
   /** Returns false if there is no disk and another thread has taken the room on the host. */
   private boolean copyOffDevice(SpillableBuffer buffer, DeviceMemoryBuffer source, Cuda.Stream on) {
     if (!reserveHost(buffer.length)) {
-      if (catalog.hasDisk) {
+      if (copies.hasDisk) {
         moveToDisk(buffer, source, on);
       }
-      return catalog.hasDisk;
+      return copies.hasDisk;
     }
     HostMemoryBuffer host = null;
     try {
@@ -127,10 +161,10 @@ final class Spiller {
     }
   }
 
-  /** A duplicate goes last. Dropping it would cost a copy each time round a scan, where a file is written once. */
+  /** A spare copy goes last. Dropping it would cost a copy each time round a scan, where a file is written once. */
   private boolean reserveHost(long bytes) {
     while (!catalog.reserveHost(bytes)) {
-      if (!catalog.couldHoldOnHost(bytes)) {
+      if (bytes > copies.hostLimit) {
         return false;
       }
       SpillableBuffer victim = catalog.claimOnHost();
@@ -144,7 +178,7 @@ final class Spiller {
         } finally {
           catalog.settle(victim);
         }
-      } else if (!catalog.dropADuplicate()) {
+      } else if (catalog.dropASpareCopy(false) < 0) {
         return false;
       }
     }
@@ -161,7 +195,16 @@ final class Spiller {
   }
 
   private void moveToDisk(SpillableBuffer buffer, MemoryBuffer source, Cuda.Stream on) {
-    catalog.arriveOffDevice(buffer, null, SpillFile.write(source, on, store.folders));
-    store.tally.add(Tally.Count.WRITTEN_BYTES, buffer.length);
+    catalog.arriveOffDevice(buffer, null, write(source, on));
+    store.tally.add(Tally.Count.WRITTEN_BYTES, buffer.length, buffer.account);
+  }
+
+  private SpillFile write(MemoryBuffer source, Cuda.Stream on) {
+    try {
+      return SpillFile.write(source, on, store.folders);
+    } catch (SpillException e) {
+      e.isFailedWrite = true;
+      throw e;
+    }
   }
 }

@@ -4,7 +4,7 @@ import ai.rapids.cudf.RmmByteSize;
 import java.io.Serializable;
 import java.time.Duration;
 
-/** What one {@link MemoryTask} did with device memory. */
+/** What one {@link MemoryTask} did with device memory. A {@link Tenant}'s report covers its own buffers and tasks. */
 public final class TaskReport implements Serializable {
   private static final long serialVersionUID = 1L;
 

@@ -1,12 +1,15 @@
 package rmmrs.spill;
 
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.spill.Route;
 import rmmrs.internal.spill.SpillSupport;
+import rmmrs.internal.spill.Supervisor;
 
 /** One thread's part in a task. Only that thread changes it. */
-final class TaskThread {
+final class TaskThread implements Supervisor {
   private static final ThreadLocal<TaskThread> CURRENT = new ThreadLocal<>();
 
   final MemoryTask task;
@@ -15,8 +18,12 @@ final class TaskThread {
   int blocks;
   /** Why the current attempt's last allocation failed, or null. */
   Refusal refusal;
-  /** The size of the last allocation that was refused. */
+  // Of the last allocation that was refused.
   long refusedBytes;
+  /** Whether it was the pool that had no room, and not a tenant or a limiting resource. */
+  boolean isRefusedByPool;
+  /** Why idle buffers could not be spilled for it, or null. */
+  SpillException failedWrite;
   /** Whether the current attempt's block may give up if it fails alone. */
   boolean mayGiveUp;
   /** Whether the outermost attempt is the one after which its block would give up, even with overflow. */
@@ -68,12 +75,28 @@ final class TaskThread {
     }
   }
 
+  /** Says what the calling thread waits for, if it is in that task, and returns what it said before. */
+  static HelperWait declare(MemoryTask task, HelperWait wait) {
+    TaskThread self = CURRENT.get();
+    if (self == null || self.task != task) {
+      return null;
+    }
+    HelperWait previous = self.contender.awaited;
+    self.contender.noteActivity();
+    self.contender.awaited = wait;
+    return previous;
+  }
+
   void enter() {
     task.store.arbiter.join(contender);
     CURRENT.set(this);
+    SpillSupport.get().supervise(this);
+    SpillSupport.get().chargeTo(task.account);
   }
 
   void exit() {
+    SpillSupport.get().supervise(null);
+    SpillSupport.get().chargeTo(null);
     CURRENT.remove();
     task.store.arbiter.leaveUnlessBusy(contender);
   }
@@ -97,14 +120,56 @@ final class TaskThread {
     return contender.attempts > 0;
   }
 
-  /** Returns an event handler's answer: true unless there is a refusal. */
-  boolean proceedUnless(Refusal reason, long size) {
-    // An attempt that has been refused may allocate while it unwinds, so null changes nothing.
+  /** A callback that allocates may run in the middle of a wait. */
+  boolean mayWait() {
+    return isInRetryBlock() && contender.state == Contender.State.RUNNING;
+  }
+
+  @Override
+  public void beforeAllocation(long size, Route route) {
+    if (isInRetryBlock()) {
+      Refusal injected = task.injections.next();
+      injected = injected != null ? injected : task.store.injections.next();
+      if (injected != null) {
+        refuse(injected, size, true, null);
+        throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
+      }
+    }
+    if (route.sharesPool) {
+      Budget[] budgets = task.store.budgets.of((TenantAccount) SpillSupport.get().currentAccount(), route);
+      task.holdings.use(budgets);
+      awaitTurn(size, budgets);
+    }
+  }
+
+  /** Comes before an allocation or a pin. An attempt that has been refused may allocate while it unwinds. */
+  void awaitTurn(long size, Budget[] budgets) {
+    if (!mayWait()) {
+      return;
+    }
+    contender.isAllocating = true;
+    if (refusal == null && size > 0 && mustAsk(size, budgets)
+        && task.store.arbiter.awaitTurn(contender, budgets, size) != null) {
+      refuse(Refusal.YIELD, size, true, null);
+      throw new OutOfMemoryError("Could not allocate native memory: " + size + " bytes are left to an older task");
+    }
+  }
+
+  @Override
+  public void afterAllocation(boolean isServed) {
+    if (contender.isAllocating) {
+      contender.hasTaken |= isServed;
+      if (contender.claim.isShort()) {
+        task.store.arbiter.endRequest(contender, isServed);
+      }
+      contender.isAllocating = false;
+    }
+  }
+
+  /** Returns an event handler's answer: true unless there is a refusal. Null changes nothing. */
+  boolean proceedUnless(Refusal reason, Shortage shortage) {
     if (reason != null) {
-      refusal = reason;
-      refusedBytes = size;
-      heldAtFailure = reason == Refusal.ALONE && mayGiveUp ? SpillSupport.get().openIn(task.scope)
-          : Collections.emptyList();
+      refuse(reason, shortage.size, shortage.budget == task.store.budgets.pool, shortage.failedWrite);
     }
     return reason == null;
   }
@@ -128,6 +193,24 @@ final class TaskThread {
       task.store.arbiter.leaveUnlessBusy(contender);
     }
     return isGone;
+  }
+
+  private void refuse(Refusal reason, long size, boolean byPool, SpillException writeFailure) {
+    refusal = reason;
+    refusedBytes = size;
+    isRefusedByPool = byPool;
+    failedWrite = writeFailure;
+    heldAtFailure = reason == Refusal.ALONE && mayGiveUp ? SpillSupport.get().openIn(task.scope)
+        : Collections.emptyList();
+  }
+
+  /** A request that can never fit is refused without waiting for its turn. */
+  private static boolean mustAsk(long size, Budget[] budgets) {
+    boolean isContended = false;
+    for (Budget budget : budgets) {
+      isContended |= budget.line.isContended;
+    }
+    return isContended && Arrays.stream(budgets).allMatch(budget -> budget.couldEverHold(size));
   }
 
   /** Whether it chose its task, or is in the middle of a block, so that no context moves it. */

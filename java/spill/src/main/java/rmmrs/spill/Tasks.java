@@ -1,16 +1,20 @@
 package rmmrs.spill;
 
 import ai.rapids.cudf.RmmAllocationScope;
+import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
+import org.slf4j.LoggerFactory;
 
 /** Opens a store's tasks, finds them by their context, and sees to the buffers that ended ones have left open. */
 final class Tasks {
@@ -18,6 +22,7 @@ final class Tasks {
   private static final long POLL_NANOS = 1_000_000;
   private static final long LONGEST_INTERVAL_NANOS = 10_000_000_000L;
 
+  final List<Consumer<TaskReport>> listeners = new CopyOnWriteArrayList<>();
   private final Supplier<?> context;
   private final Lock collecting = new ReentrantLock();
   private final AtomicLong opened = new AtomicLong();
@@ -37,11 +42,14 @@ final class Tasks {
     this.context = context;
   }
 
-  MemoryTask open(SpillStore store, String name) {
+  MemoryTask open(SpillStore store, String name, TenantAccount account) {
     TaskThread.requireNone();
     finishEnded();
     Object key = context();
-    MemoryTask task = new MemoryTask(store, name, opened.getAndIncrement());
+    MemoryTask task = new MemoryTask(store, name, account, opened.getAndIncrement());
+    if (account != null) {
+      account.add(task);
+    }
     if (key != null && byContext.putIfAbsent(key, task) == null) {
       contexts.put(task, key);
     }
@@ -58,6 +66,9 @@ final class Tasks {
   }
 
   void onEnded(MemoryTask task, boolean isFinished) {
+    if (task.account != null) {
+      task.account.tasks.remove(task);
+    }
     Object key = contexts.remove(task);
     if (key != null) {
       byContext.remove(key);
@@ -65,6 +76,17 @@ final class Tasks {
     if (!isFinished) {
       unfinished.add(task);
       collectionInterval = 0;
+    }
+  }
+
+  /** A listener's failure is not the task's. */
+  void announce(TaskReport report) {
+    for (Consumer<TaskReport> listener : listeners) {
+      try {
+        listener.accept(report);
+      } catch (RuntimeException e) {
+        LoggerFactory.getLogger(SpillStore.class).warn("A listener failed on the report of {}", report.getName(), e);
+      }
     }
   }
 

@@ -33,7 +33,9 @@ final class VictimSearch {
     /** Whether the place of a buffer matters. If not, any bytes will do. */
     final boolean isPlaced;
     /** A window that costs more is wasteful. */
-    long budget;
+    long mostCost;
+    /** The bytes of the pool that no spilling frees. */
+    long unspillable;
     /** Buffers that became idle up to this listing are known to be of no use as seeds. */
     long listedAfter;
     /** The latest listing when the search ran. */
@@ -68,7 +70,7 @@ final class VictimSearch {
     }
 
     private boolean isWasteful() {
-      return (cost > need.budget || !isLongEnough && cost > 2 * gain) && cost > seed.sparedBytes;
+      return (cost > need.mostCost || !isLongEnough && cost > 2 * gain) && cost > seed.sparedBytes;
     }
 
     private boolean isBetterThan(Window other) {
@@ -85,6 +87,7 @@ final class VictimSearch {
   /** Those whose windows are known to free nothing. */
   private final Set<SpillableBuffer> useless = new HashSet<>();
   private boolean byChunks;
+  private boolean hasSkipped;
 
   VictimSearch(IdleBuffers idle, NavigableMap<Long, SpillableBuffer> byAddress, Need need, long room) {
     this.idle = idle;
@@ -95,6 +98,16 @@ final class VictimSearch {
 
   /** Returns null if no buffers' leaving would help. */
   Window run() {
+    Window found = searchBothWays();
+    if (found == null && hasSkipped) {
+      idle.futileSeeds(false).forget();
+      idle.futileSeeds(true).forget();
+      found = searchBothWays();
+    }
+    return found;
+  }
+
+  private Window searchBothWays() {
     // A long hole saves a remap, but it takes in neighbours whatever their age.
     boolean mayRemap = need.isPlaced && need.chunk > 0 && need.size > need.chunk;
     byChunks = mayRemap && need.size > 2 * need.chunk;
@@ -109,11 +122,16 @@ final class VictimSearch {
   private Window search() {
     useless.clear();
     Map<IdleBuffers.Queue, Integer> tried = new HashMap<>();
-    IdleBuffers.Cursor seeds = idle.upTo(room, need.listedAfter);
+    FutileSeeds futile = idle.futileSeeds(byChunks);
+    boolean skips = need.listedAfter == 0 && futile.holdsFor(need);
+    hasSkipped |= skips;
+    IdleBuffers.Cursor seeds = skips ? idle.upTo(room, futile.lowest, futile.upTo, futile.listings)
+        : idle.upTo(room, Long.MIN_VALUE, Long.MAX_VALUE, need.listedAfter);
     Window first = null;
     Window best = null;
     int count = 0;
-    for (SpillableBuffer seed = seeds.next(); seed != null && count < MOST_SEEDS; seed = seeds.next()) {
+    for (IdleBuffers.Entry entry = seeds.next(); entry != null && count < MOST_SEEDS; entry = seeds.next()) {
+      SpillableBuffer seed = entry.buffer;
       if (best != null && (best.priority < seed.priority || best.priority == seed.priority && !best.isWasteful())) {
         break;
       }
@@ -122,15 +140,13 @@ final class VictimSearch {
         first = first == null ? window : first;
         best = best == null || window.isBetterThan(best) ? window : best;
         count++;
-        boolean isTooLong = Long.highestOneBit(seed.length) > need.budget;
-        if (tried.merge(seed.queue, 1, Integer::sum) == SEEDS_PER_QUEUE || isTooLong) {
+        boolean isTooLong = Long.highestOneBit(seed.length) > need.mostCost;
+        if (tried.merge(entry.queue, 1, Integer::sum) == SEEDS_PER_QUEUE || isTooLong) {
           seeds.skipQueue();
         }
       }
     }
-    if (best != null) {
-      learnFrom(first, best);
-    }
+    learnFrom(first, best, skips);
     return best;
   }
 
@@ -154,9 +170,8 @@ final class VictimSearch {
     int at = near.size();
     near.addAll(listed(byAddress.tailMap(seed.device.address, true), neighbours + 1));
     long[] found = SpillSupport.get().growWindow(LongStream.concat(
-        LongStream.of(at, need.size, byChunks ? need.chunk : 0, need.budget, room),
-        near.stream().flatMapToLong(it -> LongStream.of(it.device.address, it.length, it.priority, it.listedAt)))
-        .toArray());
+        LongStream.of(at, need.size, byChunks ? need.chunk : 0, need.mostCost, room),
+        near.stream().flatMapToLong(VictimSearch::describe)).toArray());
     if (found == null) {
       return null;
     } else if (at - found[2] == neighbours || found[3] - 1 - at == neighbours) {
@@ -170,6 +185,10 @@ final class VictimSearch {
     return new Window(seed, members, found[4], found[5] != 0);
   }
 
+  private static LongStream describe(SpillableBuffer buffer) {
+    return LongStream.of(buffer.device.address, buffer.length, buffer.priority, buffer.entries[0].listedAt);
+  }
+
   private static List<SpillableBuffer> listed(Map<Long, SpillableBuffer> outwards, int most) {
     List<SpillableBuffer> found = new ArrayList<>();
     for (SpillableBuffer next : outwards.values()) {
@@ -181,16 +200,25 @@ final class VictimSearch {
     return found;
   }
 
-  private void learnFrom(Window first, Window best) {
+  /** Both windows are null if there is none. */
+  private void learnFrom(Window first, Window best, boolean hasUsedFutileSeeds) {
     // A large, cold buffer goes once as much has been spilled for the second time in its place.
     if (first != best) {
       best.buffers.forEach(buffer -> first.seed.sparedBytes += buffer.wasRestored ? buffer.length : 0);
     }
-    // Otherwise every later search would start with these again.
-    if (useless.size() > SEEDS_PER_QUEUE) {
-      for (SpillableBuffer buffer : useless) {
-        idle.unlist(buffer);
-        idle.list(buffer);
+    // Otherwise every later search would start with the useless ones again.
+    if (need.isPlaced && need.listedAfter == 0 && (first == null || first.seed.priority > Long.MIN_VALUE)) {
+      long upTo = first == null ? Long.MAX_VALUE : first.seed.priority - 1;
+      int passed = (int) useless.stream().filter(buffer -> buffer.priority <= upTo).count();
+      idle.futileSeeds(byChunks).note(need, hasUsedFutileSeeds, passed, upTo);
+    }
+    if (need.isPlaced && first != null) {
+      useless.removeIf(buffer -> buffer.priority < first.seed.priority);
+      if (useless.size() > SEEDS_PER_QUEUE) {
+        for (SpillableBuffer buffer : useless) {
+          buffer.entries[0].unlist();
+          buffer.entries[0].list();
+        }
       }
     }
   }

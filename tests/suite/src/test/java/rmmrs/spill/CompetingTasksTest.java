@@ -12,10 +12,10 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
-import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CyclicBarrier;
+import java.util.concurrent.Future;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
@@ -87,21 +87,16 @@ class CompetingTasksTest extends SpillingTest {
     assertEquals(total, next);
   }
 
-  private static <T> CompletableFuture<T> onHelper(MemoryTask task, Supplier<T> work) {
-    return CompletableFuture.supplyAsync(() -> {
-      MemoryTask.Membership membership = task.join();
-      try (membership) {
-        return work.get();
-      }
-    }, job -> new Thread(job).start());
+  private static <T> Future<T> onHelper(MemoryTask task, Callable<T> work) {
+    return task.submit(job -> new Thread(job).start(), work);
   }
 
-  private static <T> T onHelperIf(boolean wanted, MemoryTask task, Supplier<T> work) {
-    return wanted ? onHelper(task, work).join() : work.get();
+  private static <T> T onHelperIf(boolean wanted, MemoryTask task, Callable<T> work) throws Exception {
+    return wanted ? onHelper(task, work).get() : work.call();
   }
 
   /** A task either holds memory between its blocks or cannot split. With both, failing could be the right result. */
-  private void runRandomTask(long seed, int poolSize) {
+  private void runRandomTask(long seed, int poolSize) throws Exception {
     Random plan = new Random(seed);
     Random pauses = new Random(~seed);
     boolean splits = plan.nextBoolean();
@@ -119,17 +114,15 @@ class CompetingTasksTest extends SpillingTest {
           }
           boolean nested = plan.nextInt(4) == 0;
           Helper helper = Helper.values()[plan.nextInt(Helper.values().length)];
-          // A helper that must give up beside its owner's memory takes half a second to make sure.
-          boolean isInside = helper == Helper.INSIDE_THE_BLOCK && (held == 0 || range.length <= poolSize / 8);
-          MemoryTask.Step<Range, Output, RuntimeException> step = part -> !nested ? process(part, stream, pauses)
+          boolean isInside = helper == Helper.INSIDE_THE_BLOCK;
+          MemoryTask.Step<Range, Output, Exception> step = part -> !nested ? process(part, stream, pauses)
               : onHelperIf(isInside, task, () -> task.retry(() -> process(part, stream, pauses)));
-          Supplier<List<Output>> block = () -> task.retry(range, part -> splits ? part.halves() : null, step);
+          Callable<List<Output>> block = () -> task.retry(range, part -> splits ? part.halves() : null, step);
           if (helper == Helper.BESIDE_THE_OWNER) {
             Range extra = new Range(seed, total + range.length, 1 + plan.nextInt(poolSize / 8));
-            CompletableFuture<Output> beside =
-                onHelper(task, () -> task.retry(() -> process(extra, stream, new Random(seed))));
-            outputs.addAll(block.get());
-            outputs.add(beside.join());
+            Future<Output> beside = onHelper(task, () -> task.retry(() -> process(extra, stream, new Random(seed))));
+            outputs.addAll(block.call());
+            outputs.add(beside.get());
             total += extra.length;
           } else {
             outputs.addAll(onHelperIf(helper == Helper.AROUND_THE_BLOCK, task, block));

@@ -286,7 +286,7 @@ class HelperThreadsTest extends TaskTest {
         assertEquals(use(70) * UNIT, scope.getPeakBytes());
       }
     });
-    assertEquals(2 * UNIT, outer.getReport().getPeakBytes());
+    assertEquals(70 * UNIT, outer.getReport().getPeakBytes(), "a scope hides nothing from the task");
   }
 
   @ParameterizedTest

@@ -254,7 +254,7 @@ class RetryTest extends TaskTest {
 
   @Test
   void anOlderTaskThatStallsAfterAShortageLetsOthersStart() throws Exception {
-    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(200)));
+    install();
     MemoryTask older = own(store.openTask("older"));
     DeviceMemoryBuffer obstacle = Rmm.alloc(60 * UNIT);
     AtomicInteger attempts = new AtomicInteger();
@@ -265,7 +265,7 @@ class RetryTest extends TaskTest {
       obstacle.close();
       return start(task -> task.retry(() -> use(60))).get();
     });
-    assertTrue(younger.getWaitTime().toNanos() > 0);
+    assertEquals(List.of(60 * UNIT, 0L), List.of(younger.getPeakBytes(), younger.getRetries()));
   }
 
   @ParameterizedTest

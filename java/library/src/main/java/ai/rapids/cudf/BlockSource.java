@@ -5,6 +5,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
 import rmmrs.internal.holders.HeldMemory;
+import rmmrs.internal.spill.Route;
+import rmmrs.internal.spill.SpillSupport;
 
 /**
  * A native resource as a buffer sees it: where its block came from, and where it returns to.
@@ -24,6 +26,7 @@ class BlockSource extends HeldMemory {
   /** How much a thread's live bytes may grow here before it captures a call site. */
   volatile long growthStep = 16 << 20;
   private final ActionCleaner destroyer;
+  private Route route = Route.WITHOUT_STORE;
 
   BlockSource(long pointer) {
     this.pointer = pointer;
@@ -43,6 +46,15 @@ class BlockSource extends HeldMemory {
     return deviceOf(pointer);
   }
 
+  final Route route() {
+    Route known = route;
+    if (known.version != SpillSupport.routesVersion) {
+      known = SpillSupport.get().findRoute(this);
+      route = known;
+    }
+    return known;
+  }
+
   @Override
   public final Census takeCensus(boolean isPresent) {
     return new SlotCensus(device(), isPresent);
@@ -50,7 +62,7 @@ class BlockSource extends HeldMemory {
 
   @Override
   public final long buffersMade() {
-    return ThreadState.buffersMade();
+    return ThreadStates.buffersMade();
   }
 
   /** The native side refers to a Java object, and so to its class loader, until it is destroyed. */

@@ -33,6 +33,7 @@ public class CudaMemoryBuffer extends BaseDeviceMemoryBuffer {
     ThreadState thread = RmmAllocationScope.followedThread();
     DeviceBlockCleaner block = new DeviceBlockCleaner(thread, BlockSource.plain(), size, StreamIdentity.of(stream));
     block.address = address;
+    block.owners = block.owners.withAccount(null);
     return block;
   }
 

@@ -4,15 +4,21 @@ import java.util.Collections;
 import rmmrs.internal.holders.FailureReport;
 import rmmrs.internal.leaks.LeakSearch;
 import rmmrs.internal.sites.CallSiteSampler;
+import rmmrs.internal.spill.Account;
 import rmmrs.internal.spill.SpillSupport;
 
 /** Returns a block of device memory to the resource that made it. */
 final class DeviceBlockCleaner extends BlockCleaner {
+  // Whom its release must refund.
+  private static final byte SCOPE = 1;
+  private static final byte TASK = 2;
+  private static final byte ACCOUNT = 4;
+
   final BlockSource source;
   private final long size;
   /** Null once the block has been freed. {@link #freeBlock} clears it too. */
   private StreamIdentity stream;
-  private boolean isCharged;
+  private byte charged;
   /** Whether a spill store owns it. */
   boolean isSpillable;
 
@@ -22,6 +28,10 @@ final class DeviceBlockCleaner extends BlockCleaner {
     this.size = size;
     this.stream = stream;
     origin = CallSiteSampler.isOn ? thread.sampler : null;
+    // What a callback resource allocates is what the layers above it hand out, and they have charged it.
+    if (owners.account != null && (thread.allocatorCallbacks > 0 || !source.route().isOnDevice)) {
+      owners = owners.withAccount(null);
+    }
   }
 
   /** Returns the cleaner of the block that a buffer is or is part of, or null. */
@@ -29,14 +39,32 @@ final class DeviceBlockCleaner extends BlockCleaner {
     return buffer.cleaner instanceof OnceCleaner ? ((OnceCleaner) buffer.cleaner).block() : null;
   }
 
-  /** Counts a new buffer toward its scope's live bytes, and perhaps captures its call site. */
-  void account(boolean chargesScope) {
-    if (chargesScope && scope != null) {
-      scope.add(size);
-      isCharged = true;
-      scope.notePeak();
+  /** Counts a new buffer toward its scopes' live bytes, and perhaps captures its call site. */
+  void account(boolean chargesScopes) {
+    if (chargesScopes && owners.scope != null) {
+      owners.scope.charge(size);
+      charged |= SCOPE;
+    }
+    if (chargesScopes && owners.task != null) {
+      owners.task.charge(size);
+      charged |= TASK;
+    }
+    if (owners.account != null) {
+      owners.account.confirm();
     }
     noteCallSite(size, source);
+  }
+
+  /** For a block that exists already. */
+  void assignTo(Account account) {
+    ThreadOwners assigned = owners.withAccount(account);
+    String refusal = account.charge(size);
+    if (refusal != null) {
+      throw new OutOfMemoryError(refusal);
+    }
+    owners = assigned;
+    charged |= ACCOUNT;
+    account.confirm();
   }
 
   @Override
@@ -60,10 +88,14 @@ final class DeviceBlockCleaner extends BlockCleaner {
 
   private long obtainOrRefuse(ThreadState thread) {
     for (int retries = 0; ; retries++) {
+      charge();
+      int seen = thread.failuresSeenByStore;
       try {
-        return source.allocate(size, stream);
+        return allocateCharged(false);
       } catch (OutOfMemoryError failure) {
-        if (!thread.runDeferredReclaim(retries)) {
+        boolean hasRoom = thread.failuresSeenByStore != seen ? thread.runDeferredReclaim(retries)
+            : failure instanceof Refused && source.route().reclaim(size, retries);
+        if (!hasRoom) {
           return afterHandlers(failure, thread);
         }
       }
@@ -73,8 +105,9 @@ final class DeviceBlockCleaner extends BlockCleaner {
   private long afterHandlers(OutOfMemoryError failure, ThreadState thread) {
     if (failure instanceof Refused && source.overflowedBytes() >= 0 && SpillSupport.mayOverflow.getAsBoolean()) {
       do {
+        charge();
         try {
-          return source.overflow(size, stream);
+          return allocateCharged(true);
         } catch (Refused again) {
           failure = again;
         }
@@ -83,25 +116,64 @@ final class DeviceBlockCleaner extends BlockCleaner {
     throw failure;
   }
 
+  /** Each try is charged by itself, so that a thread which waits for the pool leaves the budget to others. */
+  private void charge() {
+    String refusal = owners.account == null ? null : owners.account.charge(RmmByteSize.checked(size));
+    if (refusal != null) {
+      throw new Refused(refusal);
+    }
+  }
+
+  private long allocateCharged(boolean asLastResort) {
+    try {
+      long block = asLastResort ? source.overflow(size, stream) : source.allocate(size, stream);
+      charged = owners.account == null ? 0 : ACCOUNT;
+      return block;
+    } finally {
+      if (charged == 0 && owners.account != null) {
+        owners.account.refund(size);
+      }
+    }
+  }
+
   /** After a stack overflow, another call goes on where this one stopped. */
   @Override
   void release(boolean leaked) {
     noteRelease(size);
-    long announced = isCharged ? scope.announceFree(size) : 0;
+    long announcedToScope = (charged & SCOPE) != 0 ? owners.scope.announceFree(size) : 0;
+    long announcedToTask = (charged & TASK) != 0 ? owners.task.announceFree(size) : 0;
     try {
       if (stream != null && address != 0) {
         freeBlock(source.pointer, address, size, stream.handle, leaked ? StreamIdentity.UNKNOWN_ID : stream.idHere());
       }
       stream = null;
-      if (leaked) {
+      if (leaked && (charged & ACCOUNT) == 0) {
         LeakSearch.FREED_BYTES.addAndGet(size);
       }
     } finally {
-      // Last, so that whoever sees an empty scope can have its memory.
-      if (isCharged) {
-        scope.refund(stream == null ? size : 0, announced);
-        isCharged = stream != null;
+      if (charged != 0) {
+        refund(leaked, announcedToScope, announcedToTask);
       }
+    }
+  }
+
+  /** The scopes come last, so that whoever sees an empty one can have its memory. */
+  private void refund(boolean leaked, long announcedToScope, long announcedToTask) {
+    boolean isFreed = stream == null;
+    if (isFreed && (charged & ACCOUNT) != 0) {
+      owners.account.refund(size);
+      charged ^= ACCOUNT;
+      if (leaked) {
+        LeakSearch.FREED_BYTES.addAndGet(size);
+      }
+    }
+    if ((charged & SCOPE) != 0) {
+      owners.scope.refund(isFreed ? size : 0, announcedToScope);
+      charged ^= isFreed ? SCOPE : 0;
+    }
+    if ((charged & TASK) != 0) {
+      owners.task.refund(isFreed ? size : 0, announcedToTask);
+      charged ^= isFreed ? TASK : 0;
     }
   }
 

@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.spill.Supervisor;
+
 /**
  * Device memory from {@link Rmm}, ordered on the stream it was allocated on. Work on that stream may use it at
  * once, and may still be queued when it is closed. Work on any other stream needs an event or a
@@ -31,6 +33,22 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
       thread.sampler.turnTo(source.handle);
     }
     RmmAllocationScope.admit(thread, size);
+    Supervisor supervisor = thread.supervisor;
+    if (supervisor == null || thread.allocatorCallbacks > 0) {
+      return allocateAdmitted(source, size, stream, thread);
+    }
+    DeviceMemoryBuffer buffer = null;
+    try {
+      supervisor.beforeAllocation(size, source.route());
+      buffer = allocateAdmitted(source, size, stream, thread);
+      return buffer;
+    } finally {
+      supervisor.afterAllocation(buffer != null);
+    }
+  }
+
+  private static DeviceMemoryBuffer allocateAdmitted(
+      BlockSource source, long size, StreamIdentity stream, ThreadState thread) {
     DeviceBlockCleaner cleaner = new DeviceBlockCleaner(thread, source, size, stream);
     thread.countAllocationInFlight(1);
     try {

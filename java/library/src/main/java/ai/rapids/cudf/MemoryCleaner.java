@@ -171,11 +171,12 @@ public final class MemoryCleaner {
     @Override
     protected void tidyUp() {
       BlockCleaner.freeOrphans();
+      ThreadStates.sweepIfLongAgo();
     }
 
     @Override
     protected boolean isNeeded() {
-      return isAnyResourceInstalled || ThreadState.allCleaners().anyMatch(Cleaner::needsDaemon);
+      return isAnyResourceInstalled || ThreadStates.allCleaners().anyMatch(Cleaner::needsDaemon);
     }
   }
 
@@ -204,7 +205,7 @@ public final class MemoryCleaner {
   }
 
   static List<Cleaner> shutdownBlockers() {
-    return ThreadState.allCleaners().filter(it -> it.blocksShutdown && it.isHolding()).collect(Collectors.toList());
+    return ThreadStates.allCleaners().filter(it -> it.blocksShutdown && it.isHolding()).collect(Collectors.toList());
   }
 
   /** Looked up late, because starting a logging framework is slow and most programs never leak. */
@@ -232,7 +233,7 @@ public final class MemoryCleaner {
 
   /** Frees nothing, since other threads may still be running. */
   private static void logWhatIsOpen() {
-    ThreadState.allCleaners().filter(open -> open.isHolding() && !open.isLeakExpected())
+    ThreadStates.allCleaners().filter(open -> open.isHolding() && !open.isLeakExpected())
         .forEach(open -> open.logRefCountDebug("LEAKED, still open at exit: " + open));
   }
 }

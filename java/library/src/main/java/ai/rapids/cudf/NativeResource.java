@@ -9,6 +9,7 @@ import java.util.function.Supplier;
 import java.util.function.ToLongFunction;
 import rmmrs.internal.Settings;
 import rmmrs.internal.holders.PeakHolders;
+import rmmrs.internal.spill.Limit;
 
 /** One layer of a native chain. The natives named {@code new...} return the pointer of a new layer over this one. */
 final class NativeResource extends BlockSource {
@@ -25,6 +26,8 @@ final class NativeResource extends BlockSource {
   volatile RmmTrackingResourceAdaptor<?> tracker;
   /** The size that this layer was given if it is a pool, or else -1. */
   volatile long poolSize = -1;
+  /** Null unless this layer is a limiter. */
+  volatile Limit limit;
 
   /** Called from callbacks.rs. */
   interface BlockVisitor {

@@ -9,8 +9,8 @@ import rmmrs.internal.sites.CallSiteSampler;
 
 /** A cleaner that releases exactly once, however closing and leak cleaning race. */
 abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
-  /** The scope that it was made in, or null. */
-  final RmmAllocationScope scope;
+  /** Only its account ever changes. */
+  ThreadOwners owners;
   /**
    * Its {@link CallSite}, else the {@link CallSiteSampler} that counts it, or null if call sites were off. One field
    * keeps a block's cleaner within a cache line.
@@ -19,7 +19,7 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
 
   OnceCleaner(ThreadState thread) {
     super(thread);
-    scope = thread.scope;
+    owners = thread.owners;
   }
 
   /** {@code leaked} is true when the caller is not the object's user, and so not on the user's stream. */
@@ -38,6 +38,11 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   /** The size of that block if this counts as its holder, as its own buffer and a pin do; else 0. */
   long heldBytes() {
     return 0;
+  }
+
+  /** Whether it is a device buffer that its owners have yet to close. */
+  final boolean isOpen() {
+    return blocksShutdown() && !isLeakExpected() && !isClean();
   }
 
   /** Null unless it was captured. */

@@ -1,7 +1,12 @@
 package ai.rapids.cudf;
 
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
 import java.util.function.IntPredicate;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.spill.Limit;
+import rmmrs.internal.spill.Route;
 import rmmrs.internal.spill.SpillSupport;
 
 /**
@@ -15,7 +20,7 @@ final class Reclaiming {
     final SpillSupport.Reclaimer reclaimer;
     final int device;
     /** Null while the device has no chain. */
-    Layer layer;
+    volatile Layer layer;
     boolean isBypassed;
 
     Attachment(SpillSupport.Reclaimer reclaimer, int device) {
@@ -24,7 +29,7 @@ final class Reclaiming {
     }
 
     boolean onFailure(long size, int retries) {
-      IntPredicate reclaim = count -> reclaimer.reclaim(size, count);
+      IntPredicate reclaim = count -> reclaimer.reclaim(null, size, count);
       return attached == this && !ThreadState.current().deferUntilAllocatorReturns(reclaim) && reclaim.test(retries);
     }
   }
@@ -46,6 +51,8 @@ final class Reclaiming {
       Attachment attachment = new Attachment(reclaimer, CurrentResource.require().device);
       addLayer(attachment);
       attached = attachment;
+      SpillSupport.reclaimer = reclaimer;
+      SpillSupport.routesVersion++;
     });
   }
 
@@ -53,6 +60,8 @@ final class Reclaiming {
     CurrentResource.runExclusively(() -> {
       int device = attached.device;
       attached = null;
+      SpillSupport.reclaimer = null;
+      SpillSupport.routesVersion++;
       removeUnusedLayer(device);
     });
   }
@@ -77,6 +86,24 @@ final class Reclaiming {
             current.resource);
       }
     }
+    SpillSupport.routesVersion++;
+  }
+
+  static Route findRoute(BlockSource source) {
+    int version = SpillSupport.routesVersion;
+    Attachment attachment = attached;
+    Layer store = attachment == null ? null : attachment.layer;
+    boolean isOnDevice = store != null && source.device() == attachment.device;
+    NativeResource shared = isOnDevice && source instanceof NativeResource ? (NativeResource) source : null;
+    List<Limit> limits = new ArrayList<>();
+    for (; shared != null && !store.layer.contains(shared); shared = shared.upstream) {
+      if (shared.limit != null) {
+        limits.add(shared.limit);
+      }
+    }
+    return shared != null && shared.seesBlocksOf(source) && shared.seesBlocksOf(store.layer)
+        ? new Route(version, true, true, shared == store.layer, limits)
+        : new Route(version, isOnDevice, false, false, Collections.emptyList());
   }
 
   private static void addLayer(Attachment attachment) {

@@ -28,6 +28,14 @@ public class Rmm {
   /** Taken by every call that changes the current resource. Hold it to make several changes as one. */
   public static final Lock writeLock = CurrentResource.LOCK.writeLock();
 
+  /** Kept, since a metrics registry may refer to them weakly. Their names need the native library. */
+  private static final class Gauges {
+    static final Map<String, LongSupplier> ALL = Figures.gauges(name -> {
+      CurrentResource current = CurrentResource.get();
+      return current == null ? NativePinned.figure(name) : current.entry.figure(name);
+    });
+  }
+
   /** Where the allocation log goes. */
   public static class LogConf {
     /** Null for a standard stream. */
@@ -186,14 +194,12 @@ public class Rmm {
 
   /**
    * Returns a gauge for each figure of the current resource, by the figure's name. They may be read from any thread at
-   * any time, and read 0 while there is no resource or it lacks the layer that a figure is of.
+   * any time, and read 0 while there is no resource or it lacks the layer that a figure is of. They are never
+   * collected.
    */
   public static Map<String, LongSupplier> getGauges() {
     NativeLibrary.load();
-    return Figures.gauges(name -> {
-      CurrentResource current = CurrentResource.get();
-      return current == null ? NativePinned.figure(name) : current.entry.figure(name);
-    });
+    return Gauges.ALL;
   }
 
   /** Gives all of the current pool's unused memory back; see {@link #trim(long)}. */

@@ -12,7 +12,7 @@ import rmmrs.internal.spill.SpillSupport;
 /**
  * Accounts for the device buffers that one thread makes between {@link #open()} and {@link #close()}, usually for
  * one task, and for those of the threads that {@link #join()} it. A buffer counts until it is closed, whichever thread
- * does that. Figures can be read from any thread.
+ * does that. A buffer that is made in a memory task counts toward both. Figures can be read from any thread.
  */
 public final class RmmAllocationScope implements AutoCloseable {
   /** What the owner has allocated, less what it has freed. */
@@ -24,8 +24,8 @@ public final class RmmAllocationScope implements AutoCloseable {
   private final AtomicLongArray bytes = new AtomicLongArray(PEAK + 1 + ThreadState.PADDING);
 
   private final Thread owner = Thread.currentThread();
-  /** That of its task, if it has one. */
-  volatile String name;
+  /** Null unless it is a task's. */
+  private final String taskName;
   private volatile LongConsumer check;
   private volatile boolean closed;
   private volatile boolean isShared;
@@ -51,7 +51,10 @@ public final class RmmAllocationScope implements AutoCloseable {
     }
   }
 
-  private RmmAllocationScope() {}
+  /** The calling thread has yet to join it. */
+  RmmAllocationScope(String taskName) {
+    this.taskName = taskName;
+  }
 
   /**
    * Opens a scope on the calling thread.
@@ -61,11 +64,11 @@ public final class RmmAllocationScope implements AutoCloseable {
   public static RmmAllocationScope open() {
     ThreadState thread = ThreadState.current();
     for (Membership member = thread.membership; member != null; member = member.outer) {
-      if (member.scope.isOwner()) {
+      if (member.scope.isOwner() && member.scope.taskName == null) {
         throw new IllegalStateException("This thread already has an open allocation scope");
       }
     }
-    RmmAllocationScope scope = new RmmAllocationScope();
+    RmmAllocationScope scope = new RmmAllocationScope(null);
     scope.join();
     return scope;
   }
@@ -77,7 +80,18 @@ public final class RmmAllocationScope implements AutoCloseable {
    * @throws IllegalStateException if the scope is closed
    */
   public void join() {
-    join(true);
+    ThreadState thread = ThreadState.current();
+    Membership member = new Membership(this, thread);
+    synchronized (this) {
+      if (closed) {
+        throw new IllegalStateException("The allocation scope is closed");
+      }
+      members.add(member);
+      isShared |= !isOwner();
+    }
+    member.outer = thread.membership;
+    thread.membership = member;
+    updateOwners(thread);
   }
 
   /** Undoes the calling thread's last {@link #join()}, if there is one. Its buffers so far still count here. */
@@ -147,41 +161,31 @@ public final class RmmAllocationScope implements AutoCloseable {
     }
   }
 
-  void join(boolean asInnermost) {
-    ThreadState thread = ThreadState.current();
-    Membership member = new Membership(this, thread);
-    synchronized (this) {
-      if (closed) {
-        throw new IllegalStateException("The allocation scope is closed");
-      }
-      members.add(member);
-      isShared |= !isOwner();
+  private static void updateOwners(ThreadState thread) {
+    RmmAllocationScope scope = null;
+    RmmAllocationScope task = null;
+    for (Membership member = thread.membership; member != null; member = member.outer) {
+      scope = scope == null && member.scope.taskName == null ? member.scope : scope;
+      task = task == null && member.scope.taskName != null ? member.scope : task;
     }
-    Membership outermost = thread.membership;
-    if (asInnermost || outermost == null) {
-      member.outer = thread.membership;
-      thread.setMembership(member);
-      return;
-    }
-    while (outermost.outer != null) {
-      outermost = outermost.outer;
-    }
-    outermost.outer = member;
+    thread.owners = thread.owners.withScopes(scope, task);
   }
 
-  /** Brings up to date which scope a thread is in, and returns that or null. No lock may be held. */
-  private static RmmAllocationScope follow(ThreadState thread) {
-    RmmAllocationScope scope = thread.scope;
-    if (scope == null || !scope.isOwner()) {
+  /** Brings up to date which scopes a thread is in. No lock may be held. */
+  private static void follow(ThreadState thread) {
+    RmmAllocationScope task = thread.owners.task;
+    if (task == null || !task.isOwner()) {
       Runnable follow = SpillSupport.beforeAllocation;
       if (follow != null) {
         follow.run();
       }
-      for (scope = thread.scope; scope != null && scope.closed; scope = thread.scope) {
-        scope.leave(thread);
+      for (task = thread.owners.task; task != null && task.closed; task = thread.owners.task) {
+        task.leave(thread);
       }
     }
-    return scope;
+    for (RmmAllocationScope scope = thread.owners.scope; scope != null && scope.closed; scope = thread.owners.scope) {
+      scope.leave(thread);
+    }
   }
 
   /** For a thread that is about to use a buffer, or to make one in another way than by {@link #admit}. */
@@ -202,7 +206,8 @@ public final class RmmAllocationScope implements AutoCloseable {
 
   /** Runs the scope's check on an allocation that the thread is about to make. */
   static void admit(ThreadState thread, long size) {
-    RmmAllocationScope scope = follow(thread);
+    follow(thread);
+    RmmAllocationScope scope = thread.owners.scope;
     LongConsumer check = scope == null ? null : scope.check;
     if (check != null) {
       check.accept(size);
@@ -210,11 +215,16 @@ public final class RmmAllocationScope implements AutoCloseable {
   }
 
   String describe(boolean mentionsEnd) {
-    String subject = name != null ? name : "the scope of thread " + owner.getName();
+    String subject = taskName != null ? taskName : "the scope of thread " + owner.getName();
     return mentionsEnd && closed ? subject + ", which has ended" : subject;
   }
 
-  void notePeak() {
+  boolean isClosed() {
+    return closed;
+  }
+
+  void charge(long size) {
+    add(size);
     // In this order, so that a free that ends in between cannot raise the peak.
     long beingFreed = bytes.get(BEING_FREED);
     long live = getLiveBytes() - beingFreed;
@@ -251,10 +261,11 @@ public final class RmmAllocationScope implements AutoCloseable {
       return false;
     }
     if (inner == null) {
-      thread.setMembership(member.outer);
+      thread.membership = member.outer;
     } else {
       inner.outer = member.outer;
     }
+    updateOwners(thread);
     synchronized (this) {
       if (members.remove(member)) {
         collectOpen(member, leftOpen);
@@ -267,7 +278,7 @@ public final class RmmAllocationScope implements AutoCloseable {
     return true;
   }
 
-  void add(long size) {
+  private void add(long size) {
     if (isOwner()) {
       bytes.lazySet(BY_OWNER, bytes.get(BY_OWNER) + size);
     } else {
@@ -291,7 +302,7 @@ public final class RmmAllocationScope implements AutoCloseable {
   }
 
   private boolean isOpen(OnceCleaner cleaner) {
-    return cleaner.scope == this && cleaner.blocksShutdown() && !cleaner.isLeakExpected() && !cleaner.isClean();
+    return (cleaner.owners.scope == this || cleaner.owners.task == this) && cleaner.isOpen();
   }
 
   private boolean isOwner() {

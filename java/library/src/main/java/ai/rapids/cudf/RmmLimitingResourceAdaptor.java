@@ -1,5 +1,7 @@
 package ai.rapids.cudf;
 
+import rmmrs.internal.spill.Limit;
+
 /**
  * Refuses allocations that would take the live bytes over a limit.
  *
@@ -18,6 +20,7 @@ public class RmmLimitingResourceAdaptor<C extends RmmDeviceMemoryResource> exten
     super(wrapped, layer);
     this.limit = limit;
     this.alignment = alignment;
+    layer.limit = new Limit(limit, alignment, layer::limitedBytes);
   }
 
   /** Returns the live bytes, as they count against the limit. */

@@ -48,7 +48,7 @@ final class Shutdown {
 
   /** In this order, because an allocation stops being in flight by becoming a blocker. */
   private static boolean isBlocked() {
-    return ThreadState.anyAllocationInFlight() || !MemoryCleaner.shutdownBlockers().isEmpty()
+    return ThreadStates.anyAllocationInFlight() || !MemoryCleaner.shutdownBlockers().isEmpty()
         || nativeBlocks() != null;
   }
 
@@ -57,7 +57,7 @@ final class Shutdown {
   }
 
   private static void requireNoBlockers() {
-    boolean inFlight = ThreadState.anyAllocationInFlight();
+    boolean inFlight = ThreadStates.anyAllocationInFlight();
     BlockCleaner.freeOrphans();
     List<MemoryCleaner.Cleaner> blockers = MemoryCleaner.shutdownBlockers();
     String nativeBlocks = nativeBlocks();

@@ -29,7 +29,7 @@ final class SlotCensus implements HeldMemory.Census {
   SlotCensus(int device, boolean isPresent) {
     this.device = device;
     this.isPresent = isPresent;
-    List<ThreadState> states = ThreadState.all();
+    List<ThreadState> states = ThreadStates.all();
     boolean copies = !isPresent || states.stream().mapToLong(Slots::capacity).sum() <= MOST_SLOTS_COPIED;
     threads = states.stream().map(copies ? Slots::copySegments : Slots::segments).collect(Collectors.toList());
     nativeBytes = BlockSource.bytesOfNativeClients(device);
@@ -42,7 +42,7 @@ final class SlotCensus implements HeldMemory.Census {
     List<Holding> repeated = new ArrayList<>();
     forEachOpen((cleaner, thread) -> {
       if (cleaner.block() != cleaner || Arrays.binarySearch(otherBlocks, cleaner.id) >= 0) {
-        repeated.add(cleaner.describe(new Holding(), thread, taskOf(cleaner.scope)));
+        repeated.add(cleaner.describe(new Holding(), thread, taskOf(cleaner.owners.named())));
       }
     });
     List<Holding> listed = Holding.oncePerBlock(Stream.concat(repeated.stream(), others.stream()));
@@ -52,7 +52,7 @@ final class SlotCensus implements HeldMemory.Census {
       listed.forEach(action);
       forEachOpen((cleaner, thread) -> {
         if (cleaner.block() == cleaner && Arrays.binarySearch(listedBlocks, cleaner.id) < 0) {
-          action.accept(cleaner.describe(each, thread, taskOf(cleaner.scope)));
+          action.accept(cleaner.describe(each, thread, taskOf(cleaner.owners.named())));
         }
       });
     }, nativeBytes);

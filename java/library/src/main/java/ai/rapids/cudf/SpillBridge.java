@@ -1,11 +1,15 @@
 package ai.rapids.cudf;
 
 import java.util.List;
+import java.util.stream.Collectors;
 import rmmrs.internal.holders.FailureReport;
 import rmmrs.internal.holders.Holding;
 import rmmrs.internal.holders.Use;
 import rmmrs.internal.leaks.LeakSearch;
+import rmmrs.internal.spill.Account;
+import rmmrs.internal.spill.Route;
 import rmmrs.internal.spill.SpillSupport;
+import rmmrs.internal.spill.Supervisor;
 
 /** Gives the spill jar what needs this package's access. */
 final class SpillBridge extends SpillSupport {
@@ -44,8 +48,72 @@ final class SpillBridge extends SpillSupport {
   }
 
   @Override
-  public void joinBehindOthers(Object scope) {
-    ((RmmAllocationScope) scope).join(false);
+  public Object openTaskScope(String name) {
+    RmmAllocationScope scope = new RmmAllocationScope(name);
+    scope.join();
+    return scope;
+  }
+
+  @Override
+  public void supervise(Supervisor supervisor) {
+    ThreadState.current().supervisor = supervisor;
+  }
+
+  @Override
+  public Account chargeTo(Account account) {
+    ThreadState thread = ThreadState.current();
+    Account previous = thread.owners.account;
+    thread.owners = thread.owners.withAccount(account);
+    return previous;
+  }
+
+  @Override
+  public Account currentAccount() {
+    return ThreadState.current().owners.account;
+  }
+
+  @Override
+  public Account accountOf(Object buffer) {
+    return DeviceBlockCleaner.under((MemoryBuffer) buffer).owners.account;
+  }
+
+  @Override
+  public void assign(Object buffer, Account account) {
+    DeviceBlockCleaner.under((MemoryBuffer) buffer).assignTo(account);
+  }
+
+  @Override
+  public Object sourceOf(Object buffer) {
+    return DeviceBlockCleaner.under((MemoryBuffer) buffer).source;
+  }
+
+  @Override
+  public Route routeOf(Object source) {
+    return ((BlockSource) source).route();
+  }
+
+  @Override
+  public Route findRoute(Object source) {
+    return Reclaiming.findRoute((BlockSource) source);
+  }
+
+  @Override
+  public Object allocateAgain(Object source, long size, Object stream) {
+    StreamIdentity on = StreamIdentity.of((Cuda.Stream) stream);
+    NativeResource own = source == null || routeOf(source).limits.isEmpty() ? null : (NativeResource) source;
+    CurrentResource current = CurrentResource.get();
+    return own == null || own.handleIfOpen() == 0 || current == null || current.entry.contains(own)
+        ? CurrentResource.allocate(size, on) : DeviceMemoryBuffer.allocateFrom(own, size, on, ThreadState.current());
+  }
+
+  @Override
+  public boolean isSlice(Object buffer) {
+    return ((MemoryBuffer) buffer).cleaner instanceof SliceCleaner;
+  }
+
+  @Override
+  public long bytesOfNativeClients(int device) {
+    return BlockSource.bytesOfNativeClients(device);
   }
 
   @Override
@@ -55,13 +123,7 @@ final class SpillBridge extends SpillSupport {
 
   @Override
   public boolean isCharged(Object buffer, Object scope) {
-    MemoryCleaner.Cleaner cleaner = ((DeviceMemoryBuffer) buffer).cleaner;
-    return cleaner instanceof DeviceBlockCleaner && ((DeviceBlockCleaner) cleaner).scope == scope;
-  }
-
-  @Override
-  public void nameScope(Object scope, String name) {
-    ((RmmAllocationScope) scope).name = name;
+    return DeviceBlockCleaner.under((MemoryBuffer) buffer).owners.task == scope;
   }
 
   @Override
@@ -89,7 +151,15 @@ final class SpillBridge extends SpillSupport {
   public List<Holding> openIn(Object scope) {
     return Holding.oncePerBlock(((RmmAllocationScope) scope).openCleaners().stream()
         .filter(cleaner -> cleaner.heldBytes() > 0)
-        .map(cleaner -> cleaner.describe(new Holding(), scope, cleaner.scope.describe(false))));
+        .map(cleaner -> cleaner.describe(new Holding(), scope, cleaner.owners.named().describe(false))));
+  }
+
+  @Override
+  public List<Holding> leftIn(Account account) {
+    return ThreadStates.allCleaners().filter(DeviceBlockCleaner.class::isInstance).map(DeviceBlockCleaner.class::cast)
+        .filter(block -> block.owners.account == account && block.isOpen()
+            && (block.owners.task == null || block.owners.task.isClosed()))
+        .map(block -> block.describe(new Holding(), account, null)).collect(Collectors.toList());
   }
 
   @Override

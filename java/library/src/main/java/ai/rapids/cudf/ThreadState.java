@@ -1,30 +1,24 @@
 package ai.rapids.cudf;
 
 import java.lang.ref.WeakReference;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.function.IntPredicate;
-import java.util.stream.Stream;
 import rmmrs.internal.VirtualThreads;
 import rmmrs.internal.leaks.Slots;
 import rmmrs.internal.sites.CallSiteSampler;
+import rmmrs.internal.spill.Supervisor;
 
 /**
  * What one thread needs to make buffers without writing anything shared. A new thread takes over the state of a
  * finished one.
  */
 final class ThreadState extends Slots {
-  private static final int TAKEOVER_PROBES = 8;
   private static final int SURVIVOR_PROBES = 512;
 
-  /** It guards itself and {@link #lastProbed}. */
-  private static final List<ThreadState> ALL = new ArrayList<>();
-  private static int lastProbed;
-  /** Weak, or every thread that outlives the library would keep its class loader. {@link #ALL} keeps the states. */
+  /** Weak, or every thread that outlives the library would keep its class loader. {@link ThreadStates} keeps them. */
   private static final ThreadLocal<WeakReference<ThreadState>> CURRENT =
-      ThreadLocal.withInitial(() -> new WeakReference<>(takeOverOrCreate()));
+      ThreadLocal.withInitial(() -> new WeakReference<>(ThreadStates.take()));
 
   private static final int IN_FLIGHT = PADDING;
   private final AtomicLongArray published = new AtomicLongArray(IN_FLIGHT + 1 + PADDING);
@@ -49,30 +43,29 @@ final class ThreadState extends Slots {
   /** Allocations that have ended, but had no stack left to say so. Only the thread itself writes this. */
   volatile long landedUncounted;
 
-  /** The innermost scope that the thread is in, or null. */
-  RmmAllocationScope scope;
+  ThreadOwners owners = ThreadOwners.NONE;
+  /** That of the innermost scope that the thread is in, or null. */
   RmmAllocationScope.Membership membership;
+  /** Null outside a task. */
+  Supervisor supervisor;
 
+  /** How often a failure of this thread has reached the spill store's layer. */
+  int failuresSeenByStore;
   private IntPredicate deferredReclaim;
-
-  private WeakReference<Thread> owner;
 
   static ThreadState current() {
     return CURRENT.get().get();
   }
 
-  void setMembership(RmmAllocationScope.Membership innermost) {
-    membership = innermost;
-    scope = innermost == null ? null : innermost.scope;
-  }
-
   /**
-   * A virtual thread that waits under a native frame holds its carrier. So it lets the allocation fail, and makes room
-   * afterwards. Returns false on any other thread, and for a native library's allocation.
+   * A virtual thread that waits under a native frame holds its carrier, and a tenant's thread holds its charge. So they
+   * let the allocation fail, and make room afterwards. Returns false on any other thread, and for a native library's
+   * allocation.
    */
   boolean deferUntilAllocatorReturns(IntPredicate reclaim) {
-    boolean defers = VirtualThreads.isCurrent() && hasAllocationInFlight();
+    boolean defers = (owners.account != null || VirtualThreads.isCurrent()) && hasAllocationInFlight();
     deferredReclaim = defers ? reclaim : null;
+    failuresSeenByStore++;
     return defers;
   }
 
@@ -88,32 +81,18 @@ final class ThreadState extends Slots {
     published.lazySet(IN_FLIGHT, published.get(IN_FLIGHT) + change);
   }
 
-  static boolean anyAllocationInFlight() {
-    synchronized (ALL) {
-      return ALL.stream().anyMatch(ThreadState::hasAllocationInFlight);
-    }
-  }
-
-  private boolean hasAllocationInFlight() {
+  boolean hasAllocationInFlight() {
     return published.get(IN_FLIGHT) > landedUncounted;
   }
 
-  /** Has every cleaner that was registered before this call and is not yet removed. */
-  static Stream<MemoryCleaner.Cleaner> allCleaners() {
-    return all().stream().flatMap(state -> cleanersIn(state.segments())).map(MemoryCleaner.Cleaner.class::cast);
-  }
-
-  /** A count that rises by at least one with each new buffer. */
-  static long buffersMade() {
-    synchronized (ALL) {
-      return ALL.stream().mapToLong(Slots::slotsPassed).sum();
-    }
-  }
-
-  static List<ThreadState> all() {
-    synchronized (ALL) {
-      return new ArrayList<>(ALL);
-    }
+  /** For the thread that takes it over. */
+  void startOver() {
+    RmmAllocationScope.leaveAllButOwn(this);
+    owners = owners.withAccount(null);
+    supervisor = null;
+    boundFor = 0;
+    deferredReclaim = null;
+    virtualDevice = 0;
   }
 
   /** Picks among some of the open buffers that have no call site, each with the chance of its bytes. */
@@ -128,33 +107,5 @@ final class ThreadState extends Slots {
       }
     });
     return pickedAndTotal[0];
-  }
-
-  private static ThreadState takeOverOrCreate() {
-    Thread self = Thread.currentThread();
-    WeakReference<Thread> owner = new WeakReference<>(self);
-    synchronized (ALL) {
-      ThreadState state = null;
-      for (int probes = Math.min(TAKEOVER_PROBES, ALL.size()); probes > 0 && state == null; probes--) {
-        lastProbed = (lastProbed + 1) % ALL.size();
-        ThreadState candidate = ALL.get(lastProbed);
-        Thread previous = candidate.owner.get();
-        // Some thread pools wipe thread-locals between tasks, so the owner may be this very thread.
-        if (previous == null || previous == self || !previous.isAlive()) {
-          state = candidate;
-        }
-      }
-      if (state == null) {
-        state = new ThreadState();
-        state.owner = owner;
-        ALL.add(state);
-      }
-      RmmAllocationScope.leaveAllButOwn(state);
-      state.owner = owner;
-      state.boundFor = 0;
-      state.deferredReclaim = null;
-      state.virtualDevice = 0;
-      return state;
-    }
   }
 }

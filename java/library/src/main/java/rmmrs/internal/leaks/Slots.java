@@ -104,6 +104,10 @@ public class Slots {
     return Arrays.stream(segments).flatMap(Arrays::stream).filter(Objects::nonNull).map(entry -> entry.cleaner);
   }
 
+  public final boolean isEmpty() {
+    return Arrays.stream(segments).allMatch(slots -> Arrays.stream(slots).allMatch(Objects::isNull));
+  }
+
   public final Mark mark() {
     return new Mark(counters[CURSOR], (int) (counters[CURSOR] - passStart), capacity);
   }

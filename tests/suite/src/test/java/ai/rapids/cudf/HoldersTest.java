@@ -108,6 +108,12 @@ class HoldersTest extends DeviceTest {
     assertFalse(error.getMessage().contains("useBriefly"), error.getMessage());
   }
 
+  private static RmmAllocationScope openTask(String name) {
+    RmmAllocationScope task = new RmmAllocationScope(name);
+    task.join();
+    return task;
+  }
+
   @Test
   void twoHoardersOnOneThreadAreToldApartAndEstimatesAreMarked() {
     for (int step = 0; step < 100_000; step++) {
@@ -255,8 +261,8 @@ class HoldersTest extends DeviceTest {
   @Test
   void aCrowdOfSmallTasksIsListedAsOneAndALargeOneByItself() {
     for (int index = 0; index <= 20_000; index++) {
-      try (RmmAllocationScope task = RmmAllocationScope.open()) {
-        task.name = "task " + index;
+      RmmAllocationScope task = openTask("task " + index);
+      try (task) {
         cache(index == 20_000 ? 100 * MIB : 256);
       }
     }
@@ -352,8 +358,8 @@ class HoldersTest extends DeviceTest {
 
   static void dumpTooMuch() {
     Rmm.initialize(POOL, null, 2 * MIB);
-    try (RmmAllocationScope task = RmmAllocationScope.open(); DeviceMemoryBuffer open = Rmm.alloc(MIB)) {
-      task.name = "x".repeat(9 << 20);
+    RmmAllocationScope task = openTask("x".repeat(9 << 20));
+    try (task; DeviceMemoryBuffer open = Rmm.alloc(MIB)) {
       assertContains(assertOutOfMemory(2 * open.getLength(), null).getMessage(), "No dump could be written");
       assertThrows(IOException.class, () -> RmmHolders.now().writeTo(Path.of("dumps/old")));
     }

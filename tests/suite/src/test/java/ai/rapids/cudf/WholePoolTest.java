@@ -118,13 +118,13 @@ class WholePoolTest extends DeviceTest {
   @Test
   void shortThreadsLeaveBoundedBookkeeping() throws Exception {
     Rmm.initialize(POOL, null, 64 * MIB);
-    int statesBefore = ThreadState.all().size();
+    int statesBefore = ThreadStates.all().size();
     for (int round = 0; round < 2500; round++) {
       inThreads(4, index -> Rmm.alloc(10_000, Cuda.Stream.wrap(2)).close());
     }
     assertTrue(Rmm.getPoolSnapshot().getLanes() < 100, Rmm.getPoolSnapshot().toString());
     assertTrue(NativeCuda.fenceEventCount() < 150);
-    assertTrue(ThreadState.all().size() < statesBefore + 50);
+    assertTrue(ThreadStates.all().size() < statesBefore + 50);
     assertWholePoolIsAllocatable();
   }
 

@@ -1,0 +1,128 @@
+package rmmrs.spill;
+
+import rmmrs.spill.Contender.State;
+
+/**
+ * Decides whether a thread may go ahead of an older one that is short of memory. It runs under the arbiter's lock.
+ *
+ * <p>It may if it leaves enough for that claim, or if the claim is <em>blocked anyway</em> by work that is running.
+ * Such work either began before the claim, or is several times as large as the newcomer. So each generation that goes
+ * ahead is smaller than the last, and the claim waits for a few at most.
+ */
+final class Backfill {
+  private static final long SIZE_RATIO = 4;
+
+  private final Roster roster;
+
+  Backfill(Roster roster) {
+    this.roster = roster;
+  }
+
+  /** Returns the claim that comes first, apart from dependent ones and those that they keep back; or null. */
+  Contender head(Line line, long now) {
+    boolean isBehindDependent = false;
+    for (Contender thread : line.claims) {
+      if (thread.state == State.DEPENDENT) {
+        isBehindDependent = true;
+      } else if (thread.claim.bytes(thread, now) > 0 && (thread.state != State.RUNNING || roster.isActive(thread, now))
+          && (!isBehindDependent || roster.isHolder(thread))) {
+        return thread;
+      }
+    }
+    return null;
+  }
+
+  /** Whether it must not take {@code size} bytes now. With 0, that is whether it must not begin an attempt. */
+  boolean holdsBack(Line line, Contender self, long size, long now) {
+    // A dependent thread waits for holders to finish, so it lets them all by.
+    Contender dependent = firstDependent(line);
+    if (isAhead(dependent, self) && !roster.isHolder(self) && !mayPass(dependent, line, self, size, now)) {
+      return true;
+    }
+    Contender head = head(line, now);
+    return isAhead(head, self) && !isUnderWay(self, head) && !mayPass(head, line, self, size, now);
+  }
+
+  /** An attempt that has made way for an older one, even of its own task, would only be rolled back again. */
+  boolean holdsBackRepeat(Line line, Contender self, long size, long now) {
+    boolean fits = line.budget.hasRoomFor(size);
+    Contender head = head(line, now);
+    if (head != null && head.compareTo(self) < 0) {
+      return !fits || !mayPass(head, line, self, size, now);
+    }
+    return !fits
+        && line.claims.headSet(self).stream().anyMatch(it -> it.state == State.RUNNING && roster.isActive(it, now));
+  }
+
+  private Contender firstDependent(Line line) {
+    for (Contender thread : roster.dependent) {
+      if (thread.claim.line == line) {
+        return thread;
+      }
+    }
+    return null;
+  }
+
+  /** The threads of a task may depend on each other, so none keeps another from trying. */
+  private static boolean isAhead(Contender claimant, Contender self) {
+    return claimant != null && claimant.task.compareTo(self.task) < 0;
+  }
+
+  /** An attempt that had memory before the claim was made goes on, with its helpers, since its end frees that. */
+  private boolean isUnderWay(Contender self, Contender claimant) {
+    for (Contender thread : self.task.threads) {
+      if (thread.attempts > 0 && thread.since < claimant.claim.since
+          && (thread != self || self.hasTaken || self.attempts > 1 || roster.hasNativeBlocks.getAsBoolean())) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  private boolean mayPass(Contender claimant, Line line, Contender self, long size, long now) {
+    Claim claim = claimant.claim;
+    long claimed = claim.bytes(claimant, now);
+    long total = self.task.exclusiveBytes() + size;
+    boolean leavesEnough = claimant.state != State.DEPENDENT && claim.misses < Claim.MOST_MISSES
+        && line.budget.hasRoomFor(claimed + size);
+    if (!leavesEnough && !isBlockedAnyway(claimant, claimed, self.task, total, now)) {
+      return false;
+    }
+    self.hasPassed = true;
+    if (size > 0) {
+      self.task.passedClaim = claim.since;
+      self.task.bytesAtPassing = total;
+    }
+    return true;
+  }
+
+  private boolean isBlockedAnyway(Contender claimant, long claimed, Holdings newcomer, long size, long now) {
+    Budget budget = claimant.claim.line.budget;
+    long visit = roster.tick();
+    long withoutNewcomers = budget.available();
+    boolean isBlocked = false;
+    for (Contender thread : roster.running) {
+      Holdings task = thread.task;
+      if (thread != claimant && task.lastVisit != visit && roster.mayFreeFor(thread, claimant, now)) {
+        task.lastVisit = visit;
+        boolean blocks = task != newcomer && (isEarlier(task, claimant) || weight(task, claimant) > SIZE_RATIO * size);
+        isBlocked |= blocks;
+        withoutNewcomers += blocks ? 0 : task.exclusiveBytes();
+      }
+    }
+    return isBlocked && (withoutNewcomers < budget.counted(claimed) || withoutNewcomers <= claimant.claim.tooLittle);
+  }
+
+  private static boolean isEarlier(Holdings task, Contender claimant) {
+    long since = claimant.claim.since;
+    return task.compareTo(claimant.task) <= 0 || (task.attempts > 0
+        ? task.threads.stream().anyMatch(thread -> thread.attempts > 0 && thread.since < since)
+        : task.threads.stream().allMatch(thread -> thread.since < since));
+  }
+
+  /** A task that has grown since it went ahead must not let larger ones follow. */
+  private static long weight(Holdings task, Contender claimant) {
+    long bytes = task.exclusiveBytes();
+    return task.passedClaim == claimant.claim.since ? Math.min(bytes, task.bytesAtPassing) : bytes;
+  }
+}

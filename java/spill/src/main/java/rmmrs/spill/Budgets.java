@@ -1,0 +1,61 @@
+package rmmrs.spill;
+
+import ai.rapids.cudf.Rmm;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.LongSupplier;
+import rmmrs.internal.spill.Limit;
+import rmmrs.internal.spill.Route;
+import rmmrs.internal.spill.SpillSupport;
+
+/** Finds the budgets that a block counts toward. The pool's is always the first. */
+final class Budgets {
+  final Budget pool;
+  final LongSupplier roomToSpill;
+  private final Budget[] poolAlone;
+
+  /** A limiting resource may outlive a store. */
+  private static final class OfLimit {
+    final Budgets owner;
+    final Budget budget;
+
+    OfLimit(Budgets owner, Limit limit) {
+      this.owner = owner;
+      budget = new Budget(() -> limit.bytes, limit.usedBytes, limit.unit, owner.roomToSpill);
+    }
+  }
+
+  Budgets(LongSupplier roomToSpill) {
+    this.roomToSpill = roomToSpill;
+    pool = new Budget(Rmm::getPoolSize,
+        () -> Rmm.getTotalBytesAllocated() - Math.max(0, SpillSupport.get().overflowedBytes()), 1, roomToSpill);
+    poolAlone = new Budget[] {pool};
+  }
+
+  /** {@code account} may be null. */
+  Budget[] of(TenantAccount account, Route route) {
+    if (route.limits.isEmpty()) {
+      return account == null ? poolAlone : account.budgets;
+    }
+    List<Budget> all = new ArrayList<>();
+    all.add(pool);
+    if (account != null) {
+      all.add(account.budget);
+    }
+    route.limits.forEach(limit -> all.add(of(limit)));
+    return all.toArray(poolAlone.clone());
+  }
+
+  /** Null stands for the pool. */
+  Budget of(Limit limit) {
+    if (limit == null) {
+      return pool;
+    }
+    synchronized (limit) {
+      if (limit.state == null || ((OfLimit) limit.state).owner != this) {
+        limit.state = new OfLimit(this, limit);
+      }
+      return ((OfLimit) limit.state).budget;
+    }
+  }
+}

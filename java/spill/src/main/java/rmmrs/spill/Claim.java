@@ -1,0 +1,68 @@
+package rmmrs.spill;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+
+/** What one thread's present work has been short of. The arbiter guards this. */
+final class Claim {
+  /** After this many failures in spite of enough bytes, it is the places of others' blocks that are in the way. */
+  static final int MOST_MISSES = 16;
+  /** A native library's allocation that succeeds tells nobody. One that has not failed again after this has. */
+  private static final long LAPSE_NANOS = TimeUnit.MILLISECONDS.toNanos(2);
+
+  /** All in which it has a claim. */
+  final List<Line> lines = new ArrayList<>(1);
+  /** Where it was last short, or null. */
+  Line line;
+  /** The arbiter's clock when it began to wait for what it now lacks, or 0. */
+  long since;
+  /** The size of the request that it waits for. */
+  long wanted;
+  /** What its task would have held with the request that was last refused. */
+  long needed;
+  /** Whether the memory that its task lacks of that is kept for it, even before it asks. */
+  boolean reserves;
+  int misses;
+  /** The most that has been available when nothing was left to spill for it. */
+  long tooLittle = -1;
+
+  // Of the last time that it failed alone.
+  /** Whether the pool had enough bytes, so that another placement might fit. */
+  boolean hadEnoughBytes;
+  boolean hasDepended;
+  long othersHeld;
+  long ownHeld;
+  long othersCompleted;
+
+  /** The line's epoch when it last went to try its allocation again. */
+  long triedAt = -1;
+  /** The epoch in which it has tried once more after seeing everyone stuck. */
+  long confirmedAt = -1;
+
+  boolean isShort() {
+    return !lines.isEmpty();
+  }
+
+  /** Returns what younger tasks must leave to its thread. */
+  long bytes(Contender thread, long now) {
+    boolean isAsking = thread.state != Contender.State.RUNNING || thread.isAllocating
+        || now - thread.lastActivity() < LAPSE_NANOS;
+    return Math.max(isAsking ? wanted : 0, reserves ? needed - thread.task.bytes() : 0);
+  }
+
+  /** Its request has been served, or given up. */
+  void endRequest() {
+    wanted = 0;
+    triedAt = -1;
+    confirmedAt = -1;
+    if (line != null && line.head != null && line.head.claim == this) {
+      line.head = null;
+    }
+    if (!reserves) {
+      since = 0;
+      misses = 0;
+      tooLittle = -1;
+    }
+  }
+}
