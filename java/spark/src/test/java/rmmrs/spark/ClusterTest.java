@@ -48,8 +48,7 @@ class ClusterTest {
     for (String claim : List.of("every task spilled", "every task split", "peaks within the pool")) {
       assertEquals("true", found.get(claim), claim);
     }
-    String idle = " on device 1, pinned 4194304, pool 7340032, allocated 0, spilled now 0, used the disk true, "
-        + "spill folders 1";
+    String idle = " on device 1, pinned 4194304, pool 7340032, allocated 0, spilled now 0, used the disk true";
     assertEquals(List.of("executor 0" + idle, "executor 1" + idle).toString(), found.get("executors"));
     assertEquals("8", found.get("leaked buffers"));
     assertEquals("2", found.get("killed tasks that had waited"));

@@ -9,6 +9,8 @@ import ai.rapids.cudf.CudaFatalException;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import java.io.File;
+import java.io.IOException;
 import java.io.InputStream;
 import java.io.RandomAccessFile;
 import java.net.URI;
@@ -97,17 +99,32 @@ public final class Operations {
   }
 
   private static String inspectASpillFile() throws Exception {
+    // The files of earlier tasks are closed in the background, and must not vanish while they are read.
+    await(() -> Arrays.stream(new File("/proc/self/fd").listFiles())
+        .noneMatch(descriptor -> isASpillFileOfThisExecutor(descriptor.toPath())));
     byte[] text = MARKER.repeat(250_000).getBytes(StandardCharsets.US_ASCII);
     HostMemoryBuffer host = HostMemoryBuffer.allocateRaw(text.length);
     host.setBytes(0, text, 0, text.length);
     try (SpillableBuffer buffer = SpillStore.current().adoptFromHost(host);
         HostMemoryBuffer back = HostMemoryBuffer.allocateRaw(text.length);
-        Stream<Path> files = Files.walk(Path.of(System.getenv("SPARK_EXECUTOR_DIRS")))) {
-      String onDisk = Files.readString(files.filter(path -> path.toString().endsWith(".spill")).findFirst().get(),
-          StandardCharsets.ISO_8859_1);
+        Stream<Path> descriptors = Files.list(Path.of("/proc/self/fd"))) {
+      StringBuilder onDisk = new StringBuilder();
+      for (Path file : descriptors.filter(Operations::isASpillFileOfThisExecutor).toList()) {
+        onDisk.append(Files.readString(file, StandardCharsets.ISO_8859_1));
+      }
       buffer.read(0, back, 0, text.length, null);
-      return onDisk.length() + " bytes, with the marker " + onDisk.contains(MARKER) + ", intact "
+      return onDisk.length() + " bytes, with the marker " + (onDisk.indexOf(MARKER) >= 0) + ", intact "
           + back.asByteBuffer().equals(ByteBuffer.wrap(text));
+    }
+  }
+
+  private static boolean isASpillFileOfThisExecutor(Path descriptor) {
+    try {
+      Path local = Path.of(System.getenv("SPARK_EXECUTOR_DIRS")).toRealPath();
+      Path file = Files.readSymbolicLink(descriptor);
+      return file.startsWith(local) && file.getFileName().toString().startsWith("rmm-spill-");
+    } catch (IOException closed) {
+      return false;
     }
   }
 

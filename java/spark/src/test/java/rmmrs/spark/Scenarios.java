@@ -4,13 +4,11 @@ import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
-import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.lang.ref.Reference;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Queue;
 import java.util.TreeMap;
@@ -137,7 +135,7 @@ public final class Scenarios {
       return "executor " + SparkEnv.get().executorId() + " on device " + Cuda.getDevice() + ", pinned "
           + PinnedMemoryPool.getTotalPoolSizeBytes() + ", pool " + metric("poolSizeBytes") + ", allocated "
           + metric("poolAllocatedBytes") + ", spilled now " + (metric("spillHostBytes") + metric("spillDiskBytes"))
-          + ", used the disk " + (metric("spilledToDiskBytes") > 0) + ", spill folders " + spillFolders();
+          + ", used the disk " + (metric("spilledToDiskBytes") > 0);
     }).collect().stream().distinct().sorted().toList();
   }
 
@@ -146,11 +144,6 @@ public final class Scenarios {
     MBeanServer server = ManagementFactory.getPlatformMBeanServer();
     ObjectName pattern = new ObjectName("metrics:name=*.plugin.rmmrs.spark.RmmPlugin." + name + ",*");
     return (Long) server.getAttribute(server.queryNames(pattern, null).iterator().next(), "Value");
-  }
-
-  private static long spillFolders() {
-    return Arrays.stream(System.getenv("SPARK_EXECUTOR_DIRS").split(File.pathSeparator))
-        .flatMap(local -> Arrays.stream(new File(local).list())).filter(name -> name.startsWith("rmm-spill-")).count();
   }
 
   private static String newMeetingPlace() throws IOException {

@@ -3,41 +3,48 @@ package rmmrs.spill;
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
+import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.zip.CRC32;
 
-/** A buffer's bytes on disk. The file has no header: its length and checksums stay here, out of reach of damage. */
+/** A buffer's bytes on disk. They have no header: their extents and checksums stay here, out of reach of damage. */
 final class SpillFile {
-  private static final int BLOCK = 4 << 20;
+  /** How much is copied at a time. */
+  private static final int STEP = 4 << 20;
   /** Each has a checksum, so that reading a range reads little else. */
   private static final int PAGE = 64 << 10;
 
-  private final Path path;
-  private final long number;
+  private final SpillFolders folders;
   private final long length;
   private final int[] checksums;
-  /** Null unless it is encrypted. */
-  private final SpillCipher cipher;
+  private final long nonce;
+  private final List<Extent> extents;
 
-  private SpillFile(Path path, long number, long length, SpillCipher cipher) {
-    this.path = path;
-    this.number = number;
+  private SpillFile(long length, SpillFolders folders, Path directory, boolean holesFirst) {
+    this.folders = folders;
     this.length = length;
-    this.cipher = cipher;
     checksums = new int[Math.toIntExact((length + PAGE - 1) / PAGE)];
+    nonce = folders.cipher == null ? 0 : folders.cipher.nextNonce();
+    // Last, since nothing would free them if the rest threw.
+    extents = folders.space.reserve(length, directory, holesFirst);
   }
 
-  /** Writes a host or device buffer to the first folder that takes it. A failure leaves no file. */
+  /** Writes a host or device buffer to the first directory that takes it. A failure leaves nothing charged. */
   static SpillFile write(MemoryBuffer source, Cuda.Stream stream, SpillFolders folders) {
-    long number = folders.nextNumber();
+    long turn = folders.nextTurn();
     SpillException failure = null;
-    for (int skipped = 0; skipped < folders.count(); skipped++) {
+    for (int attempt = 0; attempt <= folders.count(); attempt++) {
+      // Disks that others have filled may still have room in our own holes, or in what was freed just now.
+      boolean isLastResort = attempt == folders.count();
+      if (isLastResort) {
+        folders.space.awaitTrimming();
+      }
+      SpillFile file = new SpillFile(source.getLength(), folders, folders.directoryOf(turn + attempt), isLastResort);
       try {
-        SpillFile file = new SpillFile(folders.pathOf(number, skipped), number, source.getLength(), folders.cipher);
-        file.fill(source, stream, folders);
+        file.fill(source, stream);
         return file;
       } catch (SpillException e) {
         if (failure != null) {
@@ -53,81 +60,113 @@ final class SpillFile {
   void read(long offset, MemoryBuffer target, long targetOffset, long count, Cuda.Stream stream) {
     long start = offset / PAGE * PAGE;
     long end = count == 0 ? start : Math.min(length, (offset + count + PAGE - 1) / PAGE * PAGE);
-    try (FileChannel in = FileChannel.open(path); HostMemoryBuffer staging = stagingFor(end - start)) {
-      if (in.size() != length) {
-        throw damaged("it has " + in.size() + " bytes instead of " + length);
-      }
-      for (long at = start; at < end; at += BLOCK) {
-        int size = (int) Math.min(BLOCK, end - at);
-        readBlock(in, at, staging, size);
+    try (HostMemoryBuffer staging = stagingFor(end - start)) {
+      for (long at = start; at < end; at += STEP) {
+        Deadline.requireWanted();
+        int size = (int) Math.min(STEP, end - at);
+        readStep(at, staging, size);
         long from = Math.max(at, offset);
         long to = Math.min(at + size, offset + count);
         target.copyFromMemoryBuffer(targetOffset + from - offset, staging, from - at, to - from, stream);
       }
-    } catch (IOException e) {
-      Deadline.requireWanted();
-      throw new SpillException("Could not read the spill file " + path + ": " + e, e);
     }
   }
 
+  /** Needs no heap and does no I/O. No read may be under way. */
   void delete() {
-    SpillFolders.delete(path);
+    folders.space.free(extents);
   }
 
-  private void readBlock(FileChannel in, long at, HostMemoryBuffer staging, int size) throws IOException {
-    for (ByteBuffer block = staging.asByteBuffer(0, size); block.hasRemaining(); ) {
-      if (in.read(block, at + block.position()) < 0) {
-        throw damaged("it ends early");
-      }
-    }
-    if (cipher != null) {
-      cipher.apply(number, at, staging.asByteBuffer(0, size), staging.asByteBuffer(0, size));
+  private void readStep(long at, HostMemoryBuffer staging, int size) {
+    transfer(at, staging, 0, size, this::readExtent);
+    if (folders.cipher != null) {
+      folders.cipher.apply(nonce, at, staging.asByteBuffer(0, size), staging.asByteBuffer(0, size));
     }
     for (int page = 0; page < size; page += PAGE) {
       if (checksumOf(staging, page, size - page) != checksums[(int) ((at + page) / PAGE)]) {
-        throw damaged("the checksum of the bytes from " + (at + page) + " is wrong");
+        throw damaged(extentAt(at + page).segment.file,
+            "the checksum of a buffer's bytes from " + (at + page) + " is wrong");
       }
     }
   }
 
-  private void fill(MemoryBuffer source, Cuda.Stream stream, SpillFolders folders) {
+  private void readExtent(UnlinkedFile file, ByteBuffer target, long position) {
+    try {
+      file.read(target, position);
+    } catch (EOFException e) {
+      throw damaged(file, "it ends early");
+    } catch (IOException e) {
+      throw new SpillException("Could not read the spill file " + file + ": " + e, e);
+    }
+  }
+
+  private void fill(MemoryBuffer source, Cuda.Stream stream) {
     boolean onHost = source instanceof HostMemoryBuffer;
     boolean isWritten = false;
     try {
-      try (FileChannel out = folders.create(path);
-          HostMemoryBuffer staging = onHost && cipher == null ? null : stagingFor(length)) {
-        for (long at = 0; at < length; at += BLOCK) {
-          int size = (int) Math.min(BLOCK, length - at);
+      try (HostMemoryBuffer staging = onHost && folders.cipher == null ? null : stagingFor(length)) {
+        for (long at = 0; at < length; at += STEP) {
+          Deadline.requireWanted();
+          int size = (int) Math.min(STEP, length - at);
           if (!onHost) {
             staging.copyFromMemoryBuffer(0, source, at, size, stream);
           }
-          writeBlock(out, at, onHost ? (HostMemoryBuffer) source : staging, onHost ? at : 0, size, staging);
+          writeStep(at, onHost ? (HostMemoryBuffer) source : staging, onHost ? at : 0, size, staging);
         }
       }
       isWritten = true;
-    } catch (IOException e) {
-      Deadline.requireWanted();
-      throw new SpillException("Could not spill " + length + " bytes to " + path + ": " + e, e);
     } finally {
+      folders.space.endWrite(extents);
       if (!isWritten) {
         delete();
       }
     }
   }
 
-  private void writeBlock(FileChannel out, long at, HostMemoryBuffer plain, long from, int size,
-      HostMemoryBuffer staging) throws IOException {
+  private void writeStep(long at, HostMemoryBuffer plain, long from, int size, HostMemoryBuffer staging) {
     for (int page = 0; page < size; page += PAGE) {
       checksums[(int) ((at + page) / PAGE)] = checksumOf(plain, from + page, size - page);
     }
-    ByteBuffer block = plain.asByteBuffer(from, size);
-    if (cipher != null) {
-      cipher.apply(number, at, block, staging.asByteBuffer(0, size));
-      block = staging.asByteBuffer(0, size);
+    if (folders.cipher == null) {
+      transfer(at, plain, from, size, this::writeExtent);
+    } else {
+      folders.cipher.apply(nonce, at, plain.asByteBuffer(from, size), staging.asByteBuffer(0, size));
+      transfer(at, staging, 0, size, this::writeExtent);
     }
-    while (block.hasRemaining()) {
-      out.write(block);
+  }
+
+  private void writeExtent(UnlinkedFile file, ByteBuffer source, long position) {
+    try {
+      file.open();
+      file.write(source, position);
+    } catch (IOException e) {
+      throw new SpillException("Could not spill " + length + " bytes to " + file + ": " + e, e);
     }
+  }
+
+  /** Pairs the memory with each extent that holds a part of the buffer's bytes from {@code at}. */
+  private void transfer(long at, HostMemoryBuffer memory, long from, int size, Transfer transfer) {
+    for (int done = 0; done < size; ) {
+      Extent extent = extentAt(at + done);
+      long skipped = at + done - (long) extent.offset * DiskSpace.BLOCK;
+      int count = (int) Math.min(size - done, (long) extent.blocks * DiskSpace.BLOCK - skipped);
+      transfer.run(extent.segment.file, memory.asByteBuffer(from + done, count),
+          (long) extent.start * DiskSpace.BLOCK + skipped);
+      done += count;
+    }
+  }
+
+  private Extent extentAt(long at) {
+    int low = 0;
+    for (int high = extents.size(); high - low > 1; ) {
+      int middle = (low + high) >>> 1;
+      if (extents.get(middle).offset <= at / DiskSpace.BLOCK) {
+        low = middle;
+      } else {
+        high = middle;
+      }
+    }
+    return extents.get(low);
   }
 
   private static int checksumOf(HostMemoryBuffer bytes, long page, int left) {
@@ -137,10 +176,14 @@ final class SpillFile {
   }
 
   private static HostMemoryBuffer stagingFor(long length) {
-    return Mover.allocateHost(Math.min(BLOCK, length));
+    return Mover.allocateHost(Math.min(STEP, length));
   }
 
-  private SpillException damaged(String finding) {
-    return new SpillException("The spill file " + path + " is damaged: " + finding, null);
+  private static SpillException damaged(UnlinkedFile file, String finding) {
+    return new SpillException("The spill file " + file + " is damaged: " + finding, null);
+  }
+
+  private interface Transfer {
+    void run(UnlinkedFile file, ByteBuffer memory, long position);
   }
 }

@@ -8,6 +8,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
+import java.util.OptionalLong;
 import java.util.function.Supplier;
 
 /** What {@link SpillStore#install} sets up. */
@@ -16,6 +17,7 @@ public final class SpillOptions {
 
   long hostLimit = 1L << 30;
   List<Path> directories = Collections.singletonList(Paths.get(System.getProperty("java.io.tmpdir")));
+  OptionalLong diskLimit = OptionalLong.empty();
   long waitNanos = Duration.ofMinutes(1).toNanos();
   boolean encrypts;
   Supplier<?> taskContext;
@@ -37,6 +39,18 @@ public final class SpillOptions {
     List<Path> chosen = new ArrayList<>(Arrays.asList(folders));
     chosen.forEach(folder -> Objects.requireNonNull(folder, "A spill folder is null"));
     directories = chosen;
+    return this;
+  }
+
+  /**
+   * Sets the most disk space that spill files take, in all folders together. Each buffer counts as a multiple of 4 KiB.
+   * The default is 90% of the space that is usable on the folders' file systems when the store is installed.
+   */
+  public SpillOptions withDiskLimit(long bytes) {
+    if (bytes < 0) {
+      throw new IllegalArgumentException("The disk limit must not be negative, but is " + bytes);
+    }
+    diskLimit = OptionalLong.of(bytes);
     return this;
   }
 

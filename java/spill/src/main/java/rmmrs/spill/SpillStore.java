@@ -64,7 +64,7 @@ public final class SpillStore implements AutoCloseable {
     }
     // This also loads the class that provides SpillSupport. Attaching names the error.
     Rmm.isInitialized();
-    SpillFolders folders = new SpillFolders(options.directories, options.encrypts);
+    SpillFolders folders = new SpillFolders(options);
     try {
       SpillStore store = new SpillStore(options, folders);
       SpillSupport.get().attach(new ShortageHandler(store));

@@ -47,15 +47,33 @@ public abstract class SpillingTest extends DeviceTest {
     return MemoryGauges.all().get(name).getAsLong();
   }
 
+  /** Spill files have no names, so this returns their descriptors in /proc. */
   static List<Path> filesUnder(Path root) throws IOException {
-    try (Stream<Path> all = Files.walk(root)) {
-      return all.filter(path -> path.toString().endsWith(".spill")).sorted().toList();
+    try (Stream<Path> all = Files.list(Path.of("/proc/self/fd"))) {
+      String prefix = root.toRealPath() + "/";
+      return all.filter(file -> nameOf(file).startsWith(prefix) && nameOf(file).contains("/rmm-spill-")).toList();
+    }
+  }
+
+  /** Returns the name that a descriptor's file had, or nothing if it has been closed. */
+  static String nameOf(Path descriptor) {
+    try {
+      return Files.readSymbolicLink(descriptor).toString().replace(" (deleted)", "");
+    } catch (IOException closed) {
+      return "";
+    }
+  }
+
+  static void awaitTrimming(DiskSpace space) {
+    while (space.isTrimming()) {
+      space.awaitTrimming();
     }
   }
 
   void assertNothingIsLeft() throws IOException {
     assertEquals(List.of(0L, 0L, 0L, 0L),
         List.of(gauge("spillableBytes"), gauge("spillHostBytes"), gauge("spillDiskBytes"), gauge("waitingTasks")));
+    awaitTrimming(store.folders.space);
     assertEquals(List.of(), filesUnder(folder));
     assertWholePoolIsAllocatable();
   }
