@@ -47,6 +47,7 @@ final class PluginSettings {
     gpuNumbering = read(GPU_NUMBERING, "auto", text -> Values.choice(text, "auto", "machine", "visible"));
     // More than that would be memory that nobody has asked the cluster for.
     spilling.withHostLimit(read(PREFIX + "spill.hostLimit", known.get(PINNED_SIZE), RmmByteSize::parse));
+    read(PREFIX + "spill.diskLimit", null, text -> spilling.withDiskLimit(RmmByteSize.parse(text)));
     read(PREFIX + "retry.waitLimit", "60s", text -> spilling.withWaitLimit(duration(text)));
     spilling.withEncryption(conf.getBoolean("spark.io.encryption.enabled", false));
     spilling.withTaskContext(PluginSettings::taskOfThisThread);

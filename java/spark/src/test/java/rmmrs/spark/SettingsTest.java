@@ -25,11 +25,12 @@ class SettingsTest {
   void valuesAreReadAsPeopleWriteThem() {
     PluginSettings settings = new PluginSettings(new SparkConf(false).set("spark.rmm.mode", "cuda_async ")
         .set("spark.rmm.pool.size", "1.5 GiB").set("spark.rmm.pinned.size", "2g").set("spark.rmm.pool.remap", "False")
-        .set("spark.rmm.retry.waitLimit", "5min"));
+        .set("spark.rmm.retry.waitLimit", "5min").set("spark.rmm.spill.diskLimit", "200g"));
     assertEquals(RmmAllocationMode.CUDA_ASYNC, settings.mode);
     assertEquals(3L << 29, settings.poolSize.applyAsLong(0));
     assertEquals(Map.of("ai.rapids.cudf.pool.remap", "false"), settings.properties);
     assertTrue(settings.toString().contains("spark.rmm.spill.hostLimit=2g"), settings.toString());
+    assertTrue(settings.toString().contains("spark.rmm.spill.diskLimit=200g"), settings.toString());
   }
 
   @ParameterizedTest
@@ -39,7 +40,7 @@ class SettingsTest {
     "retry.waitLimit, 60, unit", "retry.waitLimit, 0s, positive", "retry.waitLimit, soon, Time", "pool.remap, 2, true",
     "task.reclaimOnFailure, no, false", "host.capacity, '', not a size", "poolSize, 1g, spark.rmm.pool.size",
     "backend, gpu, 'cuda, host'", "callSites, true, 'off, sampled, all'", "dump.dir, hdfs:///dumps, local folder",
-    "dump.limit, -1, whole number",
+    "dump.limit, -1, whole number", "spill.diskLimit, -1, not a size",
   })
   void aWrongSettingIsNamedWithWhatIsValid(String name, String value, String hint) {
     SparkConf conf = new SparkConf(false).set("spark.rmm." + name, value);
