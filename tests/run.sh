@@ -4,6 +4,8 @@
 #   suite            the device suite, with legacy and with per-thread default streams
 #   clients          the C API, the kernel example, and the Python package with PyTorch, CuPy and Numba
 #   sort[=POOL]      the merge sort of six times a pool (256MiB)
+#   service[=POOL,SECONDS,HOST]  small requests to the example service, alone and beside large ones (4GiB,10,20GiB)
+#   uptime[=REQUESTS,PAGE]       that service's heap, files and threads over many requests (1000000,16KiB)
 #   train[=limits]   a transformer on PyTorch's allocators and on ours, or the smallest limit for it on each
 #   train=overflow   the same transformer on a card that is too small
 #   replay           the recorded traces in POOL mode
@@ -62,6 +64,18 @@ clients() (
 
 sort() {
   "${java[@]}" rmmrs.examples.MergeSort "${1:-256MiB}" | tee "$results/sort.log"
+}
+
+service() {
+  local settings=${1:-4GiB,10}
+  # shellcheck disable=SC2086
+  "${java[@]}" -Xms1g -Xmx1g rmmrs.bench.ServiceLatency ${settings//,/ } | tee -a "$results/service.md"
+}
+
+uptime() {
+  local settings=${1:-1000000,16KiB}
+  # shellcheck disable=SC2086
+  "${java[@]}" -Xms64m -Xmx64m -XX:+AlwaysPreTouch rmmrs.bench.ServiceUptime ${settings//,/ } | tee "$results/uptime.md"
 }
 
 # Many contexts share the card here, so each gets only the usual number of hardware queues.
@@ -142,8 +156,8 @@ bench() {
 failed=0
 for part in "$@"; do
   case ${part%%=*} in
-    suite | clients | sort | train | replay | bench | mixes | soak | memcheck | nvtx) ;;
-    *) echo "unknown part '$part'; choose among suite, clients, sort, train, replay, bench, mixes, soak, memcheck and nvtx" >&2; exit 2 ;;
+    suite | clients | sort | service | uptime | train | replay | bench | mixes | soak | memcheck | nvtx) ;;
+    *) echo "unknown part '$part'; the top of $0 lists the parts" >&2; exit 2 ;;
   esac
   started=$SECONDS
   argument=${part#"${part%%=*}"}

@@ -162,9 +162,18 @@ final class Catalog {
     return found;
   }
 
-  /** Claims the next buffer to move from the host to disk; or returns null. */
-  synchronized SpillableBuffer claimOnHost() {
+  /**
+   * Claims the next buffer to move from the host to disk, for one that needs room there; or returns null. One that is
+   * far larger stays until as much has been written in its place.
+   */
+  synchronized SpillableBuffer claimOnHostFor(SpillableBuffer arriving) {
     SpillableBuffer next = copies.hasDisk ? copies.idleOnHost.first(Long.MAX_VALUE) : null;
+    long longest = Shortage.MOST_AMPLIFICATION * arriving.length;
+    if (next != null && next.length > longest && next.priority >= arriving.priority && next.sparedBytes < next.length) {
+      next.sparedBytes += arriving.length;
+      next = copies.idleOnHost.first(longest);
+      next = next == null || next.priority > arriving.priority ? null : next;
+    }
     return next == null ? null : claim(next);
   }
 
@@ -225,6 +234,7 @@ final class Catalog {
   /** Leaves a claimed buffer only one copy, which it may have had before. If this throws, nothing has changed. */
   synchronized void arriveOffDevice(SpillableBuffer buffer, HostMemoryBuffer host, SpillFile file) {
     place(buffer, null, host, file);
+    buffer.sparedBytes = 0;
   }
 
   /** Ends a claim, whether or not the buffer has moved. */

@@ -6,7 +6,7 @@ import rmmrs.internal.spill.SpillSupport;
 /** One allocation's spilling, over all of its failures. */
 final class Shortage {
   /** How many times the request may be spilled for it, if there is any way to stay within that. */
-  private static final long MOST_AMPLIFICATION = 4;
+  static final long MOST_AMPLIFICATION = 4;
 
   /** Finding out that a disk is still full can take a long write. */
   private static final long REWRITE_NANOS = TimeUnit.SECONDS.toNanos(1);

@@ -90,7 +90,7 @@ final class Spiller {
   }
 
   private void storeFromHost(SpillableBuffer buffer, HostMemoryBuffer bytes) {
-    if (reserveHost(buffer.length)) {
+    if (reserveHost(buffer)) {
       try {
         bytes.noWarnLeakExpected();
         // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
@@ -140,7 +140,7 @@ final class Spiller {
 
   /** Returns false if there is no disk and another thread has taken the room on the host. */
   private boolean copyOffDevice(SpillableBuffer buffer, DeviceMemoryBuffer source, Cuda.Stream on) {
-    if (!reserveHost(buffer.length)) {
+    if (!reserveHost(buffer)) {
       if (copies.hasDisk) {
         moveToDisk(buffer, source, on);
       }
@@ -162,12 +162,13 @@ final class Spiller {
   }
 
   /** A spare copy goes last. Dropping it would cost a copy each time round a scan, where a file is written once. */
-  private boolean reserveHost(long bytes) {
+  private boolean reserveHost(SpillableBuffer buffer) {
+    long bytes = buffer.length;
     while (!catalog.reserveHost(bytes)) {
       if (bytes > copies.hostLimit) {
         return false;
       }
-      SpillableBuffer victim = catalog.claimOnHost();
+      SpillableBuffer victim = catalog.claimOnHostFor(buffer);
       if (victim != null) {
         try {
           long start = System.nanoTime();
