@@ -8,7 +8,7 @@ module ai.rapids.cudf {
   exports rmmrs.figures;
   exports rmmrs.internal to rmmrs.cli, rmmrs.spark, rmmrs.spill;
   exports rmmrs.internal.holders to rmmrs.spill;
-  exports rmmrs.internal.leaks to rmmrs.spill;
+  exports rmmrs.internal.leaks to rmmrs.junit, rmmrs.spill;
   exports rmmrs.internal.sites to rmmrs.spill;
   exports rmmrs.internal.spill to rmmrs.spill;
 }

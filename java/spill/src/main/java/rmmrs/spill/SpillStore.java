@@ -10,6 +10,7 @@ import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.function.Consumer;
 import org.slf4j.LoggerFactory;
+import rmmrs.internal.leaks.BufferObserver;
 import rmmrs.internal.spill.SpillSupport;
 
 /**
@@ -216,6 +217,10 @@ public final class SpillStore implements AutoCloseable {
     SpillableBuffer spillable = new SpillableBuffer(this, self == null ? null : self.task, bytes);
     boolean wasRunning = self != null && !self.task.hasEnded();
     add.accept(spillable);
+    BufferObserver observer = BufferObserver.current;
+    if (observer != null) {
+      observer.onOpened(spillable, BufferObserver.Kind.SPILLABLE, spillable.length);
+    }
     if (wasRunning && !self.task.own(spillable)) {
       // The task has ended under this call, and would have closed it a moment later.
       spillable.close();

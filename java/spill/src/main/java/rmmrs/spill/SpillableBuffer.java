@@ -6,6 +6,7 @@ import ai.rapids.cudf.HostMemoryBuffer;
 import ai.rapids.cudf.MemoryBuffer;
 import java.util.Objects;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.leaks.BufferObserver;
 import rmmrs.internal.spill.SpillSupport;
 
 /**
@@ -141,6 +142,10 @@ public final class SpillableBuffer implements AutoCloseable {
    */
   @Override
   public void close() {
+    BufferObserver observer = BufferObserver.current;
+    if (observer != null) {
+      observer.onClosed(this, false);
+    }
     outliveTask();
     store.catalog.close(this);
   }

@@ -1,6 +1,7 @@
 package ai.rapids.cudf;
 
 import java.util.function.LongFunction;
+import rmmrs.internal.leaks.BufferObserver;
 
 /**
  * A range of host or device memory with a reference count, guarded by the buffer's own monitor. The memory is
@@ -71,6 +72,10 @@ public abstract class MemoryBuffer implements AutoCloseable {
     if (cleaner != null) {
       refCount = 1;
       cleaner.addRef();
+      BufferObserver observer = BufferObserver.current;
+      if (observer != null && cleaner instanceof OnceCleaner) {
+        observer.onOpened(cleaner, ((OnceCleaner) cleaner).kind(), length);
+      }
       cleaner.register(this, thread, address != 0 && this instanceof BaseDeviceMemoryBuffer);
     }
   }

@@ -4,6 +4,7 @@ import rmmrs.internal.FlightEvents;
 import rmmrs.internal.holders.Holding;
 import rmmrs.internal.holders.PeakHolders;
 import rmmrs.internal.holders.Use;
+import rmmrs.internal.leaks.BufferObserver;
 import rmmrs.internal.sites.CallSite;
 import rmmrs.internal.sites.CallSiteSampler;
 
@@ -38,6 +39,13 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
   /** The size of that block if this counts as its holder, as its own buffer and a pin do; else 0. */
   long heldBytes() {
     return 0;
+  }
+
+  final BufferObserver.Kind kind() {
+    if (this instanceof SliceCleaner) {
+      return block() == null ? BufferObserver.Kind.HOST_SLICE : BufferObserver.Kind.DEVICE_SLICE;
+    }
+    return block() == null ? BufferObserver.Kind.HOST : BufferObserver.Kind.DEVICE;
   }
 
   /** Null unless it was captured. */
@@ -116,6 +124,10 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
     }
     boolean isDone = true;
     try {
+      BufferObserver observer = BufferObserver.current;
+      if (observer != null) {
+        observer.onClosed(this, leaked);
+      }
       release(leaked);
     } catch (StackOverflowError e) {
       // Giving up the claim takes no call. The daemon finishes the release once the object has been collected.
