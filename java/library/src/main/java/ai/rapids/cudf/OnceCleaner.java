@@ -10,8 +10,8 @@ import rmmrs.internal.sites.CallSiteSampler;
 
 /** A cleaner that releases exactly once, however closing and leak cleaning race. */
 abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
-  /** The scope that it was made in, or null. */
-  final RmmAllocationScope scope;
+  /** Only its account ever changes. */
+  ThreadOwners owners;
   /**
    * Its {@link CallSite}, else the {@link CallSiteSampler} that counts it, or null if call sites were off. One field
    * keeps a block's cleaner within a cache line.
@@ -20,7 +20,7 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
 
   OnceCleaner(ThreadState thread) {
     super(thread);
-    scope = thread.scope;
+    owners = thread.owners;
   }
 
   /** {@code leaked} is true when the caller is not the object's user, and so not on the user's stream. */
@@ -46,6 +46,11 @@ abstract class OnceCleaner extends MemoryBuffer.MemoryBufferCleaner {
       return block() == null ? BufferObserver.Kind.HOST_SLICE : BufferObserver.Kind.DEVICE_SLICE;
     }
     return block() == null ? BufferObserver.Kind.HOST : BufferObserver.Kind.DEVICE;
+  }
+
+  /** Whether it is a device buffer that its owners have yet to close. */
+  final boolean isOpen() {
+    return blocksShutdown() && !isLeakExpected() && !isClean();
   }
 
   /** Null unless it was captured. */
