@@ -10,6 +10,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from release import ARCHES, DIST, LIBRARY, NEWEST_JDK, ROOT, SPILL, VERSION, run, wheel
 
+PRODUCTS = ["rmm-rs"] + [f"rmm-rs-{it}" for it in ["spill", "spark", "cudf", "cli", "junit", "micrometer"]]
 WITH_LIBRARIES = ["rmm-rs-{}.jar", "rmm-rs-cli-{}-all.jar", "rmm-rs-spark-{}-all.jar", "rmm-rs-cudf-{}.jar"]
 MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
 # CentOS 7 has this glibc and libgcc. Only the shells for cuDF use libstdc++, and NVIDIA builds cuDF on RHEL 8's.
@@ -79,7 +80,7 @@ def test_a_module_exports_only_its_api(jar, java):
     assert ("jdk.unsupported" in descriptor) == (jar == LIBRARY and java == "9")
 
 
-@pytest.mark.parametrize("name", ["rmm-rs", "rmm-rs-spill", "rmm-rs-spark", "rmm-rs-cudf", "rmm-rs-cli"])
+@pytest.mark.parametrize("name", PRODUCTS)
 def test_the_repository_has_the_same_jar_with_its_pom_and_sources(name):
     stem = DIST / f"maven/rmmrs/{name}/{VERSION}/{name}-{VERSION}"
     assert stem.with_name(stem.name + ".jar").read_bytes() == (DIST / f"{stem.name}.jar").read_bytes()
