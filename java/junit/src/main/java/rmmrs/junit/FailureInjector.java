@@ -1,6 +1,9 @@
 package rmmrs.junit;
 
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmDeviceMemoryResource;
+import ai.rapids.cudf.RmmEventHandlerResourceAdaptor;
+import ai.rapids.cudf.RmmWrappingDeviceMemoryResource;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -35,8 +38,9 @@ public final class FailureInjector {
   FailureInjector() {}
 
   /**
-   * Fails one allocation. In a retry block, the block rolls back and runs again. Elsewhere, the allocation throws
-   * {@link OutOfMemoryError}. No event handler is asked, and nothing is spilled.
+   * Fails one allocation. The event handler is asked first, and the allocation succeeds if that returns true.
+   * Otherwise a retry block rolls back and runs again, and other code sees {@link OutOfMemoryError}. Nothing is
+   * spilled.
    *
    * @param allocationsToSkip how many succeed first, counted from this call; those of 0 bytes do not count
    * @throws IllegalArgumentException if that allocation is to fail already
@@ -91,6 +95,9 @@ public final class FailureInjector {
         return;
       }
     }
+    if (isRescued(size)) {
+      return;
+    }
     try {
       if (isInRetryBlock()) {
         // A block rolls back only for an error that its task has thrown.
@@ -134,6 +141,17 @@ public final class FailureInjector {
     } else if (allocationsToSkip < 0) {
       throw new IllegalArgumentException("allocationsToSkip must not be negative, but is " + allocationsToSkip);
     }
+  }
+
+  private static boolean isRescued(long size) {
+    RmmDeviceMemoryResource layer = Rmm.getCurrentDeviceResource();
+    while (layer instanceof RmmWrappingDeviceMemoryResource) {
+      if (layer instanceof RmmEventHandlerResourceAdaptor) {
+        return ((RmmEventHandlerResourceAdaptor<?>) layer).getEventHandler().onAllocFailure(size, 0);
+      }
+      layer = ((RmmWrappingDeviceMemoryResource<?>) layer).getWrapped();
+    }
+    return false;
   }
 
   /** A task does not say so, but the stack does. */

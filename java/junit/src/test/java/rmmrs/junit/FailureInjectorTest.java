@@ -6,6 +6,8 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmEventHandler;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
@@ -31,6 +33,23 @@ class FailureInjectorTest {
         }
         assertEquals(1000, Rmm.getTotalBytesAllocated());
       }
+    }
+
+    @Test
+    void withAHandler(FailureInjector failures) {
+      List<Long> asked = new ArrayList<>();
+      Rmm.setEventHandler(new RmmEventHandler() {
+        @Override
+        public boolean onAllocFailure(long size, int retryCount) {
+          asked.add(size);
+          return size == 100;
+        }
+      });
+      failures.outOfMemoryAfter(0);
+      failures.outOfMemoryAfter(1);
+      Rmm.alloc(100).close();
+      assertThrows(OutOfMemoryError.class, () -> Rmm.alloc(200));
+      assertEquals(List.of(100L, 200L), asked);
     }
 
     @Test
@@ -62,7 +81,7 @@ class FailureInjectorTest {
 
   @Test
   void aFailureStrikesWhereItWasAimed() {
-    Outcomes.of(Struck.class).assertAllPassed(5);
+    Outcomes.of(Struck.class).assertAllPassed(6);
   }
 
   @WithRmm

@@ -100,7 +100,6 @@ final class Arbiter {
         claim.hasDepended &= isRepeat;
         claim.needed = isRepeat ? claim.needed : 0;
         claim.reserves &= isRepeat && (claim.hasDepended || claim.hadEnoughBytes);
-        claim.misses = claim.hadEnoughBytes ? claim.misses : 0;
         claim.endRequest();
       }
       self.hasPassed &= self.attempts > 0;
@@ -170,8 +169,8 @@ final class Arbiter {
       claim.reserves &= self.task.bytes() < claim.needed;
     }
     claim.endRequest();
-    for (int index = 0; index < claim.lines.size(); index++) {
-      advanceEpoch(claim.lines.get(index));
+    for (int index = 0; index < claim.places.size(); index++) {
+      advanceEpoch(claim.places.get(index).line);
     }
   }
 
@@ -183,7 +182,7 @@ final class Arbiter {
     }
     if (self.claim.isShort() || retries >= RETRIES_BEFORE_CLAIM) {
       roster.claim(self, budget.line, size);
-      self.claim.misses += budget.hasRoomFor(size) ? 1 : 0;
+      self.claim.place().misses += budget.hasRoomFor(size) ? 1 : 0;
     }
   }
 
@@ -192,10 +191,10 @@ final class Arbiter {
     long start = System.nanoTime();
     synchronized (this) {
       stop(self, State.WAITING, budget.line, size);
-      long available = budget.available();
+      Claim.Place place = self.claim.place();
       // Bytes that came since the failure prove nothing.
-      if (self.claim.misses >= Claim.MOST_MISSES && self.claim.triedAt == budget.line.epoch) {
-        self.claim.tooLittle = Math.max(self.claim.tooLittle, available);
+      if (!place.trustsBytes() && self.claim.triedAt == budget.line.epoch) {
+        place.tooLittle = Math.max(place.tooLittle, budget.available());
       }
     }
     await(self, now -> stepOfWaiting(self, start, now));
@@ -317,8 +316,9 @@ final class Arbiter {
     if (youngest == null || youngest.compareTo(head) < 0) {
       return youngest == null || isOverdue;
     } else if (isOverdue || !wakeIfItMayGoOn(youngest)) {
-      // If there were enough bytes, what is left over for younger tasks is not as much as it seems.
-      head.claim.misses = line.budget.hasRoomFor(head.claim.wanted) ? Claim.MOST_MISSES : head.claim.misses;
+      if (line.budget.hasRoomFor(head.claim.wanted)) {
+        head.claim.place().distrustBytes();
+      }
       resume(youngest);
       roster.claim(youngest, line, youngest.claim.wanted);
       refuse(youngest, Refusal.YIELD);
@@ -335,7 +335,7 @@ final class Arbiter {
       dependents.noteFailureAlone(thread);
       // Nobody may come between this and its next step, or it would never know that it has been alone.
       claim.reserves = true;
-      claim.misses = Claim.MOST_MISSES;
+      claim.place().distrustBytes();
     }
   }
 
@@ -402,7 +402,7 @@ final class Arbiter {
   private void depend(Contender self) {
     Claim claim = self.claim;
     stop(self, State.DEPENDENT, claim.isShort() ? claim.line : pool, Math.max(1, claim.needed - self.task.bytes()));
-    claim.tooLittle = Math.max(claim.tooLittle, claim.line.budget.available());
+    claim.place().tooLittle = Math.max(claim.place().tooLittle, claim.line.budget.available());
   }
 
   private void stop(Contender self, State state, Line line, long size) {

@@ -6,11 +6,12 @@ import rmmrs.spill.Contender.State;
  * Decides whether a thread may go ahead of an older one that is short of memory. It runs under the arbiter's lock.
  *
  * <p>It may if it leaves enough for that claim, or if the claim is <em>blocked anyway</em> by work that is running.
- * Such work either began before the claim, or is several times as large as the newcomer. So each generation that goes
- * ahead is smaller than the last, and the claim waits for a few at most.
+ * Such work either began before the claim, or is several times as large as the newcomer, or is a far larger spill. So
+ * each generation that goes ahead is smaller than the last, and the claim waits for a few at most.
  */
 final class Backfill {
   private static final long SIZE_RATIO = 4;
+  private static final long SPILL_RATIO = 16;
 
   private final Roster roster;
 
@@ -83,9 +84,10 @@ final class Backfill {
     Claim claim = claimant.claim;
     long claimed = claim.bytes(claimant, now);
     long total = self.task.exclusiveBytes() + size;
-    boolean leavesEnough = claimant.state != State.DEPENDENT && claim.misses < Claim.MOST_MISSES
+    boolean leavesEnough = claimant.state != State.DEPENDENT && claim.placeIn(line).trustsBytes()
         && line.budget.hasRoomFor(claimed + size);
-    if (!leavesEnough && !isBlockedAnyway(claimant, claimed, self.task, total, now)) {
+    if (!leavesEnough && claim.places.stream()
+        .noneMatch(place -> isBlockedAnyway(claimant, place, claimed, self.task, total, now))) {
       return false;
     }
     self.hasPassed = true;
@@ -96,21 +98,26 @@ final class Backfill {
     return true;
   }
 
-  private boolean isBlockedAnyway(Contender claimant, long claimed, Holdings newcomer, long size, long now) {
-    Budget budget = claimant.claim.line.budget;
+  private boolean isBlockedAnyway(
+      Contender claimant, Claim.Place place, long claimed, Holdings newcomer, long size, long now) {
+    Budget budget = place.line.budget;
+    if (claimant.state == State.RUNNING && claimant.isAllocating && budget.leavingBytes > SPILL_RATIO * size) {
+      return true;
+    }
     long visit = roster.tick();
     long withoutNewcomers = budget.available();
     boolean isBlocked = false;
     for (Contender thread : roster.running) {
       Holdings task = thread.task;
-      if (thread != claimant && task.lastVisit != visit && roster.mayFreeFor(thread, claimant, now)) {
+      if (thread != claimant && task.lastVisit != visit && roster.mayFreeFor(thread, claimant, budget, now)) {
         task.lastVisit = visit;
-        boolean blocks = task != newcomer && (isEarlier(task, claimant) || weight(task, claimant) > SIZE_RATIO * size);
+        boolean blocks = task != newcomer
+            && (isEarlier(task, claimant) || weight(thread, claimant) > SIZE_RATIO * size);
         isBlocked |= blocks;
         withoutNewcomers += blocks ? 0 : task.exclusiveBytes();
       }
     }
-    return isBlocked && (withoutNewcomers < budget.counted(claimed) || withoutNewcomers <= claimant.claim.tooLittle);
+    return isBlocked && (withoutNewcomers < budget.counted(claimed) || withoutNewcomers <= place.tooLittle);
   }
 
   private static boolean isEarlier(Holdings task, Contender claimant) {
@@ -121,8 +128,9 @@ final class Backfill {
   }
 
   /** A task that has grown since it went ahead must not let larger ones follow. */
-  private static long weight(Holdings task, Contender claimant) {
-    long bytes = task.exclusiveBytes();
+  private static long weight(Contender thread, Contender claimant) {
+    Holdings task = thread.task;
+    long bytes = task.exclusiveBytes() + thread.requestBytes;
     return task.passedClaim == claimant.claim.since ? Math.min(bytes, task.bytesAtPassing) : bytes;
   }
 }

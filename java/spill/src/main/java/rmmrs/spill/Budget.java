@@ -14,8 +14,8 @@ final class Budget {
   final IdleBuffers idle = new IdleBuffers();
   /** What it counts for the spillable buffers that are idle or on their way out. */
   volatile long movableBytes;
-  /** Moves of its buffers off the device: those under way, and those that have ended. */
-  int leaving;
+  /** The part of those that is on its way, and how many such moves have ended. */
+  volatile long leavingBytes;
   volatile long departures;
 
   private final LongSupplier limit;

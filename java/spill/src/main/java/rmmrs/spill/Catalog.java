@@ -279,7 +279,7 @@ final class Catalog {
 
   /** Returns how many moves out of a budget have ended, once that is not {@code known} or none is under way. */
   long awaitDeparture(Budget budget, long known, Deadline deadline) {
-    await(() -> budget.departures != known || budget.leaving == 0, deadline);
+    await(() -> budget.departures != known || budget.leavingBytes == 0, deadline);
     return budget.departures;
   }
 
@@ -425,7 +425,7 @@ final class Catalog {
     if (buffer.isLeaving) {
       countAsMovable(buffer, true);
       for (Budget budget : buffer.movableIn) {
-        budget.leaving++;
+        budget.leavingBytes += buffer.length;
       }
     }
     return buffer;
@@ -436,7 +436,7 @@ final class Catalog {
     claims--;
     if (buffer.isLeaving) {
       for (Budget budget : buffer.movableIn) {
-        budget.leaving--;
+        budget.leavingBytes -= buffer.length;
         budget.departures++;
       }
       countAsMovable(buffer, buffer.device != null);

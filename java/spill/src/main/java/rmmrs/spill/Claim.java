@@ -6,13 +6,34 @@ import java.util.concurrent.TimeUnit;
 
 /** What one thread's present work has been short of. The arbiter guards this. */
 final class Claim {
-  /** After this many failures in spite of enough bytes, it is the places of others' blocks that are in the way. */
-  static final int MOST_MISSES = 16;
   /** A native library's allocation that succeeds tells nobody. One that has not failed again after this has. */
   private static final long LAPSE_NANOS = TimeUnit.MILLISECONDS.toNanos(2);
 
-  /** All in which it has a claim. */
-  final List<Line> lines = new ArrayList<>(1);
+  /** Its place in one line, with what its request has found out there. */
+  static final class Place {
+    /** After this many failures in spite of enough bytes, it is where others' blocks lie that is in the way. */
+    private static final int MOST_MISSES = 16;
+
+    final Line line;
+    int misses;
+    /** The most that has been available when nothing was left to spill for it. */
+    long tooLittle = -1;
+
+    Place(Line line) {
+      this.line = line;
+    }
+
+    /** Whether bytes beyond the claim can go to others without harm. */
+    boolean trustsBytes() {
+      return misses < MOST_MISSES;
+    }
+
+    void distrustBytes() {
+      misses = MOST_MISSES;
+    }
+  }
+
+  final List<Place> places = new ArrayList<>(1);
   /** Where it was last short, or null. */
   Line line;
   /** The arbiter's clock when it began to wait for what it now lacks, or 0. */
@@ -23,9 +44,6 @@ final class Claim {
   long needed;
   /** Whether the memory that its task lacks of that is kept for it, even before it asks. */
   boolean reserves;
-  int misses;
-  /** The most that has been available when nothing was left to spill for it. */
-  long tooLittle = -1;
 
   // Of the last time that it failed alone.
   /** Whether the pool had enough bytes, so that another placement might fit. */
@@ -41,7 +59,22 @@ final class Claim {
   long confirmedAt = -1;
 
   boolean isShort() {
-    return !lines.isEmpty();
+    return !places.isEmpty();
+  }
+
+  /** Returns null if it has none there. */
+  Place placeIn(Line wantedLine) {
+    for (int index = 0; index < places.size(); index++) {
+      if (places.get(index).line == wantedLine) {
+        return places.get(index);
+      }
+    }
+    return null;
+  }
+
+  /** That in the line where it was last short. */
+  Place place() {
+    return placeIn(line);
   }
 
   /** Returns what younger tasks must leave to its thread. */
@@ -59,10 +92,11 @@ final class Claim {
     if (line != null && line.head != null && line.head.claim == this) {
       line.head = null;
     }
-    if (!reserves) {
-      since = 0;
-      misses = 0;
-      tooLittle = -1;
+    since = reserves ? since : 0;
+    for (int index = 0; index < places.size(); index++) {
+      Place place = places.get(index);
+      place.misses = reserves && hadEnoughBytes ? place.misses : 0;
+      place.tooLittle = reserves ? place.tooLittle : -1;
     }
   }
 }

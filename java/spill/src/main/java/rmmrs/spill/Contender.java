@@ -43,6 +43,8 @@ final class Contender implements Comparable<Contender> {
 
   // Only the thread itself writes these.
   volatile boolean isAllocating;
+  /** The size of the allocation or pin that it is making in Java. */
+  volatile long requestBytes;
   /** Whether its innermost attempt has had a buffer or a pin. Others read it only while this thread is stopped. */
   boolean hasTaken;
   /** What it has said that it waits for, or null. */

@@ -10,6 +10,8 @@ import ai.rapids.cudf.PinnedMemoryPool;
  * work, and threads copy at the same time.
  */
 final class Mover implements AutoCloseable {
+  private static final long PIECE = Long.getLong("piece", 8 << 20);
+
   final Cuda.Stream stream = new Cuda.Stream(true);
   private final Cuda.Event marker = new Cuda.Event();
 
@@ -22,6 +24,17 @@ final class Mover implements AutoCloseable {
       // No cause, or it would be taken for a full device.
       throw new SpillException("The host has no memory to spill to. " + e.getMessage(), null);
     }
+  }
+
+  /** A copy engine finishes one copy before it begins another, so a long one would hold up every small request. */
+  static void copy(MemoryBuffer target, long targetOffset, MemoryBuffer source, long offset, long count,
+      Cuda.Stream on) {
+    long done = 0;
+    do {
+      long piece = Math.min(PIECE, count - done);
+      target.copyFromMemoryBuffer(targetOffset + done, source, offset + done, piece, on);
+      done += piece;
+    } while (done < count);
   }
 
   static void closeAllReferences(MemoryBuffer buffer) {

@@ -121,7 +121,7 @@ final class Restorer {
   private void copySpilled(
       SpillableBuffer buffer, long offset, MemoryBuffer target, long targetOffset, long count, Cuda.Stream on) {
     if (buffer.host != null) {
-      target.copyFromMemoryBuffer(targetOffset, buffer.host, offset, count, on);
+      Mover.copy(target, targetOffset, buffer.host, offset, count, on);
     } else {
       buffer.file.read(offset, target, targetOffset, count, on);
     }

@@ -75,13 +75,12 @@ final class Roster {
       shortageSince = lines.isEmpty() ? thread.task.lastEvent : shortageSince;
     }
     if (claim.line != line) {
-      claim.tooLittle = -1;
       claim.triedAt = -1;
       claim.confirmedAt = -1;
     }
-    if (!claim.lines.contains(line)) {
+    if (claim.placeIn(line) == null) {
       thread.task.use(line.budget);
-      claim.lines.add(line);
+      claim.places.add(new Claim.Place(line));
       lines.add(line);
       line.claims.add(thread);
       line.isContended = true;
@@ -95,8 +94,8 @@ final class Roster {
     Claim claim = thread.claim;
     claim.reserves = false;
     claim.endRequest();
-    for (int index = claim.lines.size() - 1; index >= 0; index--) {
-      Line line = claim.lines.remove(index);
+    for (int index = claim.places.size() - 1; index >= 0; index--) {
+      Line line = claim.places.remove(index).line;
       line.claims.remove(thread);
       line.head = line.head == thread ? null : line.head;
       if (line.claims.isEmpty()) {
@@ -130,12 +129,12 @@ final class Roster {
   void setPriority(Holdings task, int priority) {
     for (Contender thread : task.threads) {
       dequeue(thread);
-      thread.claim.lines.forEach(line -> line.claims.remove(thread));
+      thread.claim.places.forEach(place -> place.line.claims.remove(thread));
     }
     task.priority = priority;
     for (Contender thread : task.threads) {
       enqueue(thread);
-      thread.claim.lines.forEach(line -> line.claims.add(thread));
+      thread.claim.places.forEach(place -> place.line.claims.add(thread));
     }
   }
 
@@ -145,8 +144,8 @@ final class Roster {
   }
 
   /** Whether a running thread may yet free memory for one that has a claim. */
-  boolean mayFreeFor(Contender thread, Contender claimant, long now) {
-    if (!thread.mayHoldMemoryOf(claimant.claim.line.budget)) {
+  boolean mayFreeFor(Contender thread, Contender claimant, Budget budget, long now) {
+    if (!thread.mayHoldMemoryOf(budget)) {
       return false;
     } else if (claimant.state != State.DEPENDENT) {
       return isActive(thread, now);
@@ -160,7 +159,7 @@ final class Roster {
 
   boolean mayAnyFreeFor(Contender claimant, long now) {
     for (Contender thread : running) {
-      if (mayFreeFor(thread, claimant, now)) {
+      if (mayFreeFor(thread, claimant, claimant.claim.line.budget, now)) {
         return true;
       }
     }

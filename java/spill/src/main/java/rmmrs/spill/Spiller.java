@@ -149,7 +149,7 @@ final class Spiller {
     HostMemoryBuffer host = null;
     try {
       host = Mover.allocateHost(buffer.length);
-      host.copyFromMemoryBuffer(0, source, 0, buffer.length, on);
+      Mover.copy(host, 0, source, 0, buffer.length, on);
       catalog.arriveOffDevice(buffer, host, null);
       return true;
     } catch (RuntimeException | Error e) {

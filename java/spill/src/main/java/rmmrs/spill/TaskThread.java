@@ -148,6 +148,7 @@ final class TaskThread implements Supervisor {
       return;
     }
     contender.isAllocating = true;
+    contender.requestBytes = Math.min(size, Budget.LARGEST);
     if (refusal == null && size > 0 && mustAsk(size, budgets)
         && task.store.arbiter.awaitTurn(contender, budgets, size) != null) {
       refuse(Refusal.YIELD, size, true, null);
@@ -162,6 +163,7 @@ final class TaskThread implements Supervisor {
       if (contender.claim.isShort()) {
         task.store.arbiter.endRequest(contender, isServed);
       }
+      contender.requestBytes = 0;
       contender.isAllocating = false;
     }
   }

@@ -8,6 +8,7 @@ import java.util.Objects;
  * @param <C> the type of the wrapped resource
  */
 public class RmmEventHandlerResourceAdaptor<C extends RmmDeviceMemoryResource> extends NativeWrapper<C> {
+  private final RmmEventHandler handler;
   private final boolean debug;
 
   /**
@@ -26,7 +27,13 @@ public class RmmEventHandlerResourceAdaptor<C extends RmmDeviceMemoryResource> e
       long[] rise, long[] fall, boolean debug, int owner) {
     super(wrapped,
         upstream -> upstream.newEventAdaptor(NativeResource.of(tracker), handler, rise, fall, debug, owner));
+    this.handler = handler;
     this.debug = debug;
+  }
+
+  /** Returns the handler that it was made with. */
+  public RmmEventHandler getEventHandler() {
+    return handler;
   }
 
   @Override
