@@ -56,6 +56,8 @@ final class ExecutorSide implements ExecutorPlugin {
     MemoryTask task = memory.store.openTask(TaskNames.ofTask(spark));
     // By default, Spark kills a task without interrupting it.
     task.cancelWhen(spark::isInterrupted);
+    Thread self = Thread.currentThread();
+    task.awaitsHelpersWhen(() -> ChildProcesses.areReadBy(self));
     running.set(task);
     // Spark has collected the metrics when it reports the end. Listeners run in reverse, so this one is the last.
     spark.addTaskCompletionListener((TaskCompletionListener) unused -> addToMetrics(task.getReport()));

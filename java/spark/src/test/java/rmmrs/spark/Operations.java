@@ -70,7 +70,8 @@ public final class Operations {
     }
   }
 
-  private static String count(int seed) {
+  private static String count(int seed) throws InterruptedException {
+    DeviceFunction.requireAFeederToBeAwaited();
     return Arrays.toString(HistogramJob.countOnDevice(seed, 2 * POOL));
   }
 

@@ -1,6 +1,5 @@
 package rmmrs.spill;
 
-import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongUnaryOperator;
@@ -29,7 +28,7 @@ final class Arbiter {
   private static final long OVER = 0;
 
   /** Stands for all threads that pin buffers without being in a task. */
-  final Contender threadsWithoutTask = new Contender(new Holdings(-1, () -> 0, null), null);
+  final Contender threadsWithoutTask;
   private final Line pool;
   private final Tally tally;
   /** Frees what aborted tasks had to leave to their helpers, and tells if it did. It runs without the lock. */
@@ -49,6 +48,7 @@ final class Arbiter {
     this.finishEndedTasks = finishEndedTasks;
     backfill = new Backfill(roster);
     dependents = new Dependents(roster, pool);
+    threadsWithoutTask = new Contender(new Standing(-1, new Holdings(pool, () -> 0, () -> true)), null);
     roster.join(threadsWithoutTask);
   }
 
@@ -64,7 +64,7 @@ final class Arbiter {
     }
   }
 
-  synchronized void setPriority(Holdings task, int priority) {
+  synchronized void setPriority(Standing task, int priority) {
     roster.setPriority(task, priority);
     advanceEpochs(task);
   }
@@ -82,7 +82,7 @@ final class Arbiter {
     return waitingAmong(roster.tasks.stream());
   }
 
-  synchronized long waitingAmong(Stream<Holdings> tasks) {
+  synchronized long waitingAmong(Stream<Standing> tasks) {
     return tasks.filter(task -> task.stoppedThreads > 0).count();
   }
 
@@ -96,7 +96,7 @@ final class Arbiter {
       Roster.requireJoined(self);
       self.noteActivity();
       Claim claim = self.claim;
-      if (self.attempts == 0 || isRepeat) {
+      if (self.attempts < claim.depth || self.attempts == 0) {
         claim.hasDepended &= isRepeat;
         claim.needed = isRepeat ? claim.needed : 0;
         claim.reserves &= isRepeat && (claim.hasDepended || claim.hadEnoughBytes);
@@ -105,7 +105,7 @@ final class Arbiter {
       self.hasPassed &= self.attempts > 0;
       // The allocations of native libraries cannot be held back, so their attempts are.
       Line line = isRepeat && claim.isShort() ? claim.line : pool;
-      long size = isRepeat ? Math.max(0, claim.needed - self.task.bytes()) : 0;
+      long size = isRepeat ? claim.lacking(self) : 0;
       if (!line.isContended || mayBegin(self, line, size, System.nanoTime())) {
         return startAttempt(self, mayBeTheLast);
       }
@@ -134,16 +134,17 @@ final class Arbiter {
   /** A piece of work is done or given up. {@code stillShort} is the state of the work around it. */
   synchronized void endWork(Contender self, boolean stillShort, boolean completed) {
     resume(self);
-    boolean wasShort = self.claim.isShort();
+    // Those that it wakes go on once this call has ended.
+    advanceEpochsOfClaims(self);
     if (!stillShort) {
       roster.dropClaims(self);
+    } else if (self.attempts < self.claim.depth) {
+      self.claim.reserves = false;
+      self.claim.endRequest();
     }
-    self.retriesForOwnTask = self.attempts > 0 ? self.retriesForOwnTask : 0;
+    self.retriesAfterCompletions = self.attempts > 0 ? self.retriesAfterCompletions : 0;
     if (completed) {
       roster.complete(self);
-    }
-    if (wasShort) {
-      advanceEpochs(self.task);
     }
   }
 
@@ -166,12 +167,20 @@ final class Arbiter {
     resume(self);
     Claim claim = self.claim;
     if (isServed) {
-      claim.reserves &= self.task.bytes() < claim.needed;
+      claim.reserves &= claim.lacking(self) > 0;
     }
     claim.endRequest();
-    for (int index = 0; index < claim.places.size(); index++) {
-      advanceEpoch(claim.places.get(index).line);
-    }
+    advanceEpochsOfClaims(self);
+  }
+
+  /** For an attempt that ends because a block within it, on any thread, has given up on a budget. */
+  synchronized void noteInnerFailure(Contender self, Budget budget) {
+    boolean hadEnoughBytes = self.claim.depth > self.attempts && self.claim.hadEnoughBytes;
+    long lacking = self.claim.depth > self.attempts ? self.claim.lacking(self) : 1;
+    roster.claim(self, budget.line, 0);
+    refuse(self, Refusal.ALONE);
+    self.claim.needed += lacking;
+    self.claim.hadEnoughBytes = hadEnoughBytes;
   }
 
   synchronized void noteFailure(Contender self, Budget budget, long size, int retries) {
@@ -223,6 +232,7 @@ final class Arbiter {
   synchronized void noteShortage(Contender self, long size) {
     roster.claim(self, pool, size);
     self.claim.needed = Math.max(self.claim.needed, Math.min(size, Budget.LARGEST));
+    self.claim.neededOf = pool.budget;
     self.claim.reserves = false;
     self.claim.wanted = 0;
   }
@@ -301,12 +311,12 @@ final class Arbiter {
   /** Has the youngest attempt roll back that holds what the head lacks. Returns true if there is none. */
   private boolean isAloneAfterRollbacks(Contender head, boolean isOverdue) {
     Line line = head.claim.line;
-    boolean hasNativeBlocks = roster.hasNativeBlocks.getAsBoolean();
+    boolean hasNativeBlocks = line == pool && roster.hasNativeBlocks.getAsBoolean();
     Contender youngest = null;
     for (Line any : roster.lines) {
       for (Contender thread : any.stopped.descendingSet()) {
-        if (thread != head && thread.isAllocating && thread.task.uses(line.budget)
-            && (hasNativeBlocks || thread.hasTaken && thread.task.bytes() > 0)) {
+        if (thread != head && thread.isAllocating
+            && (hasNativeBlocks || thread.hasTaken && thread.task.held.bytes(line.budget) > 0)) {
           youngest = youngest == null || thread.compareTo(youngest) > 0 ? thread : youngest;
           break;
         }
@@ -330,7 +340,9 @@ final class Arbiter {
   private void refuse(Contender thread, Refusal refusal) {
     Claim claim = thread.claim;
     thread.refusal = refusal;
-    claim.needed = thread.task.bytes() + claim.wanted;
+    claim.neededOf = claim.line.budget;
+    claim.needed = thread.task.held.bytes(claim.neededOf) + claim.wanted;
+    claim.depth = thread.attempts;
     if (refusal == Refusal.ALONE) {
       dependents.noteFailureAlone(thread);
       // Nobody may come between this and its next step, or it would never know that it has been alone.
@@ -401,14 +413,17 @@ final class Arbiter {
 
   private void depend(Contender self) {
     Claim claim = self.claim;
-    stop(self, State.DEPENDENT, claim.isShort() ? claim.line : pool, Math.max(1, claim.needed - self.task.bytes()));
+    stop(self, State.DEPENDENT, claim.isShort() ? claim.line : pool, Math.max(1, claim.lacking(self)));
     claim.place().tooLittle = Math.max(claim.place().tooLittle, claim.line.budget.available());
   }
 
   private void stop(Contender self, State state, Line line, long size) {
     roster.claim(self, line, size);
     roster.stop(self, state);
-    passTheTurn(self.task);
+    passTheTurn(line);
+    for (Holdings.Share share : self.task.held.shares()) {
+      passTheTurn(share.budget.line);
+    }
   }
 
   private synchronized void resume(Contender self) {
@@ -423,25 +438,27 @@ final class Arbiter {
     line.wakeFirstAndSmallest();
   }
 
-  private void advanceEpochs(Holdings task) {
-    List<Budget> budgets = task.budgets();
-    for (int index = 0; index < budgets.size(); index++) {
-      budgets.get(index).line.epoch++;
+  private void advanceEpochs(Standing task) {
+    for (Holdings.Share share : task.held.shares()) {
+      share.budget.line.epoch++;
+      passTheTurn(share.budget.line);
     }
-    passTheTurn(task);
   }
 
-  private void passTheTurn(Holdings task) {
-    List<Budget> budgets = task.budgets();
-    for (int index = 0; index < budgets.size(); index++) {
-      Line line = budgets.get(index).line;
-      line.wakeFirstAndSmallest();
-      if (line.isContended && !roster.dependent.isEmpty()) {
-        roster.dependent.first().wake();
-        Contender head = backfill.head(line, System.nanoTime());
-        if (head != null && head.state != State.RUNNING) {
-          head.wake();
-        }
+  private void advanceEpochsOfClaims(Contender thread) {
+    for (int index = 0; index < thread.claim.places.size(); index++) {
+      advanceEpoch(thread.claim.places.get(index).line);
+    }
+  }
+
+  /** The head is not the first if a dependent thread keeps that back. */
+  private void passTheTurn(Line line) {
+    line.wakeFirstAndSmallest();
+    if (line.isContended && !roster.dependent.isEmpty()) {
+      roster.dependent.first().wake();
+      Contender head = backfill.head(line, System.nanoTime());
+      if (head != null && head.state != State.RUNNING) {
+        head.wake();
       }
     }
   }

@@ -21,12 +21,10 @@ final class Backfill {
 
   /** Returns the claim that comes first, apart from dependent ones and those that they keep back; or null. */
   Contender head(Line line, long now) {
-    boolean isBehindDependent = false;
     for (Contender thread : line.claims) {
-      if (thread.state == State.DEPENDENT) {
-        isBehindDependent = true;
-      } else if (thread.claim.bytes(thread, now) > 0 && (thread.state != State.RUNNING || roster.isActive(thread, now))
-          && (!isBehindDependent || roster.isHolder(thread))) {
+      if (thread.state != State.DEPENDENT && thread.claim.bytes(thread, line, now) > 0
+          && (thread.state != State.RUNNING || roster.isActive(thread, line, now))
+          && (!isBehindADependent(thread) || roster.isHolder(thread))) {
         return thread;
       }
     }
@@ -51,8 +49,18 @@ final class Backfill {
     if (head != null && head.compareTo(self) < 0) {
       return !fits || !mayPass(head, line, self, size, now);
     }
-    return !fits
-        && line.claims.headSet(self).stream().anyMatch(it -> it.state == State.RUNNING && roster.isActive(it, now));
+    return !fits && line.claims.headSet(self).stream()
+        .anyMatch(older -> older.state == State.RUNNING && roster.isActive(older, line, now));
+  }
+
+  /** In any line, since the holders that a dependent thread waits for must not wait for this one in another. */
+  private boolean isBehindADependent(Contender thread) {
+    for (Contender older : roster.dependent.headSet(thread)) {
+      if (thread.claim.placeIn(older.claim.line) != null) {
+        return true;
+      }
+    }
+    return false;
   }
 
   private Contender firstDependent(Line line) {
@@ -82,12 +90,11 @@ final class Backfill {
 
   private boolean mayPass(Contender claimant, Line line, Contender self, long size, long now) {
     Claim claim = claimant.claim;
-    long claimed = claim.bytes(claimant, now);
-    long total = self.task.exclusiveBytes() + size;
     boolean leavesEnough = claimant.state != State.DEPENDENT && claim.placeIn(line).trustsBytes()
-        && line.budget.hasRoomFor(claimed + size);
-    if (!leavesEnough && claim.places.stream()
-        .noneMatch(place -> isBlockedAnyway(claimant, place, claimed, self.task, total, now))) {
+        && line.budget.hasRoomFor(claim.bytes(claimant, line, now) + size);
+    long total = self.task.held.exclusiveBytes(line.budget) + size;
+    if (!leavesEnough
+        && claim.places.stream().noneMatch(place -> isBlockedAnyway(claimant, place, self.task, total, now))) {
       return false;
     }
     self.hasPassed = true;
@@ -98,8 +105,7 @@ final class Backfill {
     return true;
   }
 
-  private boolean isBlockedAnyway(
-      Contender claimant, Claim.Place place, long claimed, Holdings newcomer, long size, long now) {
+  private boolean isBlockedAnyway(Contender claimant, Claim.Place place, Standing newcomer, long size, long now) {
     Budget budget = place.line.budget;
     if (claimant.state == State.RUNNING && claimant.isAllocating && budget.leavingBytes > SPILL_RATIO * size) {
       return true;
@@ -108,19 +114,20 @@ final class Backfill {
     long withoutNewcomers = budget.available();
     boolean isBlocked = false;
     for (Contender thread : roster.running) {
-      Holdings task = thread.task;
+      Standing task = thread.task;
       if (thread != claimant && task.lastVisit != visit && roster.mayFreeFor(thread, claimant, budget, now)) {
         task.lastVisit = visit;
         boolean blocks = task != newcomer
-            && (isEarlier(task, claimant) || weight(thread, claimant) > SIZE_RATIO * size);
+            && (isEarlier(task, claimant) || weight(thread, budget, claimant) > SIZE_RATIO * size);
         isBlocked |= blocks;
-        withoutNewcomers += blocks ? 0 : task.exclusiveBytes();
+        withoutNewcomers += blocks ? 0 : task.held.exclusiveBytes(budget);
       }
     }
+    long claimed = claimant.claim.bytes(claimant, place.line, now);
     return isBlocked && (withoutNewcomers < budget.counted(claimed) || withoutNewcomers <= place.tooLittle);
   }
 
-  private static boolean isEarlier(Holdings task, Contender claimant) {
+  private static boolean isEarlier(Standing task, Contender claimant) {
     long since = claimant.claim.since;
     return task.compareTo(claimant.task) <= 0 || (task.attempts > 0
         ? task.threads.stream().anyMatch(thread -> thread.attempts > 0 && thread.since < since)
@@ -128,9 +135,9 @@ final class Backfill {
   }
 
   /** A task that has grown since it went ahead must not let larger ones follow. */
-  private static long weight(Contender thread, Contender claimant) {
-    Holdings task = thread.task;
-    long bytes = task.exclusiveBytes() + thread.requestBytes;
+  private static long weight(Contender thread, Budget budget, Contender claimant) {
+    Standing task = thread.task;
+    long bytes = task.held.exclusiveBytes(budget) + thread.requestBytes;
     return task.passedClaim == claimant.claim.since ? Math.min(bytes, task.bytesAtPassing) : bytes;
   }
 }

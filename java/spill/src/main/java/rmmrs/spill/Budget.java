@@ -6,7 +6,10 @@ import java.util.function.LongSupplier;
 final class Budget {
   /** No address space is larger, and refusing more keeps the sums over a request from overflowing. */
   static final long LARGEST = 1L << 56;
+  static final Budget[] NONE = {};
 
+  /** Only there do places matter, and native libraries allocate. */
+  final boolean isPool;
   final Line line = new Line(this);
   final Shortage.DeadEnd deadEnd = new Shortage.DeadEnd();
 
@@ -14,7 +17,7 @@ final class Budget {
   final IdleBuffers idle = new IdleBuffers();
   /** What it counts for the spillable buffers that are idle or on their way out. */
   volatile long movableBytes;
-  /** The part of those that is on its way, and how many such moves have ended. */
+  /** The part of those that is on its way, and how many have left. */
   volatile long leavingBytes;
   volatile long departures;
 
@@ -24,11 +27,21 @@ final class Budget {
   private final LongSupplier roomToSpill;
 
   /** A negative {@code limit} is none. Each block counts as a multiple of {@code unit}. */
-  Budget(LongSupplier limit, LongSupplier used, long unit, LongSupplier roomToSpill) {
+  Budget(boolean isPool, LongSupplier limit, LongSupplier used, long unit, LongSupplier roomToSpill) {
+    this.isPool = isPool;
     this.limit = limit;
     this.used = used;
     this.unit = unit;
     this.roomToSpill = roomToSpill;
+  }
+
+  boolean isAmong(Budget[] budgets) {
+    for (Budget budget : budgets) {
+      if (budget == this) {
+        return true;
+      }
+    }
+    return false;
   }
 
   long limit() {

@@ -21,13 +21,13 @@ final class Budgets {
 
     OfLimit(Budgets owner, Limit limit) {
       this.owner = owner;
-      budget = new Budget(() -> limit.bytes, limit.usedBytes, limit.unit, owner.roomToSpill);
+      budget = new Budget(false, () -> limit.bytes, limit.usedBytes, limit.unit, owner.roomToSpill);
     }
   }
 
   Budgets(LongSupplier roomToSpill) {
     this.roomToSpill = roomToSpill;
-    pool = new Budget(Rmm::getPoolSize,
+    pool = new Budget(true, Rmm::getPoolSize,
         () -> Rmm.getTotalBytesAllocated() - Math.max(0, SpillSupport.get().overflowedBytes()), 1, roomToSpill);
     poolAlone = new Budget[] {pool};
   }

@@ -3,7 +3,6 @@ package rmmrs.spill;
 import ai.rapids.cudf.HostMemoryBuffer;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashSet;
 import java.util.List;
@@ -21,8 +20,6 @@ import java.util.stream.LongStream;
  * <p>What undoes a pin or a claim allocates nothing, so that a full heap cannot leave a buffer stuck.
  */
 final class Catalog {
-  private static final Budget[] NO_BUDGETS = {};
-
   private final SpilledCopies copies;
   private final long waitNanos;
   /** Told, without the lock, where device memory may have become free or spillable. */
@@ -55,8 +52,11 @@ final class Catalog {
         throw heapFull;
       }
       listIfIdle(buffer);
+      if (device != null) {
+        device.countAsSpillable(true);
+      }
     }
-    listener.accept(device == null ? NO_BUDGETS : device.budgets);
+    listener.accept(device == null ? Budget.NONE : device.budgets);
   }
 
   synchronized SpillableBuffer.Location locate(SpillableBuffer buffer) {
@@ -127,11 +127,11 @@ final class Catalog {
     return next == null || next.length < shortest || next.length > longest ? null : claim(next);
   }
 
-  /** Claims a buffer that can leave the device while nothing can be written to disk; or returns null. */
-  synchronized SpillableBuffer claimWithoutDisk(Budget budget) {
+  /** Claims a buffer that needs no write to disk, or else one of at most {@code longestWrite}; or returns null. */
+  synchronized SpillableBuffer claimBesideAFullDisk(Budget budget, long longestWrite) {
     SpillableBuffer next = copies.clean()
-        .filter(buffer -> buffer.isListed && Arrays.asList(buffer.device.budgets).contains(budget))
-        .findFirst().orElseGet(() -> budget.idle.first(copies.roomOnHost()));
+        .filter(buffer -> buffer.isListed && budget.isAmong(buffer.device.budgets))
+        .findFirst().orElseGet(() -> budget.idle.first(Math.max(copies.roomOnHost(), longestWrite)));
     return next == null ? null : claim(next);
   }
 
@@ -277,7 +277,7 @@ final class Catalog {
     return left.size();
   }
 
-  /** Returns how many moves out of a budget have ended, once that is not {@code known} or none is under way. */
+  /** Returns how many buffers have left a budget, once that is not {@code known} or none is on its way. */
   long awaitDeparture(Budget budget, long known, Deadline deadline) {
     await(() -> budget.departures != known || budget.leavingBytes == 0, deadline);
     return budget.departures;
@@ -363,7 +363,7 @@ final class Catalog {
 
   /** Those that it is in, or is just leaving. */
   private static Budget[] budgetsOf(SpillableBuffer buffer) {
-    return buffer.device != null ? buffer.device.budgets : buffer.movableIn != null ? buffer.movableIn : NO_BUDGETS;
+    return buffer.device != null ? buffer.device.budgets : buffer.movableIn != null ? buffer.movableIn : Budget.NONE;
   }
 
   /** Returns whether the buffer is closed and unused. It is then claimed, so that a failing allocation waits for it. */
@@ -412,6 +412,7 @@ final class Catalog {
     } else if (file != null) {
       synchronized (this) {
         copies.diskBytes -= length;
+        copies.isDiskFull = false;
       }
       file.delete();
     }
@@ -437,7 +438,7 @@ final class Catalog {
     if (buffer.isLeaving) {
       for (Budget budget : buffer.movableIn) {
         budget.leavingBytes -= buffer.length;
-        budget.departures++;
+        budget.departures += buffer.device == null ? 1 : 0;
       }
       countAsMovable(buffer, buffer.device != null);
     }
@@ -451,7 +452,6 @@ final class Catalog {
       }
       buffer.isListed = true;
       countAsMovable(buffer, buffer.device != null);
-      countAsSpillable(buffer, buffer.length);
     }
   }
 
@@ -461,7 +461,6 @@ final class Catalog {
         entry.unlist();
       }
       buffer.isListed = false;
-      countAsSpillable(buffer, -buffer.length);
     }
   }
 
@@ -472,13 +471,6 @@ final class Catalog {
         budget.movableBytes += (isMovable ? 1 : -1) * budget.counted(buffer.length);
       }
       buffer.movableIn = isMovable ? budgets : null;
-    }
-  }
-
-  /** Without a disk, the host may have no room for it. */
-  private void countAsSpillable(SpillableBuffer buffer, long bytes) {
-    if (copies.hasDisk && buffer.device != null && buffer.device.payer != null) {
-      buffer.device.payer.spillableBytes.addAndGet(bytes);
     }
   }
 

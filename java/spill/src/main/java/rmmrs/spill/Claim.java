@@ -42,6 +42,9 @@ final class Claim {
   long wanted;
   /** What its task would have held with the request that was last refused. */
   long needed;
+  Budget neededOf;
+  /** How many attempts were under way then. */
+  int depth;
   /** Whether the memory that its task lacks of that is kept for it, even before it asks. */
   boolean reserves;
 
@@ -77,11 +80,18 @@ final class Claim {
     return placeIn(line);
   }
 
-  /** Returns what younger tasks must leave to its thread. */
-  long bytes(Contender thread, long now) {
+  long lacking(Contender thread) {
+    return needed == 0 ? 0 : Math.max(0, needed - thread.task.held.bytes(neededOf));
+  }
+
+  /** Returns what younger tasks must leave to its thread in a line. */
+  long bytes(Contender thread, Line where, long now) {
+    if (thread.charged == where.budget) {
+      return 0;
+    }
     boolean isAsking = thread.state != Contender.State.RUNNING || thread.isAllocating
         || now - thread.lastActivity() < LAPSE_NANOS;
-    return Math.max(isAsking ? wanted : 0, reserves ? needed - thread.task.bytes() : 0);
+    return Math.max(isAsking ? wanted : 0, reserves ? lacking(thread) : 0);
   }
 
   /** Its request has been served, or given up. */

@@ -22,7 +22,7 @@ final class Contender implements Comparable<Contender> {
   private static final long GRACE = TimeUnit.MILLISECONDS.toNanos(500);
   private static final long LONGEST_GRACE = TimeUnit.SECONDS.toNanos(5);
 
-  final Holdings task;
+  final Standing task;
   /** Null for the contender that stands for all threads without a task. */
   final Thread thread;
   final Claim claim = new Claim();
@@ -36,15 +36,18 @@ final class Contender implements Comparable<Contender> {
   /** Whether that attempt has gone ahead of a claim. */
   boolean hasPassed;
   long completions;
-  /** How often its present work was tried again only because its task's other threads had completed theirs. */
-  int retriesForOwnTask;
+  /** How often its present work was tried again only because other threads had completed theirs. */
+  int retriesAfterCompletions;
   /** The answer to its wait. */
   Refusal refusal;
 
   // Only the thread itself writes these.
   volatile boolean isAllocating;
-  /** The size of the allocation or pin that it is making in Java. */
+  // Of the allocation or pin that it is making in Java.
   volatile long requestBytes;
+  volatile Budget[] requestBudgets = Budget.NONE;
+  /** The tenant's budget while that has been charged for it, or null. */
+  volatile Budget charged;
   /** Whether its innermost attempt has had a buffer or a pin. Others read it only while this thread is stopped. */
   boolean hasTaken;
   /** What it has said that it waits for, or null. */
@@ -56,7 +59,7 @@ final class Contender implements Comparable<Contender> {
   private long presumedIdleAt = lastActivity - 1;
   private long lastSeenRunnable = lastActivity;
 
-  Contender(Holdings task, Thread thread) {
+  Contender(Standing task, Thread thread) {
     this.task = task;
     this.thread = thread;
   }
@@ -81,8 +84,10 @@ final class Contender implements Comparable<Contender> {
     }
   }
 
+  /** An attempt may have the blocks of a native library, which nobody counts for it. */
   boolean mayHoldMemoryOf(Budget budget) {
-    return task.uses(budget) && (attempts > 0 || task.bytes() > 0) && (thread == null || thread.isAlive());
+    return ((budget.isPool ? attempts > 0 : budget.isAmong(requestBudgets)) || task.held.bytes(budget) > 0)
+        && (thread == null || thread.isAlive());
   }
 
   /**

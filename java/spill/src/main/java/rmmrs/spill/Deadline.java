@@ -70,7 +70,12 @@ final class Deadline {
     self.task.requireInTime();
     if (self.task.isCancelledByFramework()) {
       throw new CancellationException(self.task + " was cancelled while waiting for device memory");
-    } else if (self.isInRetryBlock() && self.task.hasEnded()) {
+    }
+    requireTaskOf(self);
+  }
+
+  static void requireTaskOf(TaskThread self) {
+    if (self.blocks > 0 && self.task.hasEnded()) {
       throw new CancellationException(self.task + " ended while this thread was waiting for device memory");
     }
   }

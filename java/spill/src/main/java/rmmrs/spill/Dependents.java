@@ -1,11 +1,18 @@
 package rmmrs.spill;
 
+import java.util.Comparator;
+import java.util.List;
+import java.util.stream.Collectors;
+
 /**
  * Decides whether work that fails alone and cannot be split is worth another attempt. Threads that hold memory between
  * their attempts go first, since they may finish and free it. It runs under the arbiter's lock.
  */
 final class Dependents {
-  private static final int MOST_RETRIES_FOR_OWN_TASK = 8;
+  private static final int MOST_RETRIES_AFTER_COMPLETIONS = 8;
+  /** The greatest is the youngest, but one within an attempt comes before it, since that only rolls back. */
+  private static final Comparator<Contender> FIRST_TO_GIVE_UP =
+      Comparator.comparing((Contender thread) -> thread.task.attempts > 0).thenComparing(Comparator.naturalOrder());
 
   private final Roster roster;
   private final Budget pool;
@@ -26,7 +33,7 @@ final class Dependents {
   AttemptStart noteStart(Contender self) {
     AttemptStart start = new AttemptStart();
     start.othersHeld = roster.heldByOthers(self, pool);
-    start.ownHeld = self.task.threads.size() > 1 ? self.task.bytes() : 0;
+    start.ownHeld = self.task.threads.size() > 1 ? self.task.held.bytes() : 0;
     start.othersCompleted = othersCompleted(self);
     start.ownTaskCompleted = self.task.completions - self.completions;
     return start;
@@ -34,7 +41,7 @@ final class Dependents {
 
   void noteFailureAlone(Contender self) {
     Claim claim = self.claim;
-    claim.hadEnoughBytes = claim.line.budget == pool && pool.hasRoomFor(claim.wanted);
+    claim.hadEnoughBytes = claim.line.budget == pool && claim.wanted > 0 && pool.hasRoomFor(claim.wanted);
     claim.othersHeld = roster.heldByOthers(self, claim.line.budget);
     claim.othersCompleted = othersCompleted(self);
   }
@@ -52,28 +59,29 @@ final class Dependents {
     return !hasOtherWorkEnded(self, start);
   }
 
-  /** The attempt itself may have caused the work of its own task's other threads, so that counts a few times only. */
+  /** The attempt itself may cause such work, and in a busy process some always ends, so it counts a few times only. */
   boolean hasOtherWorkEnded(Contender self, AttemptStart start) {
-    return othersCompleted(self) != self.claim.othersCompleted
-        || self.task.completions - self.completions != start.ownTaskCompleted
-        && self.retriesForOwnTask++ < MOST_RETRIES_FOR_OWN_TASK;
+    return (self.claim.neededOf == pool && othersCompleted(self) != self.claim.othersCompleted
+        || self.task.completions - self.completions != start.ownTaskCompleted)
+        && self.retriesAfterCompletions++ < MOST_RETRIES_AFTER_COMPLETIONS;
   }
 
   boolean hasMemoryBeenFreed(Contender thread) {
     Claim claim = thread.claim;
-    return roster.heldByOthers(thread, claim.line.budget) < claim.othersHeld || thread.task.bytes() < claim.ownHeld;
+    return roster.heldByOthers(thread, claim.line.budget) < claim.othersHeld || thread.task.held.bytes() < claim.ownHeld;
   }
 
-  /** Dependent threads block each other, so the youngest that holds memory must give it up. */
+  /** Dependent threads block each other, so one that holds memory must give it up. */
   boolean isHopeless(Contender self, long now) {
     Budget budget = self.claim.line.budget;
-    return !roster.mayAnyFreeFor(self, now)
-        && roster.lines.stream().flatMap(line -> line.stopped.stream())
-            .noneMatch(thread -> thread.task.uses(budget) && roster.isHolder(thread))
-        && roster.dependent.descendingSet().stream().filter(thread -> thread.mayHoldMemoryOf(budget)).findFirst()
-            .orElse(self) == self
-        && roster.dependent.stream().noneMatch(thread -> thread != self && thread.mayHoldMemoryOf(budget)
-            && hasMemoryBeenFreed(thread));
+    if (roster.mayAnyFreeFor(self, now) || roster.lines.stream().flatMap(line -> line.stopped.stream())
+        .anyMatch(thread -> budget.isPool ? roster.isHolder(thread) : thread.task.held.bytes(budget) > 0)) {
+      return false;
+    }
+    List<Contender> holders =
+        roster.dependent.stream().filter(thread -> thread.mayHoldMemoryOf(budget)).collect(Collectors.toList());
+    return holders.stream().max(FIRST_TO_GIVE_UP).orElse(self) == self
+        && holders.stream().noneMatch(thread -> thread != self && hasMemoryBeenFreed(thread));
   }
 
   private long othersCompleted(Contender self) {

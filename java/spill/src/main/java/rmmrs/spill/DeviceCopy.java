@@ -2,6 +2,7 @@ package rmmrs.spill;
 
 import ai.rapids.cudf.Cuda;
 import ai.rapids.cudf.DeviceMemoryBuffer;
+import java.util.concurrent.atomic.AtomicBoolean;
 import rmmrs.internal.spill.SpillSupport;
 
 /** A spillable buffer's device memory, and one event that covers every finished use of it on any stream. */
@@ -9,11 +10,12 @@ final class DeviceCopy {
   final DeviceMemoryBuffer memory;
   /** Boxed once, so that taking it out of a map allocates nothing. */
   final Long address;
-  /** The task whose live bytes include it, or null. */
-  final Holdings payer;
   final Budget[] budgets;
+  /** The task whose live bytes include it, or null. */
+  private final Holdings payer;
   private final StreamUse home;
   private final Cuda.Event lastUse = new Cuda.Event();
+  private final AtomicBoolean countsAsSpillable = new AtomicBoolean();
   private boolean usedAwayFromHome;
 
   /** {@code home} is the stream that the memory was allocated on, and that its free will be ordered on. */
@@ -24,7 +26,7 @@ final class DeviceCopy {
     this.home = home;
     address = memory.getAddress();
     TaskThread self = TaskThread.lastKnown();
-    payer = self != null && support.isCharged(memory, self.task.scope) ? self.task.holdings : null;
+    payer = self != null && support.isCharged(memory, self.task.scope) ? self.task.standing.held : null;
     try {
       lastUse.record(home.stream);
     } catch (RuntimeException e) {
@@ -36,6 +38,13 @@ final class DeviceCopy {
     // With a reference of its own, it cannot be adopted twice, nor freed by a stray close.
     memory.incRefCount();
     support.markSpillable(memory, true);
+  }
+
+  /** Takes it out of what its payer holds, or puts it back. Doing either again changes nothing. */
+  void countAsSpillable(boolean counts) {
+    if (payer != null && countsAsSpillable.compareAndSet(!counts, counts)) {
+      payer.spillableBytes.addAndGet(counts ? memory.getLength() : -memory.getLength());
+    }
   }
 
   synchronized void beginUse(StreamUse use) {
@@ -76,6 +85,7 @@ final class DeviceCopy {
   /** Frees memory on which no work is queued. */
   void freeIdle() {
     try {
+      countAsSpillable(false);
       Mover.closeAllReferences(memory);
     } finally {
       lastUse.close();

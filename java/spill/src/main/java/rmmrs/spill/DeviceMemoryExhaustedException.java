@@ -8,15 +8,18 @@ package rmmrs.spill;
 public final class DeviceMemoryExhaustedException extends RuntimeException {
   private static final long serialVersionUID = 1L;
 
+  final transient Refusal refusal;
+  final transient Budget refusedBy;
   private final String explanation;
   private final transient MemoryTask task;
-  private final transient Refusal refusal;
 
-  DeviceMemoryExhaustedException(String message, Throwable lastFailure, MemoryTask task, Refusal refusal) {
+  DeviceMemoryExhaustedException(
+      String message, Throwable lastFailure, MemoryTask task, Refusal refusal, Budget refusedBy) {
     super(message);
     explanation = explanationIn(lastFailure);
     this.task = task;
     this.refusal = refusal;
+    this.refusedBy = refusedBy;
     addSuppressed(lastFailure);
   }
 
@@ -27,11 +30,11 @@ public final class DeviceMemoryExhaustedException extends RuntimeException {
         : cause == null ? null : String.valueOf(cause.getMessage());
   }
 
-  /** Returns why a block of this task, on whichever of its threads, gave up and caused {@code thrown}; else null. */
-  static Refusal refusalIn(Throwable thrown, MemoryTask task) {
+  /** Returns that of a block of this task, on whichever of its threads, that caused {@code thrown}; else null. */
+  static DeviceMemoryExhaustedException ofTaskIn(Throwable thrown, MemoryTask task) {
     Throwable cause = shortageIn(thrown);
     return cause instanceof DeviceMemoryExhaustedException && ((DeviceMemoryExhaustedException) cause).task == task
-        ? ((DeviceMemoryExhaustedException) cause).refusal : null;
+        ? (DeviceMemoryExhaustedException) cause : null;
   }
 
   private static Throwable shortageIn(Throwable thrown) {

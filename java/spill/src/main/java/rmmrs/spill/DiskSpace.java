@@ -55,6 +55,11 @@ final class DiskSpace {
     return request.extents;
   }
 
+  /** In bytes. */
+  synchronized long room() {
+    return (limit - used) * BLOCK;
+  }
+
   synchronized void endWrite(List<Extent> extents) {
     for (int i = 0; i < extents.size(); i++) {
       extents.get(i).segment.writes--;

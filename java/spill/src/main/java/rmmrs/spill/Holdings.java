@@ -1,120 +1,112 @@
 package rmmrs.spill;
 
-import java.util.ArrayList;
-import java.util.Collections;
-import java.util.LinkedHashSet;
-import java.util.List;
-import java.util.Set;
+import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongSupplier;
+import java.util.stream.Stream;
 
-/** What the threads of one task have in common for the {@link Arbiter}, under whose lock the plain fields are. */
-final class Holdings implements Comparable<Holdings> {
-  private static final long NANOS_BETWEEN_LOOKS = 2_000_000;
-
-  /** Lower is older. */
-  final long age;
-  int priority;
-  /** Its pins of buffers that others have allocated. */
-  final AtomicLong pinnedBytes = new AtomicLong();
-  /** The part of those that was pinned already. */
-  final AtomicLong sharedPinBytes = new AtomicLong();
-  /** The part of its allocations that others can spill at any time. */
+/** The memory of each budget that only one task can give up. Any thread may use this, and only additions allocate. */
+final class Holdings {
+  /** The part of what it has allocated that belongs to spillable buffers. Whoever pins one of those holds it. */
   final AtomicLong spillableBytes = new AtomicLong();
   private final LongSupplier allocatedBytes;
-  /** Those that it has had memory of. Null stands for all. */
-  private volatile List<Budget> budgets;
+  private final BooleanSupplier canSpill;
+  /** The first is the pool's. */
+  private volatile Share[] shares;
 
-  final Set<Contender> threads = new LinkedHashSet<>();
-  Contender opener;
-  int stoppedThreads;
-  int attempts;
-  long completions;
-  /** When one of its threads last ran short, completed its work or left. */
-  long lastEvent;
-  /** The {@link Claim#since} of the claim that it last went ahead of, and what it was allowed to hold then. */
-  long passedClaim;
-  long bytesAtPassing;
-  /** Lets a pass over all threads count each task once. */
-  long lastVisit;
-  private long seenBytes;
-  private long lastChange = System.nanoTime();
+  /** Written under the lock of its holdings. */
+  static final class Share {
+    final Budget budget;
+    /** Whether the task has allocated there. Its plain buffers are not told apart, so they all count. */
+    private volatile boolean hasAllocated;
+    private volatile long pinnedBytes;
+    /** The part of those that was pinned already. */
+    private volatile long sharedBytes;
 
-  /** Tells whether the opener is waiting for the other threads. Null unless a framework can tell. */
-  volatile BooleanSupplier isOpenerWaiting;
-  volatile boolean isOpenerSeenWaiting;
-  private volatile long lastLook = lastChange - NANOS_BETWEEN_LOOKS;
-
-  /** With a null {@code pool}, it may have memory of any budget. */
-  Holdings(long age, LongSupplier allocatedBytes, Budget pool) {
-    this.age = age;
-    this.allocatedBytes = allocatedBytes;
-    budgets = pool == null ? null : Collections.singletonList(pool);
-    lastEvent = lastChange;
-  }
-
-  /** The higher priority first, and then the older. */
-  @Override
-  public int compareTo(Holdings other) {
-    return priority != other.priority ? Integer.compare(other.priority, priority) : Long.compare(age, other.age);
-  }
-
-  /** What only the task itself can give up. */
-  long bytes() {
-    return allocatedBytes.getAsLong() - spillableBytes.get() + pinnedBytes.get();
-  }
-
-  /** What its end would make available. */
-  long exclusiveBytes() {
-    return bytes() - sharedPinBytes.get();
-  }
-
-  boolean uses(Budget budget) {
-    List<Budget> known = budgets;
-    return known == null || known.contains(budget);
-  }
-
-  void use(Budget[] used) {
-    for (int index = 1; index < used.length; index++) {
-      use(used[index]);
+    private Share(Budget budget) {
+      this.budget = budget;
     }
   }
 
-  void use(Budget budget) {
-    if (!uses(budget)) {
-      synchronized (this) {
-        List<Budget> more = new ArrayList<>(budgets);
-        more.add(budget);
-        budgets = more;
+  /** While idle buffers may have nowhere to go, they count as held by the task that allocated them. */
+  Holdings(Budget pool, LongSupplier allocatedBytes, BooleanSupplier canSpill) {
+    this.allocatedBytes = allocatedBytes;
+    this.canSpill = canSpill;
+    shares = new Share[] {new Share(pool)};
+    shares[0].hasAllocated = true;
+  }
+
+  Share[] shares() {
+    return shares;
+  }
+
+  /** Of the pool, and so in all. */
+  long bytes() {
+    return bytesOf(shares[0]);
+  }
+
+  long bytes(Budget budget) {
+    return bytesOf(find(budget));
+  }
+
+  /** What the task's end would make available. */
+  long exclusiveBytes(Budget budget) {
+    Share share = find(budget);
+    return share == null ? 0 : bytesOf(share) - share.sharedBytes;
+  }
+
+  void noteAllocation(Budget[] budgets) {
+    for (int index = 1; index < budgets.length; index++) {
+      Share share = find(budgets[index]);
+      if (share == null || !share.hasAllocated) {
+        synchronized (this) {
+          addShares(budgets);
+          find(budgets[index]).hasAllocated = true;
+        }
       }
     }
   }
 
-  /** For a real task. */
-  List<Budget> budgets() {
-    return budgets;
+  /** Negative amounts undo an earlier call. If this throws, nothing has changed. */
+  synchronized void addPin(Budget[] budgets, long bytes, long sharedBytes) {
+    if (bytes == 0) {
+      return;
+    }
+    addShares(budgets);
+    for (Budget budget : budgets) {
+      Share share = find(budget);
+      share.pinnedBytes += bytes;
+      share.sharedBytes += sharedBytes;
+    }
   }
 
-  /** Plain buffers come and go without a word, so looking is the only way to see that the task is alive. */
-  long lastChange(long now) {
-    long bytes = bytes();
-    lastChange = bytes == seenBytes ? lastChange : now;
-    seenBytes = bytes;
-    return lastChange;
+  private long bytesOf(Share share) {
+    if (share == null) {
+      return 0;
+    }
+    // In this order, since a buffer that has come back counts as pinned before it counts as spillable.
+    long spillable = canSpill.getAsBoolean() ? spillableBytes.get() : 0;
+    return (share.hasAllocated ? Math.max(0, allocatedBytes.getAsLong() - spillable) : 0) + share.pinnedBytes;
   }
 
-  /** What a thread did before it stopped says nothing about the task's other threads. */
-  void overlookChanges() {
-    seenBytes = bytes();
+  private Share find(Budget budget) {
+    for (Share share : shares) {
+      if (share.budget == budget) {
+        return share;
+      }
+    }
+    return null;
   }
 
-  /** For a stopped thread, without the arbiter's lock, since this runs a user's code. */
-  void lookAtOpener(Contender self) {
-    BooleanSupplier question = isOpenerWaiting;
-    if (question != null && self != opener && System.nanoTime() - lastLook >= NANOS_BETWEEN_LOOKS) {
-      isOpenerSeenWaiting = question.getAsBoolean();
-      lastLook = System.nanoTime();
+  /** It drops those that are empty, since tenants come and go. */
+  private void addShares(Budget[] budgets) {
+    for (Budget budget : budgets) {
+      if (find(budget) == null) {
+        Stream<Share> kept = Arrays.stream(shares)
+            .filter(share -> share.hasAllocated || share.pinnedBytes > 0 || share.budget.isAmong(budgets));
+        shares = Stream.concat(kept, Stream.of(new Share(budget))).toArray(Share[]::new);
+      }
     }
   }
 }

@@ -16,6 +16,8 @@ final class IdleBuffers {
   private final TreeMap<Queue, Queue> queues = new TreeMap<>();
   private long bytes;
   private long listings;
+  /** How many buffers all searches together have looked at. */
+  long examined;
   private final FutileSeeds[] futile = {new FutileSeeds(), new FutileSeeds()};
 
   /** One buffer's place in a queue. */
@@ -128,6 +130,7 @@ final class IdleBuffers {
       if (heads.isEmpty()) {
         return null;
       }
+      examined++;
       lastTaken = 0;
       for (int index = 1; index < heads.size(); index++) {
         lastTaken = heads.get(index).listedAt < heads.get(lastTaken).listedAt ? index : lastTaken;

@@ -17,6 +17,10 @@ final class Line {
 
   /** Advances whenever memory may have become available. A failure counts only if it is from the current epoch. */
   long epoch;
+  /** Since when some thread has been short here without a break. */
+  long contendedSince;
+  /** Of a task that uses the budget. Work that has gone ahead of a claim does not count, since it need never end. */
+  long lastCompletion = System.nanoTime() - Long.MAX_VALUE / 4;
   /** The one whose allocation is the first here, and since when. */
   Contender head;
   long headSince;

@@ -87,7 +87,7 @@ public final class MemoryGauges {
     gauges.put("spillHostBytes", () -> tenant.hostBytes);
     gauges.put("spillDiskBytes", () -> tenant.diskBytes);
     addTotals(gauges, count -> () -> tenant.tally.get(count));
-    gauges.put("waitingTasks", () -> store.arbiter.waitingAmong(tenant.tasks.stream().map(task -> task.holdings)));
+    gauges.put("waitingTasks", () -> store.arbiter.waitingAmong(tenant.tasks.stream().map(task -> task.standing)));
     return Collections.unmodifiableMap(gauges);
   }
 

@@ -58,7 +58,7 @@ public final class MemoryTask implements AutoCloseable {
 
   final String name;
   final SpillStore store;
-  final Holdings holdings;
+  final Standing standing;
   final Tally tally = new Tally();
   final Set<SpillableBuffer> spillables = ConcurrentHashMap.newKeySet();
   final RmmAllocationScope scope;
@@ -86,11 +86,11 @@ public final class MemoryTask implements AutoCloseable {
     this.name = name;
     this.account = account;
     scope = (RmmAllocationScope) SpillSupport.get().openTaskScope(account == null ? name : name + " of " + account);
-    holdings = new Holdings(age, scope::getLiveBytes, store.budgets.pool);
+    standing = new Standing(age, new Holdings(store.budgets.pool, scope::getLiveBytes, store.copies::canSpill));
     opener = new TaskThread(this, null);
-    holdings.opener = opener.contender;
+    standing.opener = opener.contender;
     if (account != null) {
-      holdings.use(account.budget);
+      standing.held.noteAllocation(account.budgets);
     }
     opener.enter();
   }
@@ -130,7 +130,8 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Has an executor run work on a thread that joins this task. A thread of the task that waits in the result's
-   * {@code get} needs no {@link #awaitHelpers}.
+   * {@code get} needs no {@link #awaitHelpers}. If the work stays queued while the task holds memory and tasks wait
+   * for some, a {@code get} without a time limit runs it on the calling thread.
    *
    * @throws IllegalStateException if the task has ended
    */
@@ -164,7 +165,7 @@ public final class MemoryTask implements AutoCloseable {
    */
   public void awaitsHelpersWhen(BooleanSupplier condition) {
     requireCurrent();
-    holdings.isOpenerWaiting = Objects.requireNonNull(condition, "condition");
+    standing.isOpenerWaiting = Objects.requireNonNull(condition, "condition");
   }
 
   /**
@@ -207,7 +208,7 @@ public final class MemoryTask implements AutoCloseable {
    * that was opened first does. All start at 0. Any thread may call this.
    */
   public MemoryTask setPriority(int priority) {
-    store.arbiter.setPriority(holdings, priority);
+    store.arbiter.setPriority(standing, priority);
     return this;
   }
 

@@ -30,13 +30,13 @@ final class Pin implements MemoryBuffer.EventHandler {
   DeviceMemoryBuffer open(DeviceCopy pinned, boolean mayWrite) {
     copy = pinned;
     holder.noteActivity();
-    pinnedBytes = copy.payer == holder.task ? 0 : buffer.length;
-    sharedBytes = buffer.pins > 1 ? pinnedBytes : 0;
-    holder.task.pinnedBytes.addAndGet(pinnedBytes);
-    holder.task.sharedPinBytes.addAndGet(sharedBytes);
     DeviceMemoryBuffer watched;
     try {
-      holder.task.use(copy.budgets);
+      long shared = buffer.pins > 1 ? buffer.length : 0;
+      holder.task.held.addPin(copy.budgets, buffer.length, shared);
+      pinnedBytes = buffer.length;
+      sharedBytes = shared;
+      copy.countAsSpillable(true);
       if (mayWrite) {
         catalog.dropSpilledCopy(buffer);
       }
@@ -74,8 +74,7 @@ final class Pin implements MemoryBuffer.EventHandler {
     try {
       catalog.unpin(buffer);
     } finally {
-      holder.task.sharedPinBytes.addAndGet(-sharedBytes);
-      holder.task.pinnedBytes.addAndGet(-pinnedBytes);
+      holder.task.held.addPin(copy.budgets, -pinnedBytes, -sharedBytes);
       holder.noteActivity();
     }
   }

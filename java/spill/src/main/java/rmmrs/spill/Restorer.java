@@ -93,10 +93,17 @@ final class Restorer {
   /** It comes back into the budgets that it left, whoever pins it. */
   private static DeviceMemoryBuffer allocateFor(SpillableBuffer buffer, StreamUse use) {
     SpillSupport support = SpillSupport.get();
+    TaskThread self = TaskThread.lastKnown();
     Account own = support.chargeTo(buffer.account);
     try {
+      if (self != null) {
+        self.isRestoring = true;
+      }
       return (DeviceMemoryBuffer) support.allocateAgain(buffer.source, buffer.length, use.stream);
     } finally {
+      if (self != null) {
+        self.isRestoring = false;
+      }
       support.chargeTo(own);
     }
   }

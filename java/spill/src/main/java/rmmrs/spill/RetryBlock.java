@@ -103,7 +103,7 @@ final class RetryBlock {
   /** Returns whether the work is done. An enclosing block would first roll back or split, so it decides instead. */
   private <T, R, E extends Exception> boolean runWithOverflow(T piece, Step<T, R, E> work, List<R> results) throws E {
     SpillSupport support = SpillSupport.get();
-    if (self.isInRetryBlock() || !self.isRefusedByPool || support.overflowedBytes() < 0) {
+    if (self.isInRetryBlock() || self.refusedBy != pool || support.overflowedBytes() < 0) {
       return false;
     }
     // From the first failure. Work that is too large for all of the overflow must not wait as long as others use it.
@@ -165,6 +165,7 @@ final class RetryBlock {
   private <T, R, E extends Exception> Refusal attempt(
       T piece, Step<T, R, E> work, List<R> results, boolean isRepeat, boolean mayBeTheLast) throws E {
     self.task.requireInTime();
+    Deadline.requireTaskOf(self);
     attemptStart = arbiter.beginAttempt(self.contender, isRepeat, mayBeTheLast);
     departuresAtStart = pool.departures;
     self.refusal = null;
@@ -178,8 +179,13 @@ final class RetryBlock {
       self.refusal = enclosingRefusal;
       return null;
     } catch (Exception | OutOfMemoryError thrown) {
-      if (self.refusal == null) {
-        self.refusal = DeviceMemoryExhaustedException.refusalIn(thrown, self.task);
+      DeviceMemoryExhaustedException inner = DeviceMemoryExhaustedException.ofTaskIn(thrown, self.task);
+      if (inner != null && (self.refusal == null || self.refusal == inner.refusal)) {
+        self.refusal = inner.refusal;
+        self.refusedBy = inner.refusedBy;
+        if (inner.refusal == Refusal.ALONE) {
+          arbiter.noteInnerFailure(self.contender, inner.refusedBy);
+        }
       }
       // Without a refusal, this is a full heap or an ordinary failure.
       if (self.refusal == null || DeviceMemoryExhaustedException.explanationIn(thrown) == null) {
@@ -218,7 +224,7 @@ final class RetryBlock {
     if (!self.isInRetryBlock()) {
       message = SpillSupport.get().reportFailure(message + leaks.remark(), self.refusedBytes, self.heldAtFailure);
     }
-    return new DeviceMemoryExhaustedException(message, failure, self.task, refusal);
+    return new DeviceMemoryExhaustedException(message, failure, self.task, refusal, self.refusedBy);
   }
 
   private void count(Tally.Count outcome) {

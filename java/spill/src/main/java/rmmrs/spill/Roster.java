@@ -10,7 +10,7 @@ import rmmrs.spill.Contender.State;
 
 /** Every task's threads by state, and which of them can be expected to free memory. The arbiter guards this. */
 final class Roster {
-  final Set<Holdings> tasks = new HashSet<>();
+  final Set<Standing> tasks = new HashSet<>();
   final Set<Contender> running = new LinkedHashSet<>();
   final TreeSet<Contender> dependent = new TreeSet<>();
   /** Those with claims. */
@@ -22,15 +22,10 @@ final class Roster {
   int stopped;
   long completions;
   private long clock;
-  /** Work that has gone ahead of a claim does not count, since it could go on for ever. */
-  private long lastCompletion;
-  /** Since when some thread has been short of memory without a break. */
-  private long shortageSince;
 
   Roster(long waitNanos, BooleanSupplier hasNativeBlocks) {
     this.waitNanos = waitNanos;
     this.hasNativeBlocks = hasNativeBlocks;
-    lastCompletion = System.nanoTime() - waitNanos;
   }
 
   /** Orders joins, attempts and claims. */
@@ -63,7 +58,10 @@ final class Roster {
     thread.completions++;
     thread.task.completions++;
     thread.task.lastEvent = System.nanoTime();
-    lastCompletion = thread.hasPassed ? lastCompletion : thread.task.lastEvent;
+    for (Holdings.Share share : thread.task.held.shares()) {
+      Line line = share.budget.line;
+      line.lastCompletion = thread.hasPassed ? line.lastCompletion : thread.task.lastEvent;
+    }
   }
 
   /** For a running thread. */
@@ -72,14 +70,13 @@ final class Roster {
     Claim claim = thread.claim;
     if (!claim.isShort()) {
       thread.task.lastEvent = System.nanoTime();
-      shortageSince = lines.isEmpty() ? thread.task.lastEvent : shortageSince;
     }
     if (claim.line != line) {
       claim.triedAt = -1;
       claim.confirmedAt = -1;
     }
     if (claim.placeIn(line) == null) {
-      thread.task.use(line.budget);
+      line.contendedSince = line.isContended ? line.contendedSince : System.nanoTime();
       claim.places.add(new Claim.Place(line));
       lines.add(line);
       line.claims.add(thread);
@@ -126,7 +123,7 @@ final class Roster {
     thread.noteActivity();
   }
 
-  void setPriority(Holdings task, int priority) {
+  void setPriority(Standing task, int priority) {
     for (Contender thread : task.threads) {
       dequeue(thread);
       thread.claim.places.forEach(place -> place.line.claims.remove(thread));
@@ -139,8 +136,8 @@ final class Roster {
   }
 
   /** Whether a running thread goes on by itself, so that a waiting one need not roll back. */
-  boolean isActive(Contender thread, long now) {
-    return !isSilent(thread, now) && !thread.mayWaitForOwnTask(now, waitNanos);
+  boolean isActive(Contender thread, Line line, long now) {
+    return !isSilent(thread, line, now) && !thread.mayWaitForOwnTask(now, waitNanos);
   }
 
   /** Whether a running thread may yet free memory for one that has a claim. */
@@ -148,13 +145,13 @@ final class Roster {
     if (!thread.mayHoldMemoryOf(budget)) {
       return false;
     } else if (claimant.state != State.DEPENDENT) {
-      return isActive(thread, now);
+      return isActive(thread, budget.line, now);
     }
     // An inner block that gives up only makes the outer one roll back.
     boolean waitsForOwnTask =
         claimant.attempts > 0 ? thread.mayWaitForOwnTask(now, waitNanos) : thread.waitsForOwnTask(now, waitNanos);
     // A silent holder is given up on only when no work at all has been completed for the whole limit.
-    return !waitsForOwnTask && (!isSilent(thread, now) || now - lastCompletion < waitNanos);
+    return !waitsForOwnTask && (!isSilent(thread, budget.line, now) || now - budget.line.lastCompletion < waitNanos);
   }
 
   boolean mayAnyFreeFor(Contender claimant, long now) {
@@ -168,12 +165,12 @@ final class Roster {
 
   /** Whether the task of a thread that asks for memory may have some already. */
   boolean isHolder(Contender thread) {
-    return thread.task.bytes() > 0 || thread.task.attempts > (thread.isAllocating ? 1 : 0)
+    return thread.task.held.bytes() > 0 || thread.task.attempts > (thread.isAllocating ? 1 : 0)
         || thread.isAllocating && hasNativeBlocks.getAsBoolean();
   }
 
   long heldByOthers(Contender self, Budget budget) {
-    return tasks.stream().filter(task -> task != self.task && task.uses(budget)).mapToLong(Holdings::bytes).sum();
+    return tasks.stream().filter(task -> task != self.task).mapToLong(task -> task.held.bytes(budget)).sum();
   }
 
   static void requireJoined(Contender self) {
@@ -182,8 +179,9 @@ final class Roster {
     }
   }
 
-  private boolean isSilent(Contender thread, long now) {
-    long since = thread.thread == null ? Contender.later(shortageSince, lastCompletion) : shortageSince;
+  private boolean isSilent(Contender thread, Line line, long now) {
+    long since =
+        thread.thread == null ? Contender.later(line.contendedSince, line.lastCompletion) : line.contendedSince;
     return thread.isPresumedBlocked(now, since, waitNanos);
   }
 

@@ -27,6 +27,8 @@ final class Shortage {
   private boolean goesByAge;
   private long writeFailedAt;
   private long diskBytesAtFailure;
+  /** The longest buffer that is still worth trying to write. */
+  private long longestWrite;
 
   /**
    * The last search that found nothing, for which it had to look at every buffer. While the same amount of memory is in
@@ -86,8 +88,9 @@ final class Shortage {
         failedWrite = e;
         writeFailedAt = System.nanoTime();
         diskBytesAtFailure = store.copies.diskBytes;
+        longestWrite = store.folders.space.room();
       }
-      long moved = store.spiller.spillWithoutDisk(budget, Math.max(Math.max(1, lacking()), spilled / 2));
+      long moved = spillBesideAFullDisk(Math.max(Math.max(1, lacking()), spilled / 2));
       spilled += moved;
       if (moved > 0 || !store.spiller.dropSpareCopies(toDrop)) {
         return moved > 0;
@@ -96,9 +99,27 @@ final class Shortage {
     }
   }
 
+  /** Clean buffers go first, and then those that are short enough. Returns how many bytes left. */
+  private long spillBesideAFullDisk(long bytes) {
+    long moved = 0;
+    SpillableBuffer next;
+    while (moved < bytes && (next = store.catalog.claimBesideAFullDisk(budget, longestWrite)) != null) {
+      try {
+        moved += store.spiller.moveAndSettle(next);
+      } catch (SpillException e) {
+        if (!e.isFailedWrite) {
+          throw e;
+        }
+        longestWrite = Math.min(store.folders.space.room(), Math.min(longestWrite, next.length) / 2);
+      }
+    }
+    store.copies.isDiskFull |= moved < bytes;
+    return moved;
+  }
+
   private boolean spillBest(boolean mayWait) {
     // Where buffers and requests are of a size, this spares the search and its questions to the pool.
-    if (spilled == 0 && (budget == store.budgets.pool || budget.hasRoomFor(size))) {
+    if (spilled == 0 && (budget.isPool || budget.hasRoomFor(size))) {
       spilled = store.spiller.spillNext(budget, size, MOST_AMPLIFICATION * size);
       if (spilled > 0) {
         return true;
@@ -112,7 +133,7 @@ final class Shortage {
     long lacking = lacking();
     long before = spilled;
     if (!goesByAge) {
-      long chunk = budget == store.budgets.pool ? SpillSupport.get().chunkIfPlaced() : -1;
+      long chunk = budget.isPool ? SpillSupport.get().chunkIfPlaced() : -1;
       VictimSearch.Need need = new VictimSearch.Need(size, Math.max(0, chunk), chunk >= 0);
       need.unspillable = budget.used() - spillable;
       // Fragmentation or other threads can make what the pool lacks too little, so each round adds half.

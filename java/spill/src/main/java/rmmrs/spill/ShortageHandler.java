@@ -35,6 +35,8 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
   /** Returns whether to try again. */
   boolean reclaim(Shortage shortage) {
     TaskThread self = TaskThread.current();
+    // The charge of the try that has failed is undone.
+    TaskThread.noteCharge(null);
     boolean canRollBack = self != null && self.task.store == store && self.mayWait();
     if (!shortage.budget.couldEverHold(shortage.size)) {
       return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, shortage);

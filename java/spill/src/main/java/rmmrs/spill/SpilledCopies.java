@@ -18,6 +18,8 @@ final class SpilledCopies {
   /** Includes room that is reserved for a buffer on its way. */
   volatile long hostBytes;
   volatile long diskBytes;
+  /** Set by a write that fails, and cleared by one that succeeds or by the end of a file. */
+  volatile boolean isDiskFull;
   private volatile long spareHostBytes;
 
   SpilledCopies(SpillOptions options) {
@@ -28,6 +30,11 @@ final class SpilledCopies {
   /** The most that has somewhere to go. Any thread may ask. */
   long room() {
     return hasDisk ? Long.MAX_VALUE : roomOnHost() + spareHostBytes;
+  }
+
+  /** Whether any idle buffer is sure to have somewhere to go. */
+  boolean canSpill() {
+    return hasDisk && !isDiskFull;
   }
 
   long roomOnHost() {

@@ -39,15 +39,6 @@ final class Spiller {
     return victim == null ? 0 : moveAndSettle(victim);
   }
 
-  /** Like {@link #spill(Budget, long)}, with only the buffers that are clean or that the host has room for. */
-  long spillWithoutDisk(Budget budget, long bytes) {
-    long spilled = 0;
-    for (SpillableBuffer next; spilled < bytes && (next = catalog.claimWithoutDisk(budget)) != null; ) {
-      spilled += moveAndSettle(next);
-    }
-    return spilled;
-  }
-
   /** Makes room on the host and on disk at the cost of later copies. Returns whether there was anything to drop. */
   boolean dropSpareCopies(long bytes) {
     long dropped = catalog.dropASpareCopy(true);
@@ -116,7 +107,8 @@ final class Spiller {
     bytes.close();
   }
 
-  private long moveAndSettle(SpillableBuffer victim) {
+  /** For a claimed buffer. Returns how many bytes left the device. */
+  long moveAndSettle(SpillableBuffer victim) {
     try {
       long start = System.nanoTime();
       DeviceCopy device = victim.device;
@@ -170,20 +162,33 @@ final class Spiller {
       }
       SpillableBuffer victim = catalog.claimOnHostFor(buffer);
       if (victim != null) {
-        try {
-          long start = System.nanoTime();
-          HostMemoryBuffer host = victim.host;
-          moveToDisk(victim, host, null);
-          catalog.freeSpilled(host, null, victim.length);
-          record(victim, "host", true, start);
-        } finally {
-          catalog.settle(victim);
+        if (!tryMovingFromHostToDisk(victim)) {
+          return false;
         }
       } else if (catalog.dropASpareCopy(false) < 0) {
         return false;
       }
     }
     return true;
+  }
+
+  /** If the disk has no room for that buffer, it may have for the one that was to take its place. */
+  private boolean tryMovingFromHostToDisk(SpillableBuffer victim) {
+    try {
+      long start = System.nanoTime();
+      HostMemoryBuffer host = victim.host;
+      moveToDisk(victim, host, null);
+      catalog.freeSpilled(host, null, victim.length);
+      record(victim, "host", true, start);
+      return true;
+    } catch (SpillException e) {
+      if (!e.isFailedWrite) {
+        throw e;
+      }
+      return false;
+    } finally {
+      catalog.settle(victim);
+    }
   }
 
   /** For a buffer that is still claimed. */
@@ -202,8 +207,11 @@ final class Spiller {
 
   private SpillFile write(MemoryBuffer source, Cuda.Stream on) {
     try {
-      return SpillFile.write(source, on, store.folders);
+      SpillFile file = SpillFile.write(source, on, store.folders);
+      copies.isDiskFull = false;
+      return file;
     } catch (SpillException e) {
+      copies.isDiskFull = true;
       e.isFailedWrite = true;
       throw e;
     }

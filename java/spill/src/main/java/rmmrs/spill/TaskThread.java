@@ -20,8 +20,7 @@ final class TaskThread implements Supervisor {
   Refusal refusal;
   // Of the last allocation that was refused.
   long refusedBytes;
-  /** Whether it was the pool that had no room, and not a tenant or a limiting resource. */
-  boolean isRefusedByPool;
+  Budget refusedBy;
   /** Why idle buffers could not be spilled for it, or null. */
   SpillException failedWrite;
   /** Whether the current attempt's block may give up if it fails alone. */
@@ -31,6 +30,9 @@ final class TaskThread implements Supervisor {
   /** What the task held at such a failure. Rolling back frees it, but it may be the very cause. */
   List<Holding> heldAtFailure = Collections.emptyList();
 
+  /** Whether its allocation is for a spilled buffer, which is not its own. */
+  boolean isRestoring;
+
   /** What it has followed into the task; null if it opened or joined that itself. */
   private final Object context;
   private boolean hasLeft;
@@ -38,7 +40,7 @@ final class TaskThread implements Supervisor {
   TaskThread(MemoryTask task, Object context) {
     this.task = task;
     this.context = context;
-    contender = new Contender(task.holdings, Thread.currentThread());
+    contender = new Contender(task.standing, Thread.currentThread());
   }
 
   /** Returns the calling thread's, or null, after following the store's task context. No lock may be held. */
@@ -120,6 +122,14 @@ final class TaskThread implements Supervisor {
     return contender.attempts > 0;
   }
 
+  /** Says which tenant's budget the calling thread has been charged to for its request, or with null none. */
+  static void noteCharge(Budget budget) {
+    TaskThread self = CURRENT.get();
+    if (self != null && self.contender.isAllocating) {
+      self.contender.charged = budget;
+    }
+  }
+
   /** A callback that allocates may run in the middle of a wait. */
   boolean mayWait() {
     return isInRetryBlock() && contender.state == Contender.State.RUNNING;
@@ -131,13 +141,15 @@ final class TaskThread implements Supervisor {
       Refusal injected = task.injections.next();
       injected = injected != null ? injected : task.store.injections.next();
       if (injected != null) {
-        refuse(injected, size, true, null);
+        refuse(injected, size, task.store.budgets.pool, null);
         throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
       }
     }
-    if (route.sharesPool) {
+    if (route.sharesPool && size > 0) {
       Budget[] budgets = task.store.budgets.of((TenantAccount) SpillSupport.get().currentAccount(), route);
-      task.holdings.use(budgets);
+      if (!isRestoring) {
+        task.standing.held.noteAllocation(budgets);
+      }
       awaitTurn(size, budgets);
     }
   }
@@ -149,9 +161,10 @@ final class TaskThread implements Supervisor {
     }
     contender.isAllocating = true;
     contender.requestBytes = Math.min(size, Budget.LARGEST);
-    if (refusal == null && size > 0 && mustAsk(size, budgets)
+    contender.requestBudgets = budgets;
+    if (refusal == null && mustAsk(size, budgets)
         && task.store.arbiter.awaitTurn(contender, budgets, size) != null) {
-      refuse(Refusal.YIELD, size, true, null);
+      refuse(Refusal.YIELD, size, budgets[0], null);
       throw new OutOfMemoryError("Could not allocate native memory: " + size + " bytes are left to an older task");
     }
   }
@@ -164,6 +177,8 @@ final class TaskThread implements Supervisor {
         task.store.arbiter.endRequest(contender, isServed);
       }
       contender.requestBytes = 0;
+      contender.requestBudgets = Budget.NONE;
+      contender.charged = null;
       contender.isAllocating = false;
     }
   }
@@ -171,7 +186,7 @@ final class TaskThread implements Supervisor {
   /** Returns an event handler's answer: true unless there is a refusal. Null changes nothing. */
   boolean proceedUnless(Refusal reason, Shortage shortage) {
     if (reason != null) {
-      refuse(reason, shortage.size, shortage.budget == task.store.budgets.pool, shortage.failedWrite);
+      refuse(reason, shortage.size, shortage.budget, shortage.failedWrite);
     }
     return reason == null;
   }
@@ -197,10 +212,10 @@ final class TaskThread implements Supervisor {
     return isGone;
   }
 
-  private void refuse(Refusal reason, long size, boolean byPool, SpillException writeFailure) {
+  private void refuse(Refusal reason, long size, Budget by, SpillException writeFailure) {
     refusal = reason;
     refusedBytes = size;
-    isRefusedByPool = byPool;
+    refusedBy = by;
     failedWrite = writeFailure;
     heldAtFailure = reason == Refusal.ALONE && mayGiveUp ? SpillSupport.get().openIn(task.scope)
         : Collections.emptyList();

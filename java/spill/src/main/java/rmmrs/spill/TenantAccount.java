@@ -33,7 +33,7 @@ final class TenantAccount implements Account {
     this.store = store;
     this.name = name;
     this.limit = limit;
-    budget = new Budget(() -> limit, usedBytes::get, UNIT, store.budgets.roomToSpill);
+    budget = new Budget(false, () -> limit, usedBytes::get, UNIT, store.budgets.roomToSpill);
     budgets = new Budget[] {store.budgets.pool, budget};
   }
 
@@ -47,6 +47,7 @@ final class TenantAccount implements Account {
             + RmmByteSize.format(budget.movableBytes) + " could be spilled";
       }
     }
+    TaskThread.noteCharge(budget);
     return null;
   }
 

@@ -28,6 +28,7 @@ import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -192,6 +193,88 @@ class HelperThreadsTest extends TaskTest {
     }
     prefetcher.get();
     assertEquals(80 * UNIT, task.getReport().getPeakBytes());
+  }
+
+  @Test
+  void helpersThatWaitForSomethingElseWhileTheyHoldMemoryRollNobodyBack() throws Exception {
+    install();
+    ExecutorService threads = Executors.newCachedThreadPool();
+    own(threads::shutdown);
+    Callable<Boolean> read = () -> new CountDownLatch(1).await(5, TimeUnit.MILLISECONDS);
+    inThreads(4, unused -> {
+      try (MemoryTask task = store.openTask("scan")) {
+        for (Future<Boolean> helper : Stream.generate(() -> onHelper(task, () -> task.retry(() -> {
+          DeviceMemoryBuffer batch = Rmm.alloc(40 * UNIT);
+          try (batch) {
+            return threads.submit(read).get();
+          }
+        }))).limit(6).toList()) {
+          assertFalse(helper.get());
+        }
+      }
+    });
+    assertEquals(0, gauge("retries"));
+  }
+
+  /** A thread that runs is never guessed to wait, so without being told, the helper would give up after an hour. */
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aHelperGivesUpBesideAThreadThatSaysThatItWaits(boolean submits) throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("owner"));
+    own(Rmm.alloc(60 * UNIT));
+    Future<Long> helper = task.submit(work -> new Thread(work).start(), () -> task.retry(() -> use(50)));
+    if (!submits) {
+      task.awaitHelpers(() -> {
+        await(helper::isDone);
+        return null;
+      });
+    }
+    assertInstanceOf(DeviceMemoryExhaustedException.class,
+        assertThrows(ExecutionException.class, helper::get).getCause());
+  }
+
+  /** The opener never falls silent, since it keeps running blocks. */
+  @Test
+  void aFrameworkCanSayThatTheOpenerWaits() throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("feeder"));
+    DeviceMemoryBuffer held = own(Rmm.alloc(60 * UNIT));
+    task.awaitsHelpersWhen(() -> true);
+    FutureTask<List<Long>> helper = onHelper(task, () -> task.retry(50L, TaskTest::halves, TaskTest::use));
+    while (!helper.isDone()) {
+      task.retry(held::getLength);
+      Thread.sleep(100);
+    }
+    assertEquals(List.of(25L, 25L), helper.get());
+  }
+
+  @Test
+  void aConsumerThatSaysThatItWaitsIsNotGivenUpOnWhileItWakes() throws Exception {
+    install();
+    MemoryTask task = own(store.openTask("consumer"));
+    BlockingQueue<DeviceMemoryBuffer> batches = new LinkedBlockingQueue<>();
+    Future<Boolean> producer = task.submit(work -> new Thread(work).start(),
+        () -> Stream.generate(() -> task.retry(() -> Rmm.alloc(60 * UNIT))).limit(200).allMatch(batches::add));
+    for (int batch = 0; batch < 200; batch++) {
+      task.awaitHelpers(batches::take).close();
+    }
+    assertEquals(List.of(true, 60 * UNIT), List.of(producer.get(), task.getReport().getPeakBytes()));
+  }
+
+  @Test
+  void aScopeAndATaskBothCountABufferWhicheverCameFirst() {
+    install();
+    RmmAllocationScope outer = RmmAllocationScope.open();
+    MemoryTask task = store.openTask("scan");
+    DeviceMemoryBuffer first = Rmm.alloc(UNIT);
+    outer.close();
+    RmmAllocationScope inner = own(RmmAllocationScope.open());
+    DeviceMemoryBuffer second = Rmm.alloc(2 * UNIT);
+    assertEquals(List.of(first.getLength(), second.getLength()), List.of(outer.getLiveBytes(), inner.getLiveBytes()));
+    task.abort();
+    assertEquals(List.of(2L, 3 * UNIT), List.of(gauge("leakedBuffers"), task.getReport().getLeakedBytes()));
+    assertEquals(List.of(0L, 0L, 0L), List.of(outer.getLiveBytes(), inner.getLiveBytes(), Rmm.getTotalBytesAllocated()));
   }
 
   @Test

@@ -18,16 +18,19 @@ import ai.rapids.cudf.PinnedMemoryPool;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmException;
 import java.lang.management.ManagementFactory;
+import java.lang.ref.WeakReference;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.FutureTask;
+import java.util.function.LongSupplier;
 import java.util.stream.Stream;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.function.Executable;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -328,5 +331,28 @@ class SpillStoreTest extends SpillingTest {
     String[] wanted = {"poolSizeBytes", "poolAllocatedBytes", "poolPeakBytes", "spillHostBytes"};
     assertEquals(List.of(MIB, 300L, 1300L, 1000L),
         server.getAttributes(name, wanted).asList().stream().map(found -> found.getValue()).toList());
+  }
+
+  @Test
+  void aSliceOrAPinIsNotAdoptedAndStaysTheCallers() {
+    install(MIB, options(GIB));
+    DeviceMemoryBuffer slice = own(own(Rmm.alloc(2000)).slice(0, 1000));
+    HostMemoryBuffer hostSlice = own(own(HostMemoryBuffer.allocateRaw(2000)).slice(0, 1000));
+    DeviceMemoryBuffer pin = own(stamped(1000, 1, null).pin());
+    for (Executable adoption : List.<Executable>of(
+        () -> store.adopt(slice, null), () -> store.adoptFromHost(hostSlice), () -> store.adopt(pin, null))) {
+      assertContains(assertThrows(IllegalArgumentException.class, adoption).getMessage(), "is a slice");
+    }
+    assertEquals(List.of(1, 1, 1), List.of(slice.getRefCount(), hostSlice.getRefCount(), pin.getRefCount()));
+  }
+
+  @Test
+  void gaugesOutliveARegistryThatHoldsThemWeakly() {
+    install(MIB, options(GIB));
+    Tenant tenant = store.openTenant("tenant", MIB);
+    List<WeakReference<LongSupplier>> registry = Stream.of(MemoryGauges.all(), Rmm.getGauges(), tenant.getGauges())
+        .flatMap(gauges -> gauges.values().stream()).map(WeakReference::new).toList();
+    System.gc();
+    assertEquals(0, registry.stream().filter(gauge -> gauge.get() == null).count());
   }
 }

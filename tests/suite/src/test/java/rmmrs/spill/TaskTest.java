@@ -1,5 +1,6 @@
 package rmmrs.spill;
 
+import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
 import java.time.Duration;
 import java.util.List;
@@ -20,9 +21,13 @@ abstract class TaskTest extends SpillingTest {
 
   /** Returns once the task is open, so that tasks are as old as the order of these calls. */
   FutureTask<TaskReport> start(Job job) throws InterruptedException {
+    return start(null, job);
+  }
+
+  FutureTask<TaskReport> start(Tenant tenant, Job job) throws InterruptedException {
     CountDownLatch opened = new CountDownLatch(1);
     FutureTask<TaskReport> report = inBackground(() -> {
-      try (MemoryTask task = store.openTask("background")) {
+      try (MemoryTask task = tenant == null ? store.openTask("background") : tenant.openTask("background")) {
         opened.countDown();
         job.run(task);
         return task.getReport();
@@ -30,6 +35,23 @@ abstract class TaskTest extends SpillingTest {
     });
     opened.await();
     return report;
+  }
+
+  /** Returns once a task has the memory. */
+  FutureTask<TaskReport> startHolding(long units, CountDownLatch until) throws InterruptedException {
+    long before = Rmm.getTotalBytesAllocated();
+    FutureTask<TaskReport> report = start(task -> hold(task, units, until));
+    await(() -> Rmm.getTotalBytesAllocated() == before + units * UNIT);
+    return report;
+  }
+
+  static void hold(MemoryTask task, long units, CountDownLatch until) throws InterruptedException {
+    task.retry(() -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(units * UNIT)) {
+        until.await();
+        return held.getLength();
+      }
+    });
   }
 
   static long use(long units) {

@@ -199,6 +199,44 @@ class VictimsTest extends SpillingTest {
   }
 
   @ParameterizedTest
+  @CsvSource({"10", "100000"})
+  void buffersOfLowPriorityThatFreeNothingArePassedOverOnceAndFoundAgainWhenTheyDo(int priorities) {
+    install(32 * MIB, options(GIB));
+    List<SpillableBuffer> low = new ArrayList<>();
+    List<DeviceMemoryBuffer> between = new ArrayList<>();
+    for (int index = 0; index < 2048; index++) {
+      low.add(store.allocate(4 * KIB, null).setPriority(index % priorities));
+      between.add(Rmm.alloc(4 * KIB));
+    }
+    List<SpillableBuffer> high = fill(() -> 256 * KIB, 0, 0);
+    high.forEach(buffer -> buffer.setPriority(priorities));
+    assertEquals(MIB, spilledFor(MIB));
+    long examined = store.budgets.pool.idle.examined;
+    for (int request = 0; request < 8; request++) {
+      assertEquals(MIB, spilledFor(MIB));
+    }
+    assertTrue(store.budgets.pool.idle.examined - examined < 100, store.budgets.pool.idle.examined + " buffers");
+    between.forEach(DeviceMemoryBuffer::close);
+    long before = high.stream().filter(buffer -> buffer.getLocation() == DEVICE).count();
+    spilledFor(MIB);
+    assertEquals(before, high.stream().filter(buffer -> buffer.getLocation() == DEVICE).count());
+    assertTrue(low.stream().anyMatch(buffer -> buffer.getLocation() == HOST));
+  }
+
+  @Test
+  void aLargeBufferStaysOnTheHostUntilAsMuchHasGoneToDiskInItsPlace() {
+    install(MIB, options(64 * KIB));
+    SpillableBuffer large = store.allocate(64 * KIB, null);
+    store.spill(1);
+    for (int small = 0; small <= 16; small++) {
+      assertEquals(HOST, large.getLocation());
+      store.allocate(4 * KIB, null);
+      store.spill(1);
+    }
+    assertEquals(List.of(DISK, 4 * KIB), List.of(large.getLocation(), gauge("spillHostBytes")));
+  }
+
+  @ParameterizedTest
   @CsvSource({"true", "false"})
   void underALimiterAnyBytesWillDo(boolean overOurPool) {
     if (overOurPool) {

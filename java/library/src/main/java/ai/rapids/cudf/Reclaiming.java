@@ -30,7 +30,13 @@ final class Reclaiming {
 
     boolean onFailure(long size, int retries) {
       IntPredicate reclaim = count -> reclaimer.reclaim(null, size, count);
-      return attached == this && !ThreadState.current().deferUntilAllocatorReturns(reclaim) && reclaim.test(retries);
+      if (attached != this) {
+        return false;
+      }
+      ThreadState thread = ThreadState.current();
+      boolean isWorthATry = !thread.deferUntilAllocatorReturns(reclaim) && reclaim.test(retries);
+      thread.failuresSeenByStore += isWorthATry ? 0 : 1;
+      return isWorthATry;
     }
   }
 

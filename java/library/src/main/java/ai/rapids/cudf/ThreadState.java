@@ -49,7 +49,7 @@ final class ThreadState extends Slots {
   /** Null outside a task. */
   Supervisor supervisor;
 
-  /** How often a failure of this thread has reached the spill store's layer. */
+  /** How often the spill store's layer has deferred or declined a failure of this thread. */
   int failuresSeenByStore;
   private IntPredicate deferredReclaim;
 
@@ -65,7 +65,6 @@ final class ThreadState extends Slots {
   boolean deferUntilAllocatorReturns(IntPredicate reclaim) {
     boolean defers = (owners.account != null || VirtualThreads.isCurrent()) && hasAllocationInFlight();
     deferredReclaim = defers ? reclaim : null;
-    failuresSeenByStore++;
     return defers;
   }
 

@@ -6,11 +6,14 @@ import static org.junit.jupiter.api.Assumptions.assumeFalse;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CyclicBarrier;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -113,6 +116,33 @@ class WholePoolTest extends DeviceTest {
       buffers.addAll(allocateMany(1000, 256, null));
       allAllocated.await();
     });
+  }
+
+  @Test
+  void theStatesOfEndedThreadsAreReusedBesideManyLivingOnesAndForgottenWithThem() throws Exception {
+    Rmm.initialize(POOL, null, 64 * MIB);
+    ThreadStates.sweep();
+    int before = ThreadStates.all().size();
+    ExecutorService workers = Executors.newFixedThreadPool(320);
+    List<Thread> living = new ArrayList<>();
+    DeviceMemoryBuffer kept = own(workers.submit(() -> Rmm.alloc(1)).get());
+    while (living.size() < 319) {
+      living.add(workers.submit(() -> {
+        Rmm.alloc(1).close();
+        return Thread.currentThread();
+      }).get());
+    }
+    for (int request = 0; request < 1000; request++) {
+      inThreads(1, unused -> Rmm.alloc(1).close());
+    }
+    assertTrue(ThreadStates.all().size() <= before + 320 + 16, ThreadStates.all().size() + " states");
+    workers.shutdown();
+    for (Thread worker : living) {
+      worker.join();
+    }
+    ThreadStates.sweep();
+    assertTrue(ThreadStates.all().size() <= before + 20, ThreadStates.all().size() + " states");
+    assertTrue(ThreadStates.allCleaners().anyMatch(cleaner -> cleaner == kept.cleaner));
   }
 
   @Test
