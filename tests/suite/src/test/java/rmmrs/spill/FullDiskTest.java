@@ -63,8 +63,21 @@ class FullDiskTest extends TaskTest {
   }
 
   @Test
-  void aBufferThatFitsTheHostLeavesInPlaceOfOneThatDoesNot() {
-    install(true);
+  void aTaskWhoseIdleBuffersCannotBeWrittenIsWaitedFor() throws Exception {
+    install(false);
+    own(store.openTask("holder"));
+    SpillableBuffer unwritable = stamped(60 * UNIT, 1, null);
+    FutureTask<TaskReport> waiter = start(task -> task.retry(() -> use(60)));
+    awaitWaiting(1);
+    Thread.sleep(100);
+    unwritable.close();
+    assertEquals(0, waiter.get().getRetries());
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aBufferThatHasRoomLeavesInPlaceOfOneThatHasNone(boolean onHost) {
+    install(onHost);
     SpillableBuffer large = stamped(60 * UNIT, 1, null).setPriority(-1);
     stamped(20 * UNIT, 2, null);
     assertEquals(List.of(40L, DEVICE), List.of(use(40), large.getLocation()));

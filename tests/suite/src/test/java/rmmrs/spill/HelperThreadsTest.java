@@ -28,6 +28,7 @@ import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -260,6 +261,35 @@ class HelperThreadsTest extends TaskTest {
       task.awaitHelpers(batches::take).close();
     }
     assertEquals(List.of(true, 60 * UNIT), List.of(producer.get(), task.getReport().getPeakBytes()));
+  }
+
+  @Test
+  void workWhoseHelperGivesUpFailsAfterOneRollbackWhateverEndedEarlier() throws Exception {
+    install();
+    start(earlier -> earlier.retry(() -> use(1))).get();
+    MemoryTask task = own(store.openTask("owner"));
+    AtomicInteger attempts = new AtomicInteger();
+    assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> {
+      attempts.incrementAndGet();
+      try (DeviceMemoryBuffer held = Rmm.alloc(60 * UNIT)) {
+        return task.submit(work -> new Thread(work).start(), () -> task.retry(() -> use(60) + held.getLength())).get();
+      }
+    }));
+    assertEquals(2, attempts.get());
+  }
+
+  @Test
+  void aHelperThatIsQueuedBehindOneThatWaitsForItsTasksMemoryStillRuns() throws Exception {
+    install();
+    ExecutorService onlyThread = Executors.newFixedThreadPool(1);
+    own(onlyThread::shutdown);
+    MemoryTask task = own(store.openTask("holder"));
+    DeviceMemoryBuffer held = Rmm.alloc(60 * UNIT);
+    FutureTask<TaskReport> other = start(waiter -> waiter.submit(onlyThread, () -> waiter.retry(() -> use(60))).get());
+    awaitWaiting(1);
+    assertEquals(10, task.submit(onlyThread, () -> task.retry(() -> use(10))).get());
+    held.close();
+    assertEquals(0, other.get().getRetries());
   }
 
   @Test

@@ -18,7 +18,6 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -27,34 +26,6 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** A request that waited wrongly would wait for an hour, and so fail its test. */
 class SchedulingTest extends TaskTest {
   private final CountDownLatch release = new CountDownLatch(1);
-
-  /** Has threads run one new task after another, so that one always has memory, until the result is closed. */
-  private AutoCloseable streamOf(int threads, Job request) throws InterruptedException {
-    AtomicBoolean isDone = new AtomicBoolean();
-    AtomicInteger served = new AtomicInteger();
-    FutureTask<Void> all = inBackground(() -> {
-      inThreads(threads, unused -> {
-        for (; !isDone.get(); served.incrementAndGet()) {
-          try (MemoryTask task = store.openTask("stream")) {
-            request.run(task);
-          }
-        }
-      });
-      return null;
-    });
-    await(() -> served.get() > 4 * threads);
-    return () -> {
-      isDone.set(true);
-      all.get();
-    };
-  }
-
-  private static long briefly(DeviceMemoryBuffer memory) throws InterruptedException {
-    try (memory) {
-      Thread.sleep(2);
-      return memory.getLength();
-    }
-  }
 
   @ParameterizedTest
   @ValueSource(longs = {1, 40})
@@ -143,7 +114,7 @@ class SchedulingTest extends TaskTest {
     install();
     List<SpillableBuffer> tables = List.of(stamped(10 * UNIT, 1, null), stamped(10 * UNIT, 2, null));
     AtomicInteger turn = new AtomicInteger();
-    AutoCloseable stream = streamOf(6, task -> {
+    AutoCloseable stream = streamOf(null, 6, task -> {
       switch (kind) {
         case "allocating" -> task.retry(() -> briefly(Rmm.alloc((1 + turn.incrementAndGet() % 15) * UNIT)));
         case "pinning" -> task.retry(() -> briefly(tables.get(turn.incrementAndGet() % 2).pin()));
@@ -165,12 +136,47 @@ class SchedulingTest extends TaskTest {
   void besideAStreamOfSmallRequestsWorkStillSplitsOrFailsInAFewAttempts() throws Exception {
     install();
     own(Rmm.alloc(50 * UNIT));
-    AutoCloseable stream = streamOf(4, task -> task.retry(() -> briefly(Rmm.alloc(UNIT))));
+    AutoCloseable stream = streamOf(null, 4, task -> task.retry(() -> briefly(Rmm.alloc(UNIT))));
     try (stream; MemoryTask task = store.openTask("too large")) {
       assertEquals(List.of(40L, 40L), task.retry(80L, TaskTest::halves, TaskTest::use));
       assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(() -> use(51)));
       assertTrue(task.getReport().getRetries() <= 4, task.getReport().toString());
     }
+  }
+
+  @Test
+  void workThatPinsAnotherTasksBufferDoesNotWaitForThatTask() throws Exception {
+    install();
+    own(store.openTask("idle"));
+    SpillableBuffer table = stamped(50 * UNIT, 1, null);
+    FutureTask<TaskReport> hopeless = start(task -> task.retry(() -> {
+      try (DeviceMemoryBuffer rows = table.pin()) {
+        return rows.getLength() + use(60);
+      }
+    }));
+    assertInstanceOf(DeviceMemoryExhaustedException.class,
+        assertThrows(ExecutionException.class, hopeless::get).getCause());
+  }
+
+  @Test
+  void anOlderTaskRollsBackAnEnclosingBlockBeforeAYoungerOneFails() throws Exception {
+    install();
+    CountDownLatch bothHold = new CountDownLatch(2);
+    FutureTask<TaskReport> older = start(task -> task.retry(() -> {
+      try (DeviceMemoryBuffer outer = Rmm.alloc(40 * UNIT)) {
+        bothHold.countDown();
+        bothHold.await();
+        return outer.getLength() + task.retry(() -> use(25));
+      }
+    }));
+    FutureTask<TaskReport> younger = start(task -> {
+      try (DeviceMemoryBuffer betweenBlocks = Rmm.alloc(40 * UNIT)) {
+        bothHold.countDown();
+        bothHold.await();
+        task.retry(() -> betweenBlocks.getLength() + use(25));
+      }
+    });
+    assertEquals(List.of(65 * UNIT, 65 * UNIT), List.of(older.get().getPeakBytes(), younger.get().getPeakBytes()));
   }
 
   @Test
@@ -252,7 +258,7 @@ class SchedulingTest extends TaskTest {
       tables.add(stamped(10 * UNIT, stamp, null));
     }
     AtomicInteger turn = new AtomicInteger();
-    AutoCloseable stream = streamOf(3, task -> task.retry(tables.get(turn.incrementAndGet() % 20)::pin).close());
+    AutoCloseable stream = streamOf(null, 3, task -> task.retry(tables.get(turn.incrementAndGet() % 20)::pin).close());
     try (stream) {
       assertOutOfMemory(51 * UNIT, null);
     }

@@ -6,6 +6,8 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** The pool has 100 units. Unless a test is about the wait limit, that is far beyond the test's own. */
 abstract class TaskTest extends SpillingTest {
@@ -27,7 +29,7 @@ abstract class TaskTest extends SpillingTest {
   FutureTask<TaskReport> start(Tenant tenant, Job job) throws InterruptedException {
     CountDownLatch opened = new CountDownLatch(1);
     FutureTask<TaskReport> report = inBackground(() -> {
-      try (MemoryTask task = tenant == null ? store.openTask("background") : tenant.openTask("background")) {
+      try (MemoryTask task = open(tenant, "background")) {
         opened.countDown();
         job.run(task);
         return task.getReport();
@@ -35,6 +37,38 @@ abstract class TaskTest extends SpillingTest {
     });
     opened.await();
     return report;
+  }
+
+  /** Has threads run one new task after another, so that one always has memory, until the result is closed. */
+  AutoCloseable streamOf(Tenant tenant, int threads, Job request) throws InterruptedException {
+    AtomicBoolean isDone = new AtomicBoolean();
+    AtomicInteger served = new AtomicInteger();
+    FutureTask<Void> all = inBackground(() -> {
+      inThreads(threads, unused -> {
+        for (; !isDone.get(); served.incrementAndGet()) {
+          try (MemoryTask task = open(tenant, "stream")) {
+            request.run(task);
+          }
+        }
+      });
+      return null;
+    });
+    await(() -> served.get() > 4 * threads);
+    return () -> {
+      isDone.set(true);
+      all.get();
+    };
+  }
+
+  static long briefly(DeviceMemoryBuffer memory) throws InterruptedException {
+    try (memory) {
+      Thread.sleep(2);
+      return memory.getLength();
+    }
+  }
+
+  private MemoryTask open(Tenant tenant, String name) {
+    return tenant == null ? store.openTask(name) : tenant.openTask(name);
   }
 
   /** Returns once a task has the memory. */

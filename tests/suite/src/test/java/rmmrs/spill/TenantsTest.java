@@ -118,12 +118,65 @@ class TenantsTest extends TaskTest {
     assertEquals(List.of(0L, 0L), List.of(holder.get().getRetries(), large.get().getRetries()));
   }
 
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aTenantsOwnStreamOfRequestsKeepsNoWorkFromSplitting(boolean sharesAPin) throws Exception {
+    install();
+    Tenant tenant = store.openTenant("tenant", 40 * UNIT);
+    SpillableBuffer table = own(cache(tenant, 10, 1));
+    AutoCloseable stream = streamOf(tenant, 4, task -> task.retry(() -> {
+      Thread.sleep(sharesAPin ? 0 : 5);
+      return briefly(sharesAPin ? table.pinReadOnly() : Rmm.alloc(UNIT));
+    }));
+    try (stream; MemoryTask task = tenant.openTask("large")) {
+      assertEquals(List.of(40L, 40L), task.retry(80L, TaskTest::halves, units -> {
+        try (DeviceMemoryBuffer first = Rmm.alloc(units / 2 * UNIT)) {
+          return first.getLength() / UNIT + use(units / 2);
+        }
+      }));
+    }
+  }
+
+  @Test
+  void aTenantDoesNotWaitForMemoryThatIsNotOfItsBudget() throws Exception {
+    install();
+    Tenant tenant = store.openTenant("tenant", 30 * UNIT);
+    SpillableBuffer table = own(cache(tenant, 10, 1));
+    own(own(stamped(UNIT, 2, null)).pin());
+    store.spill(Long.MAX_VALUE);
+    own(store.openTenant("visitor", 30 * UNIT).openTask("visit"));
+    table.pin().close();
+    own(Rmm.alloc(UNIT));
+    FutureTask<TaskReport> hopeless = start(tenant, task -> task.retry(() -> {
+      try (DeviceMemoryBuffer first = Rmm.alloc(20 * UNIT)) {
+        return first.getLength() + use(20);
+      }
+    }));
+    assertInstanceOf(DeviceMemoryExhaustedException.class,
+        assertThrows(ExecutionException.class, hopeless::get).getCause());
+  }
+
+  @Test
+  void aSilentHolderIsGivenUpOnThoughAnotherTenantIsBusy() throws Exception {
+    install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(100)));
+    Tenant tenant = store.openTenant("tenant", 30 * UNIT);
+    own(tenant.openTask("silent"));
+    own(Rmm.alloc(20 * UNIT));
+    AutoCloseable stream =
+        streamOf(store.openTenant("busy", 30 * UNIT), 2, task -> task.retry(() -> briefly(Rmm.alloc(UNIT))));
+    try (stream) {
+      FutureTask<TaskReport> blocked = start(tenant, task -> task.retry(() -> use(20)));
+      assertInstanceOf(DeviceMemoryExhaustedException.class,
+          assertThrows(ExecutionException.class, blocked::get).getCause());
+    }
+  }
+
   @Test
   void closingATenantCancelsItsTasksReportsItsLeaksAndLeavesTheRestAlone() throws Exception {
     install();
     List<String> heard = new ArrayList<>();
     SpillableBuffer others = own(cache(store.openTenant("other", 10 * UNIT), 10, 1));
-    own(MemoryGauges.watchTenants(opened -> heard.add("+" + opened.getName()), gone -> heard.add("-" + gone.getName())));
+    own(MemoryGauges.watchTenants(it -> heard.add("+" + it.getName()), it -> heard.add("-" + it.getName())));
     Tenant tenant = store.openTenant("leaky", 50 * UNIT);
     SpillableBuffer forgotten = cache(tenant, 8, 2);
     DeviceMemoryBuffer plain;
@@ -223,7 +276,7 @@ class TenantsTest extends TaskTest {
     });
   }
 
-  /** The budgets overlap, and tasks pin the tables of other tenants, so a deadlock may span several budgets. */
+  /** The budgets overlap, and tasks pin other tenants' tables and hold memory between blocks, so waits cross budgets. */
   @Test
   void seededRequestsAllFinishAndNoBudgetIsExceeded() throws Exception {
     install(100 * UNIT, options(60 * UNIT).withWaitLimit(Duration.ofHours(1)));
@@ -237,14 +290,15 @@ class TenantsTest extends TaskTest {
       for (int request = 0; request < Integer.getInteger("rmmrs.test.schedules", 1000); request++) {
         int stamp = random.nextInt(tables.size());
         long first = 1 + random.nextInt(20);
-        long second = 1 + random.nextInt(20);
-        try (MemoryTask task = tenants.get(seed % 3).openTask("request").setPriority(random.nextInt(3))) {
+        long second = 1 + random.nextInt(10);
+        try (MemoryTask task = tenants.get(seed % 3).openTask("request").setPriority(random.nextInt(3));
+            DeviceMemoryBuffer betweenBlocks = task.retry(() -> Rmm.alloc(first % 2 * 256))) {
           task.retry(() -> {
             try (DeviceMemoryBuffer input = Rmm.alloc(first * UNIT);
                 DeviceMemoryBuffer table = tables.get(stamp).pinReadOnly()) {
               Thread.yield();
               assertFilled(table, stamp, null);
-              return input.getLength() + use(second);
+              return betweenBlocks.getLength() + input.getLength() + use(second);
             }
           });
         }
