@@ -332,6 +332,7 @@ final class Arbiter {
       resume(youngest);
       roster.claim(youngest, line, youngest.claim.wanted);
       refuse(youngest, Refusal.YIELD);
+      youngest.claim.yieldedTo = head.claim.since;
       youngest.wake();
     }
     return false;

@@ -47,7 +47,9 @@ final class Backfill {
     boolean fits = line.budget.hasRoomFor(size);
     Contender head = head(line, now);
     if (head != null && head.compareTo(self) < 0) {
-      return !fits || !mayPass(head, line, self, size, now);
+      // Taking back what it has given up would undo its rollback.
+      return !fits || !(head.claim.since == self.claim.yieldedTo ? leavesEnough(head, line, size, now)
+          : mayPass(head, line, self, size, now));
     }
     return !fits && line.claims.headSet(self).stream()
         .anyMatch(older -> older.state == State.RUNNING && roster.isActive(older, line, now));
@@ -90,10 +92,8 @@ final class Backfill {
 
   private boolean mayPass(Contender claimant, Line line, Contender self, long size, long now) {
     Claim claim = claimant.claim;
-    boolean leavesEnough = claimant.state != State.DEPENDENT && claim.placeIn(line).trustsBytes()
-        && line.budget.hasRoomFor(claim.bytes(claimant, line, now) + size);
     long total = self.task.held.exclusiveBytes(line.budget) + size;
-    if (!leavesEnough
+    if (!leavesEnough(claimant, line, size, now)
         && claim.places.stream().noneMatch(place -> isBlockedAnyway(claimant, place, self.task, total, now))) {
       return false;
     }
@@ -103,6 +103,11 @@ final class Backfill {
       self.task.bytesAtPassing = total;
     }
     return true;
+  }
+
+  private static boolean leavesEnough(Contender claimant, Line line, long size, long now) {
+    return claimant.state != State.DEPENDENT && claimant.claim.placeIn(line).trustsBytes()
+        && line.budget.hasRoomFor(claimant.claim.bytes(claimant, line, now) + size);
   }
 
   private boolean isBlockedAnyway(Contender claimant, Claim.Place place, Standing newcomer, long size, long now) {
@@ -115,7 +120,8 @@ final class Backfill {
     boolean isBlocked = false;
     for (Contender thread : roster.running) {
       Standing task = thread.task;
-      if (thread != claimant && task.lastVisit != visit && roster.mayFreeFor(thread, claimant, budget, now)) {
+      if (thread != claimant && task.lastVisit != visit && !isOnlyTrying(thread, now)
+          && roster.mayFreeFor(thread, claimant, budget, now)) {
         task.lastVisit = visit;
         boolean blocks = task != newcomer
             && (isEarlier(task, claimant) || weight(thread, budget, claimant) > SIZE_RATIO * size);
@@ -124,7 +130,23 @@ final class Backfill {
       }
     }
     long claimed = claimant.claim.bytes(claimant, place.line, now);
-    return isBlocked && (withoutNewcomers < budget.counted(claimed) || withoutNewcomers <= place.tooLittle);
+    return (withoutNewcomers < budget.counted(claimed) || withoutNewcomers <= place.tooLittle)
+        && (isBlocked || isBlockedFromAnotherLine(claimant, place.line, newcomer));
+  }
+
+  /** By a holder that it must wait for, and that waits for another budget. */
+  private boolean isBlockedFromAnotherLine(Contender claimant, Line line, Standing newcomer) {
+    return roster.lines.stream().filter(other -> other != line).flatMap(other -> other.stopped.stream())
+        .filter(thread -> thread != claimant && thread.task != newcomer && thread.task.held.bytes(line.budget) > 0)
+        .anyMatch(thread -> claimant.state == State.DEPENDENT ? isEarlier(thread.task, claimant)
+            : thread.compareTo(claimant) < 0 && thread.isAllocating && thread.hasTaken);
+  }
+
+  /** A waiting thread runs for a moment when it tries again, and so does one that waits for it. That is no work. */
+  private static boolean isOnlyTrying(Contender thread, long now) {
+    Claim claim = thread.claim;
+    return thread.awaited != null && thread.task.threads.size() > 1 || thread.isAllocating && claim.wanted > 0
+        && !claim.line.budget.hasRoomFor(claim.bytes(thread, claim.line, now));
   }
 
   private static boolean isEarlier(Standing task, Contender claimant) {

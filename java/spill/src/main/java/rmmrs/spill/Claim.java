@@ -45,6 +45,8 @@ final class Claim {
   Budget neededOf;
   /** How many attempts were under way then. */
   int depth;
+  /** The {@link #since} of the claim that it last rolled back for. */
+  long yieldedTo;
   /** Whether the memory that its task lacks of that is kept for it, even before it asks. */
   boolean reserves;
 

@@ -41,17 +41,19 @@ final class Contender implements Comparable<Contender> {
   /** The answer to its wait. */
   Refusal refusal;
 
-  // Only the thread itself writes these.
-  volatile boolean isAllocating;
-  // Of the allocation or pin that it is making in Java.
-  volatile long requestBytes;
-  volatile Budget[] requestBudgets = Budget.NONE;
-  /** The tenant's budget while that has been charged for it, or null. */
-  volatile Budget charged;
-  /** Whether its innermost attempt has had a buffer or a pin. Others read it only while this thread is stopped. */
-  boolean hasTaken;
   /** What it has said that it waits for, or null. */
   volatile HelperWait awaited;
+
+  // The thread writes these without the lock, and fences would add a third to the cost of an allocation. It takes the
+  // lock before it stops or makes a claim, and a budget's own counter publishes them with a charge.
+  boolean isAllocating;
+  /** Whether its innermost attempt has had a buffer or a pin. */
+  boolean hasTaken;
+  /** Of the allocation or pin that it is making in Java. */
+  long requestBytes;
+  Budget[] requestBudgets = Budget.NONE;
+  /** The tenant's budget while that has been charged for the request, or null. */
+  Budget charged;
 
   private volatile long lastActivity = System.nanoTime();
   // Each of these equals the time of its last activity for as long as the presumption holds.

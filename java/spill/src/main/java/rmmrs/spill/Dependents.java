@@ -68,7 +68,8 @@ final class Dependents {
 
   boolean hasMemoryBeenFreed(Contender thread) {
     Claim claim = thread.claim;
-    return roster.heldByOthers(thread, claim.line.budget) < claim.othersHeld || thread.task.held.bytes() < claim.ownHeld;
+    return roster.heldByOthers(thread, claim.line.budget) < claim.othersHeld
+        || thread.task.held.bytes() < claim.ownHeld;
   }
 
   /** Dependent threads block each other, so one that holds memory must give it up. */

@@ -39,7 +39,8 @@ class FullDiskTest extends TaskTest {
     clean.pinReadOnly().close();
     try (DeviceMemoryBuffer served = Rmm.alloc(20 * UNIT)) {
       assertEquals(List.of(DEVICE, onHost ? HOST : DISK), List.of(dirty.getLocation(), clean.getLocation()));
-      assertContains(assertThrows(SpillException.class, () -> Rmm.alloc(served.getLength())).getMessage(), "disk limit");
+      assertContains(assertThrows(SpillException.class, () -> Rmm.alloc(served.getLength())).getMessage(),
+          "disk limit");
     }
     assertStamp(clean, 1, null);
     assertStamp(dirty, 2, null);

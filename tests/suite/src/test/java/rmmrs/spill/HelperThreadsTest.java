@@ -304,7 +304,8 @@ class HelperThreadsTest extends TaskTest {
     assertEquals(List.of(first.getLength(), second.getLength()), List.of(outer.getLiveBytes(), inner.getLiveBytes()));
     task.abort();
     assertEquals(List.of(2L, 3 * UNIT), List.of(gauge("leakedBuffers"), task.getReport().getLeakedBytes()));
-    assertEquals(List.of(0L, 0L, 0L), List.of(outer.getLiveBytes(), inner.getLiveBytes(), Rmm.getTotalBytesAllocated()));
+    assertEquals(List.of(0L, 0L, 0L),
+        List.of(outer.getLiveBytes(), inner.getLiveBytes(), Rmm.getTotalBytesAllocated()));
   }
 
   @Test

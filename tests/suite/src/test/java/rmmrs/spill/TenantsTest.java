@@ -138,6 +138,25 @@ class TenantsTest extends TaskTest {
   }
 
   @Test
+  void smallRequestsPassWhileTheHolderOfTheBudgetWaitsForThePool() throws Exception {
+    install();
+    Tenant tenant = store.openTenant("tenant", 60 * UNIT);
+    CountDownLatch done = new CountDownLatch(1);
+    startHolding(60, done);
+    FutureTask<TaskReport> holder = start(tenant, task -> task.retry(() -> {
+      try (DeviceMemoryBuffer first = Rmm.alloc(30 * UNIT)) {
+        return first.getLength() + use(20);
+      }
+    }));
+    awaitWaiting(1);
+    FutureTask<TaskReport> large = start(tenant, task -> task.retry(() -> use(40)));
+    awaitWaiting(2);
+    assertEquals(0, start(tenant, task -> task.retry(() -> use(5))).get().getRetries());
+    done.countDown();
+    assertEquals(List.of(0L, 0L), List.of(holder.get().getRetries(), large.get().getRetries()));
+  }
+
+  @Test
   void aTenantDoesNotWaitForMemoryThatIsNotOfItsBudget() throws Exception {
     install();
     Tenant tenant = store.openTenant("tenant", 30 * UNIT);
@@ -276,7 +295,7 @@ class TenantsTest extends TaskTest {
     });
   }
 
-  /** The budgets overlap, and tasks pin other tenants' tables and hold memory between blocks, so waits cross budgets. */
+  /** Tasks pin other tenants' tables and hold memory between blocks, so their waits cross budgets. */
   @Test
   void seededRequestsAllFinishAndNoBudgetIsExceeded() throws Exception {
     install(100 * UNIT, options(60 * UNIT).withWaitLimit(Duration.ofHours(1)));
