@@ -185,6 +185,7 @@ final class Arbiter {
 
   synchronized void noteFailure(Contender self, Budget budget, long size, int retries) {
     self.noteActivity();
+    self.claim.noteFailedTry();
     if (retries == 0) {
       // It may have freed anything since it was last here.
       advanceEpochs(self.task);
@@ -193,6 +194,11 @@ final class Arbiter {
       roster.claim(self, budget.line, size);
       self.claim.place().misses += budget.hasRoomFor(size) ? 1 : 0;
     }
+  }
+
+  /** For a thread that is short, and is about to try its allocation again. */
+  synchronized void noteTry(Contender self) {
+    self.claim.beginTry();
   }
 
   /** Returns null when the allocation is worth another try. */
@@ -387,6 +393,7 @@ final class Arbiter {
 
   private long goOn(Contender self) {
     self.claim.triedAt = self.claim.line.epoch;
+    self.claim.beginTry();
     noteTaking(self);
     return OVER;
   }

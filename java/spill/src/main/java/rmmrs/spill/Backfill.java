@@ -6,12 +6,12 @@ import rmmrs.spill.Contender.State;
  * Decides whether a thread may go ahead of an older one that is short of memory. It runs under the arbiter's lock.
  *
  * <p>It may if it leaves enough for that claim, or if the claim is <em>blocked anyway</em> by work that is running.
- * Such work either began before the claim, or is several times as large as the newcomer, or is a far larger spill. So
- * each generation that goes ahead is smaller than the last, and the claim waits for a few at most.
+ * Such work either began before the claim, or is several times as large as the newcomer, or is a far larger spill or
+ * remap. So each generation that goes ahead is smaller than the last, and the claim waits for a few at most.
  */
 final class Backfill {
   private static final long SIZE_RATIO = 4;
-  private static final long SPILL_RATIO = 16;
+  private static final long BUSY_RATIO = 16;
 
   private final Roster roster;
 
@@ -112,7 +112,8 @@ final class Backfill {
 
   private boolean isBlockedAnyway(Contender claimant, Claim.Place place, Standing newcomer, long size, long now) {
     Budget budget = place.line.budget;
-    if (claimant.state == State.RUNNING && claimant.isAllocating && budget.leavingBytes > SPILL_RATIO * size) {
+    if (claimant.state == State.RUNNING && claimant.isAllocating && (budget.leavingBytes > BUSY_RATIO * size
+        || claimant.claim.isBeingServed(now) && claimant.claim.wanted > BUSY_RATIO * size)) {
       return true;
     }
     long visit = roster.tick();

@@ -58,6 +58,10 @@ final class Claim {
   long ownHeld;
   long othersCompleted;
 
+  /** Whether the allocator has its request now, and since when. */
+  private boolean isTrying;
+  private long tryStart;
+  private long longestFailedTry;
   /** The line's epoch when it last went to try its allocation again. */
   long triedAt = -1;
   /** The epoch in which it has tried once more after seeing everyone stuck. */
@@ -96,9 +100,26 @@ final class Claim {
     return Math.max(isAsking ? wanted : 0, reserves ? lacking(thread) : 0);
   }
 
+  void beginTry() {
+    isTrying = true;
+    tryStart = System.nanoTime();
+  }
+
+  void noteFailedTry() {
+    longestFailedTry = Math.max(longestFailedTry, isTrying ? System.nanoTime() - tryStart : 0);
+    isTrying = false;
+  }
+
+  /** A try that takes far longer than any that has failed has its memory, and is mapping it. */
+  boolean isBeingServed(long now) {
+    return isTrying && now - tryStart > LAPSE_NANOS + 2 * longestFailedTry;
+  }
+
   /** Its request has been served, or given up. */
   void endRequest() {
     wanted = 0;
+    isTrying = false;
+    longestFailedTry = 0;
     triedAt = -1;
     confirmedAt = -1;
     if (line != null && line.head != null && line.head.claim == this) {

@@ -10,7 +10,7 @@ import ai.rapids.cudf.PinnedMemoryPool;
  * work, and threads copy at the same time.
  */
 final class Mover implements AutoCloseable {
-  private static final long PIECE = 8 << 20;
+  private static final long PIECE = 16 << 20;
 
   final Cuda.Stream stream = new Cuda.Stream(true);
   private final Cuda.Event marker = new Cuda.Event();

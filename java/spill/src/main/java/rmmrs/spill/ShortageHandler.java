@@ -52,6 +52,9 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     self.contender.isAllocating = true;
     try {
       if (makeRoom(shortage, self)) {
+        if (self.contender.claim.isShort()) {
+          store.arbiter.noteTry(self.contender);
+        }
         return true;
       }
       Refusal refusal = store.arbiter.awaitMemory(self.contender, shortage.budget, shortage.size);
