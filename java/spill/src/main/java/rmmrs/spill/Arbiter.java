@@ -37,10 +37,6 @@ final class Arbiter {
   private final Backfill backfill;
   private final Dependents dependents;
 
-  /** The attempts that may overflow: those under way, and all so far. */
-  private int lastResorts;
-  private long lastResortsBegun;
-
   Arbiter(Roster roster, Budget pool, Tally tally, BooleanSupplier finishEndedTasks) {
     this.roster = roster;
     this.pool = pool.line;
@@ -243,23 +239,12 @@ final class Arbiter {
     self.claim.wanted = 0;
   }
 
-  synchronized long beginLastResort() {
-    lastResortsBegun++;
-    return lastResorts++ > 0 ? -1 : lastResortsBegun;
-  }
-
-  /** Takes what {@link #beginLastResort} returned, and tells whether another was under way meanwhile. */
-  synchronized boolean endLastResort(long ticket) {
-    lastResorts--;
-    return ticket != lastResortsBegun;
-  }
-
-  /** Waits until no attempt that may overflow is under way, or the deadline has passed. */
-  void awaitLastResorts(Contender self, Deadline deadline) {
+  /** Waits as a dependent thread until a condition holds. */
+  void dependUntil(Contender self, BooleanSupplier condition) {
     synchronized (this) {
       depend(self);
     }
-    await(self, now -> lastResorts == 0 || deadline.hasPassed() ? OVER : POLL_NANOS * roster.dependent.size());
+    await(self, now -> condition.getAsBoolean() ? OVER : POLL_NANOS * roster.dependent.size());
   }
 
   /** Runs a stopped thread's step under the lock, and sleeps as long as that says, until it is {@link #OVER}. */
@@ -317,17 +302,7 @@ final class Arbiter {
   /** Has the youngest attempt roll back that holds what the head lacks. Returns true if there is none. */
   private boolean isAloneAfterRollbacks(Contender head, boolean isOverdue) {
     Line line = head.claim.line;
-    boolean hasNativeBlocks = line == pool && roster.hasNativeBlocks.getAsBoolean();
-    Contender youngest = null;
-    for (Line any : roster.lines) {
-      for (Contender thread : any.stopped.descendingSet()) {
-        if (thread != head && thread.isAllocating
-            && (hasNativeBlocks || thread.hasTaken && thread.task.held.bytes(line.budget) > 0)) {
-          youngest = youngest == null || thread.compareTo(youngest) > 0 ? thread : youngest;
-          break;
-        }
-      }
-    }
+    Contender youngest = roster.youngestToRollBackFor(head);
     // An older one waits in another line, which decides about it.
     if (youngest == null || youngest.compareTo(head) < 0) {
       return youngest == null || isOverdue;

@@ -52,7 +52,8 @@ final class Backfill {
           : mayPass(head, line, self, size, now));
     }
     return !fits && line.claims.headSet(self).stream()
-        .anyMatch(older -> older.state == State.RUNNING && roster.isActive(older, line, now));
+        .anyMatch(older -> older.state == State.RUNNING && older.mayHoldMemoryOf(line.budget)
+            && roster.isActive(older, line, now));
   }
 
   /** In any line, since the holders that a dependent thread waits for must not wait for this one in another. */

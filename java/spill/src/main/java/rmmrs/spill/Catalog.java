@@ -51,7 +51,7 @@ final class Catalog {
         open.remove(buffer);
         throw heapFull;
       }
-      listIfIdle(buffer);
+      Listings.listIfIdle(buffer);
       if (device != null) {
         device.countAsSpillable(true);
       }
@@ -68,8 +68,8 @@ final class Catalog {
   synchronized void setPriority(SpillableBuffer buffer, long priority) {
     requireOpen(buffer);
     if (priority != buffer.priority) {
-      enqueue(buffer, reserveEntries(buffer, buffer.device, buffer.host, priority));
-      listIfIdle(buffer);
+      Listings.enqueue(buffer, reserveEntries(buffer, buffer.device, buffer.host, priority));
+      Listings.listIfIdle(buffer);
     }
     buffer.priority = priority;
   }
@@ -81,8 +81,8 @@ final class Catalog {
         if (!buffer.moving) {
           requireOpen(buffer);
           if (buffer.device != null) {
-            unlist(buffer);
-            countAsMovable(buffer, false);
+            Listings.unlist(buffer);
+            Listings.countAsMovable(buffer, false);
             buffer.pins++;
             buffer.sparedBytes = 0;
           } else if (orClaim) {
@@ -242,7 +242,7 @@ final class Catalog {
     Budget[] budgets;
     boolean isUnused;
     synchronized (this) {
-      budgets = budgetsOf(buffer);
+      budgets = Listings.budgetsOf(buffer);
       endClaim(buffer);
       isUnused = listOrClaimIfUnused(buffer);
     }
@@ -253,8 +253,8 @@ final class Catalog {
     Budget[] budgets;
     boolean isUnused;
     synchronized (this) {
-      budgets = budgetsOf(buffer);
-      unlist(buffer);
+      budgets = Listings.budgetsOf(buffer);
+      Listings.unlist(buffer);
       buffer.closed = true;
       isUnused = listOrClaimIfUnused(buffer);
     }
@@ -315,55 +315,26 @@ final class Catalog {
       try {
         byAddress.put(device.address, buffer);
       } catch (OutOfMemoryError heapFull) {
-        release(entries);
+        Listings.release(entries);
         throw heapFull;
       }
     } else if (buffer.device != null) {
       byAddress.remove(buffer.device.address);
       copies.unmarkSpare(buffer);
     }
-    enqueue(buffer, entries);
+    Listings.enqueue(buffer, entries);
     buffer.device = device;
     copies.set(buffer, host, file);
   }
 
   private IdleBuffers.Entry[] reserveEntries(
       SpillableBuffer buffer, DeviceCopy device, HostMemoryBuffer host, long priority) {
-    if (buffer.length == 0 || device == null && host == null) {
-      return SpillableBuffer.NO_ENTRIES;
-    }
-    IdleBuffers.Entry[] entries = new IdleBuffers.Entry[device == null ? 1 : device.budgets.length];
-    try {
-      for (int index = 0; index < entries.length; index++) {
-        entries[index] = (device == null ? copies.idleOnHost : device.budgets[index].idle).reserve(buffer, priority);
-      }
-      return entries;
-    } catch (OutOfMemoryError heapFull) {
-      release(entries);
-      throw heapFull;
-    }
-  }
-
-  private static void release(IdleBuffers.Entry[] entries) {
-    for (int index = 0; index < entries.length && entries[index] != null; index++) {
-      entries[index].release();
-    }
-  }
-
-  private void enqueue(SpillableBuffer buffer, IdleBuffers.Entry[] entries) {
-    unlist(buffer);
-    release(buffer.entries);
-    buffer.entries = entries;
+    return Listings.reserve(buffer, device, host == null ? null : copies.idleOnHost, priority);
   }
 
   private void forgetSpilledCopy(SpillableBuffer buffer) {
     copies.unmarkSpare(buffer);
     copies.set(buffer, null, null);
-  }
-
-  /** Those that it is in, or is just leaving. */
-  private static Budget[] budgetsOf(SpillableBuffer buffer) {
-    return buffer.device != null ? buffer.device.budgets : buffer.movableIn != null ? buffer.movableIn : Budget.NONE;
   }
 
   /** Returns whether the buffer is closed and unused. It is then claimed, so that a failing allocation waits for it. */
@@ -372,7 +343,7 @@ final class Catalog {
     if (isUnused) {
       claim(buffer);
     }
-    listIfIdle(buffer);
+    Listings.listIfIdle(buffer);
     return isUnused;
   }
 
@@ -419,12 +390,12 @@ final class Catalog {
   }
 
   private SpillableBuffer claim(SpillableBuffer buffer) {
-    unlist(buffer);
+    Listings.unlist(buffer);
     buffer.moving = true;
     buffer.isLeaving = buffer.device != null;
     claims++;
     if (buffer.isLeaving) {
-      countAsMovable(buffer, true);
+      Listings.countAsMovable(buffer, true);
       for (Budget budget : buffer.movableIn) {
         budget.leavingBytes += buffer.length;
       }
@@ -440,38 +411,9 @@ final class Catalog {
         budget.leavingBytes -= buffer.length;
         budget.departures += buffer.device == null ? 1 : 0;
       }
-      countAsMovable(buffer, buffer.device != null);
+      Listings.countAsMovable(buffer, buffer.device != null);
     }
     wakeSleepers();
-  }
-
-  private void listIfIdle(SpillableBuffer buffer) {
-    if (buffer.entries.length > 0 && !buffer.isListed && !buffer.closed && !buffer.moving && buffer.pins == 0) {
-      for (IdleBuffers.Entry entry : buffer.entries) {
-        entry.list();
-      }
-      buffer.isListed = true;
-      countAsMovable(buffer, buffer.device != null);
-    }
-  }
-
-  private void unlist(SpillableBuffer buffer) {
-    if (buffer.isListed) {
-      for (IdleBuffers.Entry entry : buffer.entries) {
-        entry.unlist();
-      }
-      buffer.isListed = false;
-    }
-  }
-
-  private static void countAsMovable(SpillableBuffer buffer, boolean isMovable) {
-    if (isMovable != (buffer.movableIn != null)) {
-      Budget[] budgets = budgetsOf(buffer);
-      for (Budget budget : budgets) {
-        budget.movableBytes += (isMovable ? 1 : -1) * budget.counted(buffer.length);
-      }
-      buffer.movableIn = isMovable ? budgets : null;
-    }
   }
 
   private void requireOpen(SpillableBuffer buffer) {

@@ -106,6 +106,7 @@ final class RetryBlock {
     if (self.isInRetryBlock() || self.refusedBy != pool || support.overflowedBytes() < 0) {
       return false;
     }
+    LastResorts lastResorts = self.task.store.lastResorts;
     // From the first failure. Work that is too large for all of the overflow must not wait as long as others use it.
     Deadline deadline = null;
     self.isLastResort = true;
@@ -116,11 +117,11 @@ final class RetryBlock {
         long before = support.overflowedBytes();
         boolean[] hadCompany = {false};
         Refusal refusal = attempt(piece, input -> {
-          long ticket = arbiter.beginLastResort();
+          long ticket = lastResorts.begin();
           try {
             return work.apply(input);
           } finally {
-            hadCompany[0] = arbiter.endLastResort(ticket);
+            hadCompany[0] = lastResorts.end(ticket);
           }
         }, results, true, true);
         if (refusal == null) {
@@ -134,7 +135,8 @@ final class RetryBlock {
         } else if (deadline.hasPassed()) {
           return false;
         } else if (hadCompany[0]) {
-          arbiter.awaitLastResorts(self.contender, deadline);
+          Deadline limit = deadline;
+          arbiter.dependUntil(self.contender, () -> lastResorts.haveEnded() || limit.hasPassed());
         } else if (!isCrowded || !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
           return false;
         }

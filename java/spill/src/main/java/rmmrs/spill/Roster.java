@@ -169,6 +169,23 @@ final class Roster {
         || thread.isAllocating && hasNativeBlocks.getAsBoolean();
   }
 
+  /** Returns the youngest other stopped thread whose attempt may hold memory that a claim lacks; or null. */
+  Contender youngestToRollBackFor(Contender claimant) {
+    Budget budget = claimant.claim.line.budget;
+    boolean mayAllHold = budget.isPool && hasNativeBlocks.getAsBoolean();
+    Contender youngest = null;
+    for (Line line : lines) {
+      for (Contender thread : line.stopped.descendingSet()) {
+        if (thread != claimant && thread.isAllocating
+            && (mayAllHold || thread.hasTaken && thread.task.held.bytes(budget) > 0)) {
+          youngest = youngest == null || thread.compareTo(youngest) > 0 ? thread : youngest;
+          break;
+        }
+      }
+    }
+    return youngest;
+  }
+
   long heldByOthers(Contender self, Budget budget) {
     return tasks.stream().filter(task -> task != self.task).mapToLong(task -> task.held.bytes(budget)).sum();
   }

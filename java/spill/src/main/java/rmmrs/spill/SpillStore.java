@@ -38,6 +38,7 @@ public final class SpillStore implements AutoCloseable {
   final Restorer restorer;
   final ShortageHandler handler = new ShortageHandler(this);
   final Injections injections = new Injections();
+  final LastResorts lastResorts = new LastResorts();
   final Tasks tasks;
   final SpillFolders folders;
   final Movers movers = new Movers();

@@ -22,8 +22,6 @@ public final class SpillableBuffer implements AutoCloseable {
   /** Where a buffer's bytes are. */
   public enum Location { DEVICE, HOST, DISK }
 
-  static final IdleBuffers.Entry[] NO_ENTRIES = {};
-
   final long length;
   /** For the report of its task or tenant, should it be leaked. Null without either. */
   final Holding origin;
@@ -51,7 +49,7 @@ public final class SpillableBuffer implements AutoCloseable {
   // Its place among the idle buffers.
   long priority;
   /** One for each of its budgets, or one for the host. */
-  IdleBuffers.Entry[] entries = NO_ENTRIES;
+  IdleBuffers.Entry[] entries = Listings.NO_ENTRIES;
   boolean isListed;
   /** What has been spilled again since its last use, because it was too large for the request. */
   long sparedBytes;

@@ -93,7 +93,8 @@ public final class ServiceLatency {
 
   private static List<CompletableFuture<long[]>> inParallel(List<TableClient> all, Function<TableClient, long[]> work) {
     return all.stream()
-        .map(client -> CompletableFuture.supplyAsync(() -> work.apply(client), job -> new Thread(job).start())).toList();
+        .map(client -> CompletableFuture.supplyAsync(() -> work.apply(client), job -> new Thread(job).start()))
+        .toList();
   }
 
   private static long[] sorted(List<CompletableFuture<long[]>> times) {

@@ -47,8 +47,8 @@ public final class ServiceUptime {
     System.gc();
     long heap = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
     long residentPages = Long.parseLong(Files.readString(Path.of("/proc/self/statm")).split(" ")[1]);
-    System.out.printf("| %d | %d | %d | %d | %d | %d |%n", requests, heap >> 10, new File("/proc/self/fd").list().length,
-        new File("/proc/self/task").list().length, residentPages >> 8,
+    System.out.printf("| %d | %d | %d | %d | %d | %d |%n", requests, heap >> 10,
+        new File("/proc/self/fd").list().length, new File("/proc/self/task").list().length, residentPages >> 8,
         MemoryGauges.all().get("spilledToDiskBytes").getAsLong() >> 20);
   }
 }
