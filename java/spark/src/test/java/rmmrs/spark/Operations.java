@@ -71,8 +71,21 @@ public final class Operations {
   }
 
   private static String count(int seed) throws InterruptedException {
-    DeviceFunction.requireAFeederToBeAwaited();
+    requireAFeederToBeAwaited();
     return Arrays.toString(HistogramJob.countOnDevice(seed, 2 * POOL));
+  }
+
+  /** On a thread that feeds a process, this returns once the plugin sees the task's own thread wait for that. */
+  static void requireAFeederToBeAwaited() throws InterruptedException {
+    String suffix = "(TID " + TaskContext.get().taskAttemptId() + ")";
+    Thread own = Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> thread.getName().startsWith("Executor task") && thread.getName().endsWith(suffix))
+        .findFirst().orElseThrow();
+    if (own != Thread.currentThread()) {
+      await(() -> ChildProcesses.areReadBy(own));
+    } else if (ChildProcesses.areReadBy(own)) {
+      throw new AssertionError("A task's thread that runs a function is taken to wait");
+    }
   }
 
   /** The first attempt loses one buffer and caches another. The pool's thread never joins the memory task. */

@@ -188,7 +188,7 @@ final class Arbiter {
     }
     if (self.claim.isShort() || retries >= RETRIES_BEFORE_CLAIM) {
       roster.claim(self, budget.line, size);
-      self.claim.place().misses += budget.hasRoomFor(size) ? 1 : 0;
+      self.claim.place().noteFailure(size);
     }
   }
 

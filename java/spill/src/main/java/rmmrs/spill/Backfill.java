@@ -10,8 +10,9 @@ import rmmrs.spill.Contender.State;
  * remap. So each generation that goes ahead is smaller than the last, and the claim waits for a few at most.
  */
 final class Backfill {
+  /** A request is far smaller than one of this many times its size. */
+  static final long FAR_RATIO = 16;
   private static final long SIZE_RATIO = 4;
-  private static final long BUSY_RATIO = 16;
 
   private final Roster roster;
 
@@ -107,14 +108,14 @@ final class Backfill {
   }
 
   private static boolean leavesEnough(Contender claimant, Line line, long size, long now) {
-    return claimant.state != State.DEPENDENT && claimant.claim.placeIn(line).trustsBytes()
-        && line.budget.hasRoomFor(claimant.claim.bytes(claimant, line, now) + size);
+    return claimant.state != State.DEPENDENT
+        && claimant.claim.placeIn(line).hasSurplusFor(size, claimant.claim.bytes(claimant, line, now));
   }
 
   private boolean isBlockedAnyway(Contender claimant, Claim.Place place, Standing newcomer, long size, long now) {
     Budget budget = place.line.budget;
-    if (claimant.state == State.RUNNING && claimant.isAllocating && (budget.leavingBytes > BUSY_RATIO * size
-        || claimant.claim.isBeingServed(now) && claimant.claim.wanted > BUSY_RATIO * size)) {
+    if (claimant.state == State.RUNNING && claimant.isAllocating && (budget.leavingBytes > FAR_RATIO * size
+        || claimant.claim.isBeingServed(now) && claimant.claim.wanted > FAR_RATIO * size)) {
       return true;
     }
     long visit = roster.tick();

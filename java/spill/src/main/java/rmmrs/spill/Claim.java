@@ -12,24 +12,39 @@ final class Claim {
   /** Its place in one line, with what its request has found out there. */
   static final class Place {
     /** After this many failures in spite of enough bytes, it is where others' blocks lie that is in the way. */
-    private static final int MOST_MISSES = 16;
+    private static final int MISSES_PER_STEP = 16;
+    private static final int MOST_STEPS = 5;
+    private static final int PARTS_IN_FIRST_MARGIN = 8;
 
     final Line line;
-    int misses;
     /** The most that has been available when nothing was left to spill for it. */
     long tooLittle = -1;
+    private int misses;
 
     Place(Line line) {
       this.line = line;
     }
 
-    /** Whether bytes beyond the claim can go to others without harm. */
+    /** A failure is no surprise while no more is available than is known to be too little. */
+    void noteFailure(long size) {
+      long available = line.budget.available();
+      misses += available >= line.budget.counted(size) && available > tooLittle ? 1 : 0;
+    }
+
     boolean trustsBytes() {
-      return misses < MOST_MISSES;
+      return misses < MISSES_PER_STEP;
     }
 
     void distrustBytes() {
-      misses = MOST_MISSES;
+      misses = MOST_STEPS * MISSES_PER_STEP;
+    }
+
+    /** Whether a request leaves enough for the claim, and a margin that doubles as the claim keeps failing. */
+    boolean hasSurplusFor(long size, long claimed) {
+      int steps = misses / MISSES_PER_STEP;
+      long margin = steps == 0 ? 0 : claimed / PARTS_IN_FIRST_MARGIN << steps - 1;
+      return steps < MOST_STEPS && (steps == 0 || size <= claimed / Backfill.FAR_RATIO)
+          && line.budget.hasRoomFor(claimed + margin + size);
     }
   }
 

@@ -132,6 +132,24 @@ class SchedulingTest extends TaskTest {
     }
   }
 
+  /** This pool is too small to remap, so one block of the stream can be in the way. */
+  @Test
+  void aRequestIsNotStarvedByThePlacesOfNewOnesThatLeaveItEnoughBytes() throws Exception {
+    install();
+    AutoCloseable stream = streamOf(null, 6, task -> task.retry(() -> briefly(Rmm.alloc(2 * UNIT))));
+    try (stream) {
+      for (int request = 0; request < 10; request++) {
+        assertEquals(80 * UNIT, start(task -> task.retry(() -> {
+          DeviceMemoryBuffer first = Rmm.alloc(40 * UNIT);
+          // The stream's blocks move behind it.
+          Thread.sleep(5);
+          first.close();
+          return use(80);
+        })).get().getPeakBytes());
+      }
+    }
+  }
+
   @Test
   void besideAStreamOfSmallRequestsWorkStillSplitsOrFailsInAFewAttempts() throws Exception {
     install();
