@@ -127,6 +127,13 @@ final class Catalog {
     return next == null || next.length < shortest || next.length > longest ? null : claim(next);
   }
 
+  /** The same among those that are no longer, if none has a lower priority. */
+  synchronized SpillableBuffer claimFirstOfSize(Budget budget, long shortest, long longest) {
+    SpillableBuffer next = budget.idle.first(Math.min(longest, copies.room()));
+    return next == null || next.length < shortest || next.priority > budget.idle.first(Long.MAX_VALUE).priority ? null
+        : claim(next);
+  }
+
   /** Claims a buffer that needs no write to disk, or else one of at most {@code longestWrite}; or returns null. */
   synchronized SpillableBuffer claimBesideAFullDisk(Budget budget, long longestWrite) {
     SpillableBuffer next = copies.clean()

@@ -37,6 +37,15 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     TaskThread self = TaskThread.current();
     // The charge of the try that has failed is undone.
     TaskThread.noteCharge(null);
+    boolean isLarge = self != null && self.endTry();
+    boolean isWorthATry = reclaim(shortage, self);
+    if (isLarge && isWorthATry) {
+      self.beginTry(shortage.size);
+    }
+    return isWorthATry;
+  }
+
+  private boolean reclaim(Shortage shortage, TaskThread self) {
     boolean canRollBack = self != null && self.task.store == store && self.mayWait();
     if (!shortage.budget.couldEverHold(shortage.size)) {
       return canRollBack && self.proceedUnless(Refusal.TOO_LARGE, shortage);

@@ -39,6 +39,7 @@ public final class SpillStore implements AutoCloseable {
   final ShortageHandler handler = new ShortageHandler(this);
   final Injections injections = new Injections();
   final LastResorts lastResorts = new LastResorts();
+  final LongRemaps longRemaps = new LongRemaps(this);
   final Tasks tasks;
   final SpillFolders folders;
   final Movers movers = new Movers();

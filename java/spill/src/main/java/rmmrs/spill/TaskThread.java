@@ -36,6 +36,8 @@ final class TaskThread implements Supervisor {
   /** What it has followed into the task; null if it opened or joined that itself. */
   private final Object context;
   private boolean hasLeft;
+  /** What it counts for among the {@link LongRemaps}. */
+  private long triedBytes;
 
   TaskThread(MemoryTask task, Object context) {
     this.task = task;
@@ -151,7 +153,21 @@ final class TaskThread implements Supervisor {
         task.standing.held.noteAllocation(budgets);
       }
       awaitTurn(size, budgets);
+      beginTry(size);
     }
+  }
+
+  void beginTry(long size) {
+    endTry();
+    triedBytes = task.store.longRemaps.beforeTry(size);
+  }
+
+  /** Returns whether a large request of its own has been with the pool. */
+  boolean endTry() {
+    long counted = triedBytes;
+    triedBytes = 0;
+    task.store.longRemaps.afterTry(counted);
+    return counted > 0;
   }
 
   /** Comes before an allocation or a pin. An attempt that has been refused may allocate while it unwinds. */
@@ -171,6 +187,7 @@ final class TaskThread implements Supervisor {
 
   @Override
   public void afterAllocation(boolean isServed) {
+    endTry();
     if (contender.isAllocating) {
       contender.hasTaken |= isServed;
       if (contender.claim.isShort()) {

@@ -40,13 +40,17 @@ public final class ServiceLatency {
       System.out.println("| Service | Small requests | Median, us | 99th percentile, us | 99.9th, us | Large requests "
           + "| Their GiB | Longest, ms | Spilled GiB | Rollbacks |\n| --- |" + " ---: |".repeat(9));
       phase("warming up", clients, true, nanos);
+      LongStream.Builder idle = LongStream.builder();
+      LongStream.Builder busy = LongStream.builder();
       for (int round = 0; round < ROUNDS; round++) {
         // An idle service has its small tables on the device.
         inParallel(clients.small, client -> LongStream.range(0, 8 * pool / 16 / Inputs.MIB).map(it -> client.request())
             .toArray()).forEach(CompletableFuture::join);
-        phase("idle", clients, false, nanos / 2);
-        phase("busy", clients, true, nanos);
+        Arrays.stream(phase("idle", clients, false, nanos / 2)).forEach(idle);
+        Arrays.stream(phase("busy", clients, true, nanos)).forEach(busy);
       }
+      System.out.println("| all idle | " + percentiles(idle.build().sorted().toArray()) + " |");
+      System.out.println("| all busy | " + percentiles(busy.build().sorted().toArray()) + " |");
       clients.tenants.forEach(tenant -> {
         long budget = tenant.getGauges().get("budgetBytes").getAsLong();
         System.out.println("\n" + tenant.getReport() + "; budget " + RmmByteSize.format(budget));
@@ -57,7 +61,8 @@ public final class ServiceLatency {
     }
   }
 
-  private static void phase(String name, TableClients clients, boolean isBusy, long nanos) {
+  /** Prints a row, and returns the times of the small requests. */
+  private static long[] phase(String name, TableClients clients, boolean isBusy, long nanos) {
     long spilled = gauge("spilledBytes");
     long retries = gauge("retries");
     long end = System.nanoTime() + nanos;
@@ -71,10 +76,16 @@ public final class ServiceLatency {
     });
     long[] small = sorted(inParallel(clients.small, client -> atAFixedRate(client, end)));
     long[] times = sorted(large);
-    System.out.printf("| %s | %d | %d | %d | %d | %d | %d | %d | %d | %d |%n", name, small.length,
-        small[small.length / 2] / 1000, small[small.length * 99 / 100] / 1000, small[small.length * 999 / 1000] / 1000,
-        times.length, Arrays.stream(bytes).sum() >> 30, isBusy ? times[times.length - 1] / 1_000_000 : 0,
+    System.out.printf("| %s | %s | %d | %d | %d | %d | %d |%n", name, percentiles(small), times.length,
+        Arrays.stream(bytes).sum() >> 30, isBusy ? times[times.length - 1] / 1_000_000 : 0,
         (gauge("spilledBytes") - spilled) >> 30, gauge("retries") - retries);
+    return small;
+  }
+
+  private static String percentiles(long[] sorted) {
+    int count = sorted.length;
+    return count + " | " + sorted[count / 2] / 1000 + " | " + sorted[count * 99 / 100] / 1000 + " | "
+        + sorted[(int) (count * 999L / 1000)] / 1000;
   }
 
   /** A request that is late because of the one before counts from when it was due, or a stall would count only once. */

@@ -1,5 +1,6 @@
 package rmmrs.spill;
 
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static rmmrs.spill.SpillableBuffer.Location.DEVICE;
@@ -9,12 +10,15 @@ import static rmmrs.spill.SpillableBuffer.Location.HOST;
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmCudaMemoryResource;
+import ai.rapids.cudf.RmmEventHandler;
 import ai.rapids.cudf.RmmLimitingResourceAdaptor;
 import ai.rapids.cudf.RmmPoolMemoryResource;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
 import java.util.function.LongSupplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -221,6 +225,39 @@ class VictimsTest extends SpillingTest {
     spilledFor(MIB);
     assertEquals(before, high.stream().filter(buffer -> buffer.getLocation() == DEVICE).count());
     assertTrue(low.stream().anyMatch(buffer -> buffer.getLocation() == HOST));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"128, 0", "50, 1"})
+  void aSmallRequestSpillsAheadOnlyWhileALargeOneTakesTheLastFreeMemory(long poolMebibytes, long spills)
+      throws Exception {
+    install(poolMebibytes * MIB, options(GIB));
+    store.allocate(8 * MIB, null);
+    store.allocate(MIB, null);
+    store.allocate(MIB, null);
+    CountDownLatch inThePool = new CountDownLatch(1);
+    CountDownLatch release = new CountDownLatch(1);
+    Rmm.setEventHandler(new RmmEventHandler() {
+      @Override
+      public void onAllocated(long size) {
+        if (size > MIB) {
+          inThePool.countDown();
+          assertDoesNotThrow(() -> release.await());
+        }
+      }
+    }, true);
+    FutureTask<DeviceMemoryBuffer> large = inBackground(() -> {
+      try (MemoryTask task = store.openTask("large")) {
+        return task.retry(() -> Rmm.alloc(36 * MIB));
+      }
+    });
+    inThePool.await();
+    own(store.openTask("small"));
+    Rmm.alloc(MIB).close();
+    release.countDown();
+    own(large.get());
+    Rmm.alloc(MIB).close();
+    assertEquals(spills * MIB, gauge("spilledBytes"));
   }
 
   @Test
