@@ -95,7 +95,7 @@ final class Backfill {
   private boolean mayPass(Contender claimant, Line line, Contender self, long size, long now) {
     Claim claim = claimant.claim;
     long total = self.task.held.exclusiveBytes(line.budget) + size;
-    if (!leavesEnough(claimant, line, size, now)
+    if (size > 0 && !line.budget.hasRoomFor(size) || !leavesEnough(claimant, line, size, now)
         && claim.places.stream().noneMatch(place -> isBlockedAnyway(claimant, place, self.task, total, now))) {
       return false;
     }
@@ -123,7 +123,9 @@ final class Backfill {
     boolean isBlocked = false;
     for (Contender thread : roster.running) {
       Standing task = thread.task;
-      if (thread != claimant && task.lastVisit != visit && !isOnlyTrying(thread, now)
+      // In a crowd, most hold nothing yet.
+      boolean mayMatter = !isBlocked || task.held.bytes(budget) > 0;
+      if (mayMatter && thread != claimant && task.lastVisit != visit && !isOnlyTrying(thread, now)
           && roster.mayFreeFor(thread, claimant, budget, now)) {
         task.lastVisit = visit;
         boolean blocks = task != newcomer

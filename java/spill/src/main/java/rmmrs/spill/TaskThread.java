@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import rmmrs.internal.holders.Holding;
+import rmmrs.internal.spill.Account;
 import rmmrs.internal.spill.Route;
 import rmmrs.internal.spill.SpillSupport;
 import rmmrs.internal.spill.Supervisor;
@@ -138,7 +139,7 @@ final class TaskThread implements Supervisor {
   }
 
   @Override
-  public void beforeAllocation(long size, Route route) {
+  public void beforeAllocation(long size, Route route, Account account) {
     if (isInRetryBlock()) {
       Refusal injected = task.injections.next();
       injected = injected != null ? injected : task.store.injections.next();
@@ -148,7 +149,7 @@ final class TaskThread implements Supervisor {
       }
     }
     if (route.sharesPool && size > 0) {
-      Budget[] budgets = task.store.budgets.of((TenantAccount) SpillSupport.get().currentAccount(), route);
+      Budget[] budgets = task.store.budgets.of((TenantAccount) account, route);
       if (!isRestoring) {
         task.standing.held.noteAllocation(budgets);
       }

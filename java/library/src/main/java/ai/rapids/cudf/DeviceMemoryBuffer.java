@@ -39,7 +39,7 @@ public class DeviceMemoryBuffer extends BaseDeviceMemoryBuffer {
     }
     DeviceMemoryBuffer buffer = null;
     try {
-      supervisor.beforeAllocation(size, source.route());
+      supervisor.beforeAllocation(size, source.route(), thread.owners.account);
       buffer = allocateAdmitted(source, size, stream, thread);
       return buffer;
     } finally {

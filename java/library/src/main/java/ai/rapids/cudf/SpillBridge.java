@@ -68,11 +68,6 @@ final class SpillBridge extends SpillSupport {
   }
 
   @Override
-  public Account currentAccount() {
-    return ThreadState.current().owners.account;
-  }
-
-  @Override
   public Account accountOf(Object buffer) {
     return DeviceBlockCleaner.under((MemoryBuffer) buffer).owners.account;
   }

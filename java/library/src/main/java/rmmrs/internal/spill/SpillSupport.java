@@ -84,8 +84,6 @@ public abstract class SpillSupport {
   /** Charges the calling thread's new blocks to an account, or with null to none. Returns the previous one. */
   public abstract Account chargeTo(Account account);
 
-  public abstract Account currentAccount();
-
   /** Returns the account that a device buffer is charged to, or null. */
   public abstract Account accountOf(Object buffer);
 
