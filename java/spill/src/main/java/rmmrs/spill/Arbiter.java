@@ -159,9 +159,13 @@ final class Arbiter {
   }
 
   /** For a thread that is short, at the end of an allocation or a pin. */
-  synchronized void endRequest(Contender self, boolean isServed) {
+  synchronized void endRequest(Contender self, long size, boolean isServed) {
     resume(self);
     Claim claim = self.claim;
+    // An event handler may allocate in the middle of a native library's request.
+    if (claim.isForNativeRequest && claim.wanted != size) {
+      return;
+    }
     if (isServed) {
       claim.reserves &= claim.lacking(self) > 0;
     }
@@ -179,13 +183,17 @@ final class Arbiter {
     self.claim.hadEnoughBytes = hadEnoughBytes;
   }
 
-  synchronized void noteFailure(Contender self, Budget budget, long size, int retries) {
+  synchronized void noteFailure(Contender self, Budget budget, long size, int retries, boolean isNative) {
     self.noteActivity();
     self.claim.noteFailedTry();
     if (retries == 0) {
+      if (self.claim.isForNativeRequest) {
+        self.claim.endRequest();
+      }
       // It may have freed anything since it was last here.
       advanceEpochs(self.task);
     }
+    self.claim.isForNativeRequest = isNative;
     if (self.claim.isShort() || retries >= RETRIES_BEFORE_CLAIM) {
       roster.claim(self, budget.line, size);
       self.claim.place().noteFailure(size);
@@ -235,6 +243,7 @@ final class Arbiter {
     roster.claim(self, pool, size);
     self.claim.needed = Math.max(self.claim.needed, Math.min(size, Budget.LARGEST));
     self.claim.neededOf = pool.budget;
+    dependents.noteFailureAlone(self);
     self.claim.reserves = false;
     self.claim.wanted = 0;
   }

@@ -20,15 +20,20 @@ final class Claim {
     /** The most that has been available when nothing was left to spill for it. */
     long tooLittle = -1;
     private int misses;
+    private long mostAvailable;
 
     Place(Line line) {
       this.line = line;
     }
 
-    /** A failure is no surprise while no more is available than is known to be too little. */
+    /** Failures with far less memory say little about the present. */
     void noteFailure(long size) {
       long available = line.budget.available();
-      misses += available >= line.budget.counted(size) && available > tooLittle ? 1 : 0;
+      if (available - mostAvailable > size / PARTS_IN_FIRST_MARGIN) {
+        misses = Math.min(misses, MISSES_PER_STEP);
+        mostAvailable = available;
+      }
+      misses += available >= line.budget.counted(size) ? 1 : 0;
     }
 
     boolean trustsBytes() {
@@ -37,6 +42,7 @@ final class Claim {
 
     void distrustBytes() {
       misses = MOST_STEPS * MISSES_PER_STEP;
+      mostAvailable = line.budget.limit();
     }
 
     /** Whether a request leaves enough for the claim, and a margin that doubles as the claim keeps failing. */
@@ -55,6 +61,8 @@ final class Claim {
   long since;
   /** The size of the request that it waits for. */
   long wanted;
+  /** If so, only its next failure or the end of the work tells that it has been served. */
+  boolean isForNativeRequest;
   /** What its task would have held with the request that was last refused. */
   long needed;
   Budget neededOf;
@@ -133,6 +141,7 @@ final class Claim {
   /** Its request has been served, or given up. */
   void endRequest() {
     wanted = 0;
+    isForNativeRequest = false;
     isTrying = false;
     longestFailedTry = 0;
     triedAt = -1;
@@ -144,6 +153,7 @@ final class Claim {
     for (int index = 0; index < places.size(); index++) {
       Place place = places.get(index);
       place.misses = reserves && hadEnoughBytes ? place.misses : 0;
+      place.mostAvailable = reserves ? place.mostAvailable : 0;
       place.tooLittle = reserves ? place.tooLittle : -1;
     }
   }

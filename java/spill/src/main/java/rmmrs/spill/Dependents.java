@@ -1,8 +1,6 @@
 package rmmrs.spill;
 
 import java.util.Comparator;
-import java.util.List;
-import java.util.stream.Collectors;
 
 /**
  * Decides whether work that fails alone and cannot be split is worth another attempt. Threads that hold memory between
@@ -75,14 +73,30 @@ final class Dependents {
   /** Dependent threads block each other, so one that holds memory must give it up. */
   boolean isHopeless(Contender self, long now) {
     Budget budget = self.claim.line.budget;
-    if (roster.mayAnyFreeFor(self, now) || roster.lines.stream().flatMap(line -> line.stopped.stream())
-        .anyMatch(thread -> budget.isPool ? roster.isHolder(thread) : thread.task.held.bytes(budget) > 0)) {
+    if (mayOthersFreeFor(self, now)) {
       return false;
     }
-    List<Contender> holders =
-        roster.dependent.stream().filter(thread -> thread.mayHoldMemoryOf(budget)).collect(Collectors.toList());
-    return holders.stream().max(FIRST_TO_GIVE_UP).orElse(self) == self
-        && holders.stream().noneMatch(thread -> thread != self && hasMemoryBeenFreed(thread));
+    // Each expects a holder of its own budget to give up. Where that leads round in a circle, one in the circle must.
+    Contender next = firstToGiveUpFor(self);
+    for (int step = roster.dependent.size(); step > 0 && FIRST_TO_GIVE_UP.compare(next, self) < 0; step--) {
+      if (mayOthersFreeFor(next, now)) {
+        return false;
+      }
+      next = firstToGiveUpFor(next);
+    }
+    return next == self && roster.dependent.stream()
+        .noneMatch(thread -> thread != self && thread.mayHoldMemoryOf(budget) && hasMemoryBeenFreed(thread));
+  }
+
+  private boolean mayOthersFreeFor(Contender self, long now) {
+    Budget budget = self.claim.line.budget;
+    return roster.mayAnyFreeFor(self, now) || roster.lines.stream().flatMap(line -> line.stopped.stream())
+        .anyMatch(thread -> budget.isPool ? roster.isHolder(thread) : thread.task.held.bytes(budget) > 0);
+  }
+
+  private Contender firstToGiveUpFor(Contender self) {
+    return roster.dependent.stream().filter(thread -> thread.mayHoldMemoryOf(self.claim.line.budget))
+        .max(FIRST_TO_GIVE_UP).orElse(self);
   }
 
   private long othersCompleted(Contender self) {

@@ -54,7 +54,7 @@ final class Helper<R> extends FutureTask<R> {
         super.get(LONGEST_QUEUEING_MILLIS, TimeUnit.MILLISECONDS);
         return;
       } catch (TimeoutException queued) {
-        if (task.standing.held.bytes() > 0 && task.store.arbiter.waitingTasks() > 0) {
+        if ((task.standing.held.bytes() > 0 || self.isInRetryBlock()) && task.store.arbiter.waitingTasks() > 0) {
           TaskThread.declare(task, null);
           // This does nothing if another thread has begun it.
           run();

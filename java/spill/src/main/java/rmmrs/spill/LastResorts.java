@@ -1,22 +1,56 @@
 package rmmrs.spill;
 
-/** Counts the attempts that may overflow to host memory, so that one which fails knows if it was alone. */
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The attempts that may overflow to host memory, so that one which fails knows if other tasks were in its way. Those of
+ * its own task may be waiting for it.
+ */
 final class LastResorts {
-  private int underWay;
-  private long begun;
+  private final List<Attempt> underWay = new ArrayList<>();
+  private final List<MemoryTask> waiting = new ArrayList<>();
 
-  synchronized long begin() {
-    begun++;
-    return underWay++ > 0 ? -1 : begun;
+  static final class Attempt {
+    private final MemoryTask task;
+    private boolean hadCompany;
+
+    private Attempt(MemoryTask task) {
+      this.task = task;
+    }
   }
 
-  /** Takes what {@link #begin} returned, and tells whether another was under way meanwhile. */
-  synchronized boolean end(long ticket) {
-    underWay--;
-    return ticket != begun;
+  synchronized Attempt begin(MemoryTask task) {
+    Attempt attempt = new Attempt(task);
+    for (Attempt other : underWay) {
+      other.hadCompany |= other.task != task;
+      attempt.hadCompany |= other.task != task && !waiting.contains(other.task);
+    }
+    underWay.add(attempt);
+    return attempt;
   }
 
-  synchronized boolean haveEnded() {
-    return underWay == 0;
+  /** Tells whether another task's was under way meanwhile. */
+  synchronized boolean end(Attempt attempt) {
+    underWay.remove(attempt);
+    return attempt.hadCompany;
+  }
+
+  /** Waits for those of the tasks that are not waiting here themselves, or until the deadline. */
+  void awaitOthers(TaskThread self, Deadline deadline) {
+    synchronized (this) {
+      waiting.add(self.task);
+    }
+    try {
+      self.task.store.arbiter.dependUntil(self.contender, () -> haveEnded() || deadline.hasPassed());
+    } finally {
+      synchronized (this) {
+        waiting.remove(self.task);
+      }
+    }
+  }
+
+  private synchronized boolean haveEnded() {
+    return underWay.stream().allMatch(attempt -> waiting.contains(attempt.task));
   }
 }

@@ -19,14 +19,18 @@ final class LongRemaps {
     this.store = store;
   }
 
+  static boolean isLarge(long size) {
+    return size >= SHORTEST;
+  }
+
   /** Comes before the pool gets a request. Returns what {@link #afterTry} takes. */
   long beforeTry(long size) {
-    if (size >= SHORTEST && size <= Budget.LARGEST) {
+    Budget pool = store.budgets.pool;
+    if (isLarge(size) && size <= pool.limit() - pool.used()) {
       bytes.addAndGet(size);
       return size;
     }
     long taken = bytes.get();
-    Budget pool = store.budgets.pool;
     if (taken / Backfill.FAR_RATIO > size && pool.limit() - pool.used() - taken < size + ENDS) {
       try {
         spillOneFor(size);

@@ -130,7 +130,7 @@ public final class MemoryTask implements AutoCloseable {
 
   /**
    * Has an executor run work on a thread that joins this task. A thread of the task that waits in the result's
-   * {@code get} needs no {@link #awaitHelpers}. If the work stays queued while the task holds memory and tasks wait
+   * {@code get} needs no {@link #awaitHelpers}. If the work stays queued while the task may hold memory and tasks wait
    * for some, a {@code get} without a time limit runs it on the calling thread.
    *
    * @throws IllegalStateException if the task has ended

@@ -117,7 +117,7 @@ final class RetryBlock {
         long before = support.overflowedBytes();
         boolean[] hadCompany = {false};
         Refusal refusal = attempt(piece, input -> {
-          long ticket = lastResorts.begin();
+          LastResorts.Attempt ticket = lastResorts.begin(self.task);
           try {
             return work.apply(input);
           } finally {
@@ -135,8 +135,7 @@ final class RetryBlock {
         } else if (deadline.hasPassed()) {
           return false;
         } else if (hadCompany[0]) {
-          Deadline limit = deadline;
-          arbiter.dependUntil(self.contender, () -> lastResorts.haveEnded() || limit.hasPassed());
+          lastResorts.awaitOthers(self, deadline);
         } else if (!isCrowded || !arbiter.awaitOtherHolders(self.contender, attemptStart)) {
           return false;
         }

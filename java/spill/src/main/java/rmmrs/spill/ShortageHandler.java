@@ -37,9 +37,11 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
     TaskThread self = TaskThread.current();
     // The charge of the try that has failed is undone.
     TaskThread.noteCharge(null);
-    boolean isLarge = self != null && self.endTry();
+    if (self != null) {
+      self.endTry();
+    }
     boolean isWorthATry = reclaim(shortage, self);
-    if (isLarge && isWorthATry) {
+    if (isWorthATry && self != null && self.allocations > 0 && LongRemaps.isLarge(shortage.size)) {
       self.beginTry(shortage.size);
     }
     return isWorthATry;
@@ -80,7 +82,7 @@ final class ShortageHandler implements SpillSupport.Reclaimer {
   private boolean makeRoom(Shortage shortage, TaskThread waiter) {
     Budget budget = shortage.budget;
     if (waiter != null) {
-      store.arbiter.noteFailure(waiter.contender, budget, shortage.size, shortage.failures++);
+      store.arbiter.noteFailure(waiter.contender, budget, shortage.size, shortage.failures++, waiter.allocations == 0);
     }
     store.restorer.abandonRestoreIfDone();
     long start = System.nanoTime();

@@ -175,7 +175,7 @@ public final class SpillableBuffer implements AutoCloseable {
     Pin pin = new Pin(store, this, use);
     TaskThread self = TaskThread.lastKnown();
     DeviceCopy resident = device;
-    if (self == null || resident == null) {
+    if (self == null || resident == null || self.allocations > 0) {
       return open(pin, use, mayWrite);
     }
     DeviceMemoryBuffer view = null;
@@ -184,7 +184,7 @@ public final class SpillableBuffer implements AutoCloseable {
       view = open(pin, use, mayWrite);
       return view;
     } finally {
-      self.afterAllocation(view != null);
+      self.endRequest(view != null);
     }
   }
 

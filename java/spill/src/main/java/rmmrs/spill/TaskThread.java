@@ -39,6 +39,8 @@ final class TaskThread implements Supervisor {
   private boolean hasLeft;
   /** What it counts for among the {@link LongRemaps}. */
   private long triedBytes;
+  /** Those under way in Java. An event handler's own are part of the one that it was called for. */
+  int allocations;
 
   TaskThread(MemoryTask task, Object context) {
     this.task = task;
@@ -140,6 +142,9 @@ final class TaskThread implements Supervisor {
 
   @Override
   public void beforeAllocation(long size, Route route, Account account) {
+    if (allocations++ > 0) {
+      return;
+    }
     if (isInRetryBlock()) {
       Refusal injected = task.injections.next();
       injected = injected != null ? injected : task.store.injections.next();
@@ -163,12 +168,9 @@ final class TaskThread implements Supervisor {
     triedBytes = task.store.longRemaps.beforeTry(size);
   }
 
-  /** Returns whether a large request of its own has been with the pool. */
-  boolean endTry() {
-    long counted = triedBytes;
+  void endTry() {
+    task.store.longRemaps.afterTry(triedBytes);
     triedBytes = 0;
-    task.store.longRemaps.afterTry(counted);
-    return counted > 0;
   }
 
   /** Comes before an allocation or a pin. An attempt that has been refused may allocate while it unwinds. */
@@ -188,11 +190,17 @@ final class TaskThread implements Supervisor {
 
   @Override
   public void afterAllocation(boolean isServed) {
+    if (--allocations == 0) {
+      endRequest(isServed);
+    }
+  }
+
+  void endRequest(boolean isServed) {
     endTry();
     if (contender.isAllocating) {
       contender.hasTaken |= isServed;
       if (contender.claim.isShort()) {
-        task.store.arbiter.endRequest(contender, isServed);
+        task.store.arbiter.endRequest(contender, contender.requestBytes, isServed);
       }
       contender.requestBytes = 0;
       contender.requestBudgets = Budget.NONE;

@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
@@ -61,6 +62,33 @@ class LastResortTest extends SpillingTest {
     own(stamped(MIB, 1, null));
     assertOutOfMemory(GIB, null);
     assertEquals(0, gauge("spillHostBytes"));
+  }
+
+  @Test
+  void aHelperDoesNotWaitForTheLastResortOfTheThreadThatWaitsForIt() {
+    store.close();
+    store = own(SpillStore.install(options(GIB).withWaitLimit(Duration.ofHours(1))));
+    MemoryTask task = own(store.openTask("hopeless"));
+    assertThrows(DeviceMemoryExhaustedException.class, () -> task.retry(
+        () -> task.submit(work -> new Thread(work).start(), () -> task.retry(() -> use(GIB))).get()));
+  }
+
+  @Test
+  void workThatIsLargerThanThePoolWaitsForTheHolderOfTheOverflow() throws Exception {
+    MemoryTask holder = own(store.openTask("holder"));
+    DeviceMemoryBuffer overflowed = holder.retry(() -> Rmm.alloc(40 * MIB));
+    for (int block = 0; block < 10; block++) {
+      holder.retry(() -> use(MIB));
+    }
+    FutureTask<Long> waiter = inBackground(() -> {
+      try (MemoryTask task = store.openTask("waiter")) {
+        task.retry(() -> Rmm.alloc(40 * MIB)).close();
+        return task.getReport().getPeakBytes();
+      }
+    });
+    await(() -> gauge("waitingTasks") == 1);
+    overflowed.close();
+    assertEquals(40 * MIB, waiter.get());
   }
 
   @Test

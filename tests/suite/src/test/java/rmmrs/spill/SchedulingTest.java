@@ -8,6 +8,9 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import ai.rapids.cudf.DeviceMemoryBuffer;
 import ai.rapids.cudf.Rmm;
+import ai.rapids.cudf.RmmCudaMemoryResource;
+import ai.rapids.cudf.RmmEventHandler;
+import ai.rapids.cudf.RmmLimitingResourceAdaptor;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -147,6 +150,32 @@ class SchedulingTest extends TaskTest {
           return use(80);
         })).get().getPeakBytes());
       }
+    }
+  }
+
+  @Test
+  void anEventHandlerThatAllocatesKeepsNoWorkFromSplitting() {
+    install();
+    Rmm.setEventHandler(new RmmEventHandler() {
+      @Override
+      public boolean onAllocFailure(long size) {
+        return use(1) < 0;
+      }
+    });
+    MemoryTask task = own(store.openTask("handled"));
+    own(Rmm.alloc(60 * UNIT));
+    assertEquals(List.of(25L, 25L), task.retry(50L, TaskTest::halves, TaskTest::use));
+  }
+
+  /** The pool does not know of this limit, as it does not of a full card. */
+  @Test
+  void aRequestIsNotStarvedWhereTheBytesAlwaysSeemToSuffice() throws Exception {
+    Rmm.setCurrentDeviceResource(new RmmLimitingResourceAdaptor<>(new RmmCudaMemoryResource(), 100 * UNIT, 256), null,
+        false);
+    store = own(SpillStore.install(options(GIB).withWaitLimit(Duration.ofHours(1))));
+    AutoCloseable stream = streamOf(null, 12, task -> task.retry(() -> briefly(Rmm.alloc(2 * UNIT))));
+    try (stream) {
+      assertEquals(99 * UNIT, start(task -> task.retry(() -> use(99))).get().getPeakBytes());
     }
   }
 

@@ -176,6 +176,33 @@ class TenantsTest extends TaskTest {
   }
 
   @Test
+  void ofTwoThatBlockEachOtherInDifferentBudgetsTheYoungerFails() throws Exception {
+    install();
+    Tenant tenant = store.openTenant("tenant", 50 * UNIT);
+    SpillableBuffer spilled = own(store.adoptFromHost(HostMemoryBuffer.allocateRaw(35 * UNIT)));
+    SpillableBuffer shared = own(stamped(40 * UNIT, 1, null));
+    CountDownLatch bothHold = new CountDownLatch(2);
+    FutureTask<TaskReport> shortOfThePool = start(tenant, task -> {
+      try (DeviceMemoryBuffer held = Rmm.alloc(30 * UNIT)) {
+        bothHold.countDown();
+        bothHold.await();
+        task.retry(spilled::pin).close();
+        fill(held, 1, null);
+      }
+    });
+    FutureTask<TaskReport> shortOfTheBudget = start(tenant, task -> {
+      try (DeviceMemoryBuffer held = shared.pin()) {
+        bothHold.countDown();
+        bothHold.await();
+        task.retry(() -> held.getLength() + use(25));
+      }
+    });
+    assertInstanceOf(DeviceMemoryExhaustedException.class,
+        assertThrows(ExecutionException.class, shortOfTheBudget::get).getCause());
+    assertEquals(65 * UNIT, shortOfThePool.get().getPeakBytes());
+  }
+
+  @Test
   void aSilentHolderIsGivenUpOnThoughAnotherTenantIsBusy() throws Exception {
     install(100 * UNIT, options(GIB).withWaitLimit(Duration.ofMillis(100)));
     Tenant tenant = store.openTenant("tenant", 30 * UNIT);
