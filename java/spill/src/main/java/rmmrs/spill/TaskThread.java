@@ -142,9 +142,7 @@ final class TaskThread implements Supervisor {
 
   @Override
   public void beforeAllocation(long size, Route route, Account account) {
-    if (allocations++ > 0) {
-      return;
-    }
+    allocations++;
     if (isInRetryBlock()) {
       Refusal injected = task.injections.next();
       injected = injected != null ? injected : task.store.injections.next();
@@ -153,7 +151,7 @@ final class TaskThread implements Supervisor {
         throw new OutOfMemoryError("Could not allocate native memory: a failure was injected for " + size + " bytes");
       }
     }
-    if (route.sharesPool && size > 0) {
+    if (allocations == 1 && route.sharesPool && size > 0) {
       Budget[] budgets = task.store.budgets.of((TenantAccount) account, route);
       if (!isRestoring) {
         task.standing.held.noteAllocation(budgets);
