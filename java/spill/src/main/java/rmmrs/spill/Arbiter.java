@@ -33,11 +33,14 @@ final class Arbiter {
   private final Tally tally;
   /** Frees what aborted tasks had to leave to their helpers, and tells if it did. It runs without the lock. */
   private final BooleanSupplier finishEndedTasks;
+  /** Throws if the calling thread's allocation is no longer needed. It runs without the lock too. */
+  private final Runnable abandonIfNeedless;
   private final Roster roster;
   private final Backfill backfill;
   private final Dependents dependents;
 
-  Arbiter(Roster roster, Budget pool, Tally tally, BooleanSupplier finishEndedTasks) {
+  Arbiter(Roster roster, Budget pool, Tally tally, BooleanSupplier finishEndedTasks, Runnable abandonIfNeedless) {
+    this.abandonIfNeedless = abandonIfNeedless;
     this.roster = roster;
     this.pool = pool.line;
     this.tally = tally;
@@ -275,6 +278,8 @@ final class Arbiter {
         // One that waits in an allocation does this when it tries again.
         if (self.state == State.DEPENDENT) {
           finishEndedTasks.getAsBoolean();
+        } else if (self.isAllocating) {
+          abandonIfNeedless.run();
         }
       }
     } finally {

@@ -54,7 +54,8 @@ public final class SpillStore implements AutoCloseable {
     copies = new SpilledCopies(options);
     budgets = new Budgets(copies::room);
     Roster roster = new Roster(waitNanos, () -> SpillSupport.get().bytesOfNativeClients(device) > 0);
-    arbiter = new Arbiter(roster, budgets.pool, tally, () -> tasks.finishEnded() || tasks.collectLeaks());
+    arbiter = new Arbiter(roster, budgets.pool, tally, () -> tasks.finishEnded() || tasks.collectLeaks(),
+        this::abandonRestoreIfDone);
     catalog = new Catalog(copies, waitNanos, arbiter::advanceEpochs);
     spiller = new Spiller(this);
     restorer = new Restorer(this);
@@ -292,6 +293,10 @@ public final class SpillStore implements AutoCloseable {
       spillable.account.add(spillable);
     }
     return spillable;
+  }
+
+  private void abandonRestoreIfDone() {
+    restorer.abandonRestoreIfDone();
   }
 
   private void requireUsable() {

@@ -192,6 +192,26 @@ class SchedulingTest extends TaskTest {
   }
 
   @Test
+  void aPinThatWaitsBehindALargeRequestGoesOnOnceAnotherThreadHasBroughtItsBufferBack() throws Exception {
+    install();
+    SpillableBuffer table = own(stamped(40 * UNIT, 1, null));
+    store.spill(1);
+    DeviceMemoryBuffer obstacle = Rmm.alloc(40 * UNIT);
+    startHolding(50, release);
+    FutureTask<TaskReport> large = start(task -> task.retry(() -> use(100)));
+    awaitWaiting(1);
+    FutureTask<TaskReport> reader = start(task -> task.retry(table::pinReadOnly).close());
+    awaitWaiting(2);
+    obstacle.close();
+    try (DeviceMemoryBuffer shared = table.pinReadOnly()) {
+      assertEquals(0, reader.get().getRetries());
+      assertFilled(shared, 1, null);
+    }
+    release.countDown();
+    large.get();
+  }
+
+  @Test
   void workThatPinsAnotherTasksBufferDoesNotWaitForThatTask() throws Exception {
     install();
     own(store.openTask("idle"));
